@@ -1,0 +1,1 @@
+"""Decision rules, one file an agent or family."""

@@ -1,0 +1,69 @@
+"""Optimism over a belief's confidence set."""
+
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from itcb_jax.agents.base import Agent
+from itcb_jax.numerics import checks
+from itcb_jax.protocols import Belief, ConfidenceSet, Construction
+
+
+class Optimist(Agent):
+    """The settings that every UCB shares."""
+
+    delta: Any
+    """The confidence bounds' failure probability, or None for 1 / periods."""
+    scale: Any
+    """Multiplies every bonus. Anything but 1 voids the guarantee."""
+
+    @classmethod
+    def create(cls, delta: ArrayLike | None, scale: ArrayLike, *settings: Any) -> Self:
+        checked = None if delta is None else checks.failure_probability(delta)
+        return cls(checked, checks.nonnegative("scale", scale), *settings)
+
+    def resolved(self, periods: ArrayLike) -> Self:
+        return self.replace(delta=1 / jnp.asarray(periods, float)) if self.delta is None else self
+
+
+class ConfidenceSetUCB(Optimist):
+    construction: Construction
+
+    def init(self, key: Array, prior: Belief, periods: ArrayLike) -> ConfidenceSet:
+        return prior.confidence_set(self.resolved(periods).delta, self.construction, self.scale)
+
+    def act(self, key: Array, state: ConfidenceSet) -> Any:
+        return state.optimistic_action(key)
+
+    def caveats(self, prior: Belief) -> list[str]:
+        return prior.broken_assumptions() if self.construction == "information" else []
+
+    def posterior(self, state: ConfidenceSet) -> Belief:
+        return state.belief
+
+
+def information_ucb(delta: float | None = None, scale: float = 1.0) -> ConfidenceSetUCB:
+    """The paper's UCB (Algorithm 2), with exactly its constants: bonuses are Gamma sqrt(I).
+
+    On MDPs these are so wide that it barely learns at practical horizons.
+
+    Args:
+        delta: the confidence sets fail with probability delta / 2. The default is 1 / periods.
+        scale: multiplies every bonus. Anything but 1 voids the guarantee.
+    """
+    return ConfidenceSetUCB.create(delta, scale, "information")
+
+
+def tight_ucb(delta: float | None = None, scale: float = 1.0) -> ConfidenceSetUCB:
+    """UCB with narrower sets that are valid under any prior.
+
+    It uses exact quantiles for rewards, the lesser of Hoeffding's and Bernstein's bonus for tabular
+    transitions, and L1 balls for factored ones.
+
+    Args:
+        delta: the confidence sets fail with probability delta / 2. The default is 1 / periods.
+        scale: multiplies every bonus. Anything but 1 voids the guarantee.
+    """
+    return ConfidenceSetUCB.create(delta, scale, "tight")

@@ -1,0 +1,1 @@
+"""Conjugate families: update, sample, information and evidence."""

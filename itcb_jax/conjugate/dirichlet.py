@@ -1,0 +1,89 @@
+"""A table of independent Dirichlet distributions. A Beta is one with two categories."""
+
+from collections.abc import Callable
+from typing import Self
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from itcb_jax.conjugate.dirichlet_information import column_information
+from itcb_jax.numerics import checks, gamma
+from itcb_jax.numerics.special import digamma_gap, stirling_remainder
+from itcb_jax.numerics.struct import Struct
+
+# A declared mass such as six times 2/6 may round to just below the whole number that was meant.
+ROUNDING = 1e-6
+
+
+class DirichletTable(Struct):
+    """Arrays are [category, row]. Counts are integers, since float32 stops counting at 2^24."""
+
+    prior: Array
+    counts: Array
+
+    @classmethod
+    def from_prior(cls, prior: ArrayLike) -> Self:
+        prior = checks.floats(prior)
+        return cls(prior, jnp.zeros(prior.shape, jnp.int32))
+
+    @property
+    def alpha(self) -> Array:
+        return self.prior + self.counts.astype(self.prior.dtype)
+
+    def take(self, rows: Array) -> Self:
+        """The table of some rows only."""
+        return type(self)(self.prior[:, rows], self.counts[:, rows])
+
+    def mean(self) -> Array:
+        return self.alpha / self.alpha.sum(0, keepdims=True)
+
+    def sample(self, key: Array) -> Array:
+        return gamma.dirichlet(key, self.alpha)
+
+    def update(self, rows: Array, categories: Array) -> Self:
+        """Count observations. A row may appear several times."""
+        return self.replace(counts=self.counts.at[categories, rows].add(1, mode="drop"))
+
+    def path_information(self, rows: Array, categories: Array) -> Array:
+        """The information in [step, factor] observations, with the counts rising between steps."""
+
+        def visit(table: Self, step: tuple[Array, Array]) -> tuple[Self, Array]:
+            return table.update(*step), table.take(step[0]).alpha
+
+        if len(rows) == 1:
+            return column_information(self.take(rows[0]).alpha).sum()
+        before = lax.scan(visit, self, (rows, categories))[1]
+        return column_information(before.swapaxes(0, 1)).sum()
+
+    def min_information(self, horizon: int) -> Array:
+        """I^min of each row."""
+        return column_information(self.alpha, horizon - 1)
+
+    def is_cold(self, horizon: int) -> Array:
+        """Rows whose total mass is below ``horizon - 1``, which the paper leaves unconstrained."""
+        return self.prior.sum(0) * (1 + ROUNDING) < (horizon - 1 - self.counts.sum(0))
+
+    def divergence(self) -> Array:
+        """KL(posterior || prior), summed over rows."""
+        counts = self.counts.astype(self.prior.dtype)
+        parts = _divergence_term(self.prior, counts).sum(0)
+        return (parts - _divergence_term(self.prior.sum(0), counts.sum(0))).sum()
+
+
+def _divergence_term(prior: Array, count: Array) -> Array:
+    """m digamma(a + m) - log Gamma(a + m) + log Gamma(a) - m, with Stirling's terms cancelled."""
+    prior = jnp.where(prior > 0, prior, jnp.where(count > 0, 0, 1))
+    alpha = prior + count
+    remainders = stirling_remainder(prior) - stirling_remainder(alpha)
+    term = count * (digamma_gap(alpha) - 1 / alpha) - (prior - 0.5) * jnp.log1p(count / prior)
+    return jnp.where(prior > 0, term + remainders, jnp.inf)
+
+
+def refreshed(values: Array, table: Struct, rows: Array, compute: Callable[..., Array]) -> Array:
+    """``compute(table)``, given its ``values`` from before ``rows`` changed."""
+    # Gathering and scattering a row costs about as much as computing one more.
+    if 2 * rows.size >= values.shape[-1]:
+        return compute(table)
+    rows = rows.ravel()
+    return values.at[..., rows].set(compute(table.take(rows)))  # type: ignore[attr-defined]

@@ -1,0 +1,162 @@
+"""A Gaussian belief about a vector, learned from noisy linear observations."""
+
+from typing import Any, NamedTuple, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.compensated import CompensatedSum
+from itcb_jax.numerics.fold import materialise
+from itcb_jax.numerics.struct import Struct
+
+
+def product(left: Array, right: Array) -> Array:
+    """A matrix product in full precision: GPUs would otherwise round float32 to TF32."""
+    return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
+
+
+class Correction(NamedTuple):
+    """One update: the mean moves by ``gain * step``; the covariance by ``-gain gain' / total``."""
+
+    gain: Array
+    step: Array
+    total: Array
+
+
+class Gaussian(Struct):
+    """theta = origin + basis @ w, where w is standard normal under the prior.
+
+    The posterior of w is kept as a mean and a square root of its covariance, so the covariance
+    stays positive semi-definite, and a singular prior needs no jitter.
+    """
+
+    origin: Array
+    basis: Array
+    """[dim, rank], or the [dim] standard deviations of a diagonal prior."""
+    shift: CompensatedSum
+    root: CompensatedSum
+
+    @classmethod
+    def from_prior(cls, mean: Any, basis: Any) -> Self:
+        rank = basis.shape[-1]
+        shift, root = (checks.floats(x) for x in (np.zeros(rank), np.eye(rank)))
+        start = CompensatedSum.starting_at
+        return cls(checks.floats(mean), checks.floats(basis), start(shift), start(root))
+
+    def _lift(self, whitened: Array) -> Array:
+        return self.basis * whitened if self.basis.ndim == 1 else product(self.basis, whitened)
+
+    def _whiten(self, features: Array) -> Array:
+        if self.basis.ndim == 1:
+            return features * jnp.broadcast_to(self.basis, features.shape)
+        return product(features, self.basis)
+
+    @property
+    def mean(self) -> Array:
+        return self.origin + self._lift(self.shift.value)
+
+    @property
+    def cov(self) -> Array:
+        root = self.project(jnp.eye(len(self.origin), dtype=self.origin.dtype))
+        return product(root, root.T)
+
+    def project(self, features: Array) -> Array:
+        """For each row x of ``features``, a vector whose squared norm is the variance of x.theta."""
+        return product(self._whiten(features), self.root.value)
+
+    def variance(self, features: Array) -> Array:
+        return jnp.square(self.project(features)).sum(-1)
+
+    def sample(self, key: Array) -> Array:
+        noise = random.normal(key, self.shift.value.shape, self.origin.dtype)
+        return self.origin + self._lift(self.shift.value + product(self.root.value, noise))
+
+    def update(self, features: Array, outcome: Array, noise_std: Array) -> tuple[Self, Correction]:
+        """Potter's rank-one update, compensated so that millions of small steps still count."""
+        projected = self.project(features)
+        total = jnp.square(projected).sum() + noise_std**2
+        gain = product(self.root.value, projected)
+        step = (outcome - product(features, self.mean)) / total
+        shrink = materialise(gain * (-1 / (total + noise_std * jnp.sqrt(total))))
+        root = self.root.add(shrink[:, None] * projected[None])
+        posterior = self.replace(shift=self.shift.add(gain * step), root=root)
+        return posterior, Correction(self._lift(gain), step, total)
+
+    def divergence(self) -> Array:
+        """KL(posterior || prior)."""
+        shift, root = self.shift.value, self.root.value
+        spread = jnp.square(root).sum() - len(root)
+        return (spread + jnp.square(shift).sum()) / 2 - jnp.linalg.slogdet(root)[1]
+
+
+def covariance_root(name: str, cov: Any) -> Any:
+    """A basis B with B B' = ``cov``. It refuses a matrix that is asymmetric or indefinite."""
+    xp: Any = jnp if checks.is_traced(cov) else np
+    checks.require(f"the diagonal of {name}", xp.diag(cov), lambda x: x >= 0, "must not be negative")
+    scales = xp.sqrt(xp.diag(cov))
+    if xp is np and np.count_nonzero(cov) == np.count_nonzero(scales):
+        return scales
+    # Correlations, so that coordinates in very different units are all resolved.
+    units = xp.where(scales > 0, scales, 1)
+    correlation = cov / xp.outer(units, units)
+    values, vectors = xp.linalg.eigh((correlation + correlation.T) / 2)
+    if xp is np:
+        tolerance = 1e-6 * np.sqrt(len(cov))  # what rounding the entries to float32 can cause
+        symmetric = np.abs(correlation - correlation.T) <= 1e-5
+        checks.require(name, cov, lambda _: symmetric, "must equal its transpose")
+        if values[0] < -tolerance or cov[scales == 0].any():
+            raise ValueError(
+                f"{name} must be positive semi-definite, but it has the eigenvalue "
+                f"{np.linalg.eigvalsh(cov)[0]:.3g}: give a covariance matrix"
+            )
+        # Eigenvalues that small are rounding, which the most negative one measures.
+        kept = values > max(-2 * values[0], len(cov) * np.finfo(float).eps * values[-1])
+        values, vectors = values[kept], vectors[:, kept]
+    return scales[:, None] * vectors * xp.sqrt(xp.maximum(values, 0))[None]
+
+
+def variance_information(variance: Array, noise_std: Array) -> Array:
+    """Lemma 14, given the variance of the observation's mean."""
+    return jnp.log1p(variance / noise_std**2) / 2
+
+
+def _checked(cov: ArrayLike, action: ArrayLike, noise_std: ArrayLike) -> tuple[Array, ...]:
+    matrix, features = checks.finite("cov", cov, 2), checks.finite("action", action)
+    if not features.ndim or matrix.shape != (features.shape[-1],) * 2:
+        shapes = f"{matrix.shape} and {features.shape}"
+        raise ValueError(f"cov must be [dim, dim] and action [..., dim], but they are {shapes}")
+    if not checks.is_traced(matrix):
+        covariance_root("cov", matrix)
+    noise = checks.positive("noise_std", noise_std)
+    return tuple(checks.floats(x, like=cov) for x in (matrix, features, noise))
+
+
+def gaussian_information(cov: ArrayLike, action: ArrayLike, noise_std: ArrayLike) -> Array:
+    """I(theta; Y) = log(1 + a' cov a / noise_std^2) / 2, for Y = a.theta + noise (Lemma 14).
+
+    Leading axes of ``action`` give one result for each action, taken alone.
+
+    >>> round(float(gaussian_information([[1.0]], [1.0], 1.0)), 4)  # log(2) / 2
+    0.3466
+    """
+    matrix, features, noise = _checked(cov, action, noise_std)
+    return variance_information(jnp.maximum((product(features, matrix) * features).sum(-1), 0), noise)
+
+
+def gaussian_information_after(cov: ArrayLike, actions: ArrayLike, noise_std: ArrayLike) -> Array:
+    """The information in one observation of every row of ``actions``, taken together.
+
+    It equals logdet(I + A cov A' / noise_std^2) / 2, and is summed by the chain rule.
+    """
+    matrix, features, noise = _checked(cov, actions, noise_std)
+
+    def observe(matrix: Array, action: Array) -> tuple[Array, Array]:
+        gain = product(matrix, action)
+        variance = jnp.maximum(product(action, gain), 0)
+        return matrix - jnp.outer(gain, gain) / (variance + noise**2), variance
+
+    variances = lax.scan(observe, matrix, features.reshape(-1, len(matrix)))[1]
+    return variance_information(variances, noise).sum()

@@ -1,0 +1,193 @@
+"""Tables of mean rewards, one row an arm or state-action pair: true ones, and beliefs about them."""
+
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.scipy.special import ndtri
+
+from itcb_jax.conjugate.dirichlet import DirichletTable
+from itcb_jax.conjugate.gaussian import variance_information
+from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.beta_quantile import beta_upper_quantile
+from itcb_jax.numerics.compensated import CompensatedSum
+from itcb_jax.numerics.struct import Struct, static
+
+
+class Rewards(Struct):
+    """True rewards."""
+
+    mean: Array
+
+    def draw(self, key: Array, rows: Array, successors: Array | None = None) -> Array:
+        raise NotImplementedError
+
+    @property
+    def success(self) -> float | None:
+        """The one non-zero reward that is ever paid, if there is only one."""
+        return None
+
+
+class BernoulliRewards(Rewards):
+    """Pays ``scale`` or nothing."""
+
+    scale: float = static(default=1.0)
+
+    def draw(self, key: Array, rows: Array, successors: Array | None = None) -> Array:
+        uniform = random.uniform(key, rows.shape, self.mean.dtype)
+        return (uniform * self.scale < self.mean[rows]).astype(self.mean.dtype) * self.scale
+
+    @property
+    def success(self) -> float:
+        return self.scale
+
+
+class GaussianRewards(Rewards):
+    """Pays the mean plus noise, of which there may be none."""
+
+    noise_std: Array
+
+    def draw(self, key: Array, rows: Array, successors: Array | None = None) -> Array:
+        return self.mean[rows] + self.noise_std * random.normal(key, rows.shape, self.mean.dtype)
+
+
+class BetaTable(Struct):
+    """Beta beliefs about Bernoulli rewards that pay ``scale`` or nothing."""
+
+    table: DirichletTable
+    """Category 0 counts successes, and 1 failures."""
+    scale: float = static(default=1.0)
+
+    @property
+    def ceiling(self) -> float:
+        return self.scale
+
+    def take(self, rows: Array) -> Self:
+        return self.replace(table=self.table.take(rows))
+
+    def mean(self) -> Array:
+        return self.scale * self.table.mean()[0]
+
+    def with_means(self, mean: Array) -> BernoulliRewards:
+        return BernoulliRewards(mean, self.scale)
+
+    def sample(self, key: Array) -> BernoulliRewards:
+        return self.with_means(self.scale * self.table.sample(key)[0])
+
+    def _categories(self, rewards: Array) -> Array:
+        return (rewards < self.scale / 2).astype(jnp.int32)
+
+    def update(self, rows: Array, rewards: Array) -> Self:
+        return self.replace(table=self.table.update(rows, self._categories(rewards)))
+
+    def path_information(self, rows: Array, rewards: Array) -> Array:
+        return self.table.path_information(rows, self._categories(rewards))
+
+    def divergence(self) -> Array:
+        return self.table.divergence()
+
+    def upper_quantile(self, tail: Array) -> Array:
+        """The value that each row's mean reward exceeds with probability ``tail``."""
+        successes, failures = self.table.alpha
+        return self.scale * beta_upper_quantile(successes, failures, tail)
+
+    def information_width(self, rate: Array, horizon: int) -> Array:
+        """Gamma_R sqrt(I^min) of Lemma 10, or infinity for a cold row."""
+        width = self.scale * rate * jnp.sqrt(self.table.min_information(horizon))
+        return jnp.where(self.table.is_cold(horizon), jnp.inf, width)
+
+    def check_observed(self, name: str, rewards: Any) -> None:
+        demand = f"must be 0 or {self.scale:g} under a Beta prior"
+        checks.require(name, rewards, lambda x: (x == 0) | (x == self.scale), demand)
+
+    def check_world(self, rewards: Rewards) -> None:
+        if rewards.success != self.scale:
+            raise ValueError(
+                f"the prior expects rewards of 0 or {self.scale:g}, but the world pays others: "
+                "give the prior Gaussian rewards, or use itcb.worlds.default_prior(world)"
+            )
+
+
+class NormalTable(Struct):
+    """Independent normal beliefs about mean rewards, observed with known Gaussian noise."""
+
+    prior_mean: Array
+    prior_variance: Array
+    noise_std: Array
+    counts: Array
+    excess: CompensatedSum
+    """The sum of each row's rewards, less the prior mean each time."""
+
+    @classmethod
+    def from_prior(cls, mean: Any, std: Any, noise_std: Any) -> Self:
+        mean, variance, noise_std = map(checks.floats, (mean, std**2, noise_std))
+        nothing = CompensatedSum.starting_at(jnp.zeros_like(mean))
+        return cls(mean, variance, noise_std, jnp.zeros(mean.shape, jnp.int32), nothing)
+
+    @property
+    def ceiling(self) -> float:
+        return jnp.inf
+
+    def take(self, rows: Array) -> Self:
+        excess = CompensatedSum(self.excess.value[rows], self.excess.residual[rows])
+        mean, variance = self.prior_mean[rows], self.prior_variance[rows]
+        return type(self)(mean, variance, self.noise_std, self.counts[rows], excess)
+
+    def _variance_after(self, counts: Array | int) -> Array:
+        noise = self.noise_std**2
+        return self.prior_variance * noise / (noise + self.prior_variance * counts)
+
+    def variance(self) -> Array:
+        return self._variance_after(self.counts)
+
+    def mean(self) -> Array:
+        return self.prior_mean + self.variance() / self.noise_std**2 * self.excess.value
+
+    def with_means(self, mean: Array) -> GaussianRewards:
+        return GaussianRewards(mean, self.noise_std)
+
+    def sample(self, key: Array) -> GaussianRewards:
+        noise = random.normal(key, self.counts.shape, self.prior_mean.dtype)
+        return self.with_means(self.mean() + jnp.sqrt(self.variance()) * noise)
+
+    def update(self, rows: Array, rewards: Array) -> Self:
+        excess = jnp.zeros_like(self.prior_mean).at[rows].add(rewards - self.prior_mean[rows])
+        return self.replace(counts=self.counts.at[rows].add(1), excess=self.excess.add(excess))
+
+    def path_information(self, rows: Array, rewards: Array) -> Array:
+        def visit(counts: Array, visited: Array) -> tuple[Array, Array]:
+            return counts.at[visited].add(1), counts[visited]
+
+        before = self.take(rows)._variance_after(lax.scan(visit, self.counts, rows)[1])
+        return variance_information(before, self.noise_std).sum()
+
+    def divergence(self) -> Array:
+        precision = self.prior_variance * self.counts / self.noise_std**2
+        scaled = self.excess.value / self.noise_std**2 / (1 + precision)
+        spread = jnp.log1p(precision) - precision / (1 + precision)
+        return (spread + self.prior_variance * scaled**2).sum() / 2
+
+    def upper_quantile(self, tail: Array) -> Array:
+        std = jnp.sqrt(self.variance())
+        return self.mean() - jnp.where(std > 0, ndtri(tail) * std, 0)
+
+    def information_width(self, rate: Array, horizon: int) -> Array:
+        """Gamma sqrt(I^min), with each row's Gamma found as in Lemma 5.
+
+        The Chernoff width is ``rate`` sqrt(variance / 12). Variance over I^min is largest under
+        the prior, so that ratio serves for every period.
+        """
+        least, first = (
+            variance_information(self._variance_after(counts + horizon - 1), self.noise_std)
+            for counts in (self.counts, 0)
+        )
+        return rate * jnp.sqrt(self.prior_variance / 12 * least / jnp.where(first > 0, first, 1))
+
+    def check_observed(self, name: str, rewards: Any) -> None:
+        """Any finite reward is possible."""
+
+    def check_world(self, rewards: Rewards) -> None:
+        """Any rewards can be treated as Gaussian."""
+
+
+RewardBelief = BetaTable | NormalTable

@@ -1,0 +1,1 @@
+"""Priors, environments and confidence sets, one folder a model."""

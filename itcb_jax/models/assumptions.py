@@ -1,0 +1,23 @@
+"""Assumption 2: every Dirichlet parameter is at least 2 over the number of categories."""
+
+from typing import Any
+
+import numpy as np
+
+from itcb_jax.conjugate.dirichlet import ROUNDING
+from itcb_jax.conjugate.rewards import BetaTable, RewardBelief
+
+
+def concentration_faults(name: str, alpha: Any) -> list[str]:
+    """What is wrong with a prior whose last axis is its categories."""
+    least, floor = float(np.min(alpha)), 2 / np.shape(alpha)[-1]
+    # With one category there is nothing to learn.
+    if floor == 2 or least * (1 + ROUNDING) >= floor:
+        return []
+    return [f"Assumption 2 needs every entry of {name} to be at least {floor:.3g}, but one is {least:.3g}"]
+
+
+def reward_faults(rewards: RewardBelief) -> list[str]:
+    if isinstance(rewards, BetaTable):
+        return concentration_faults("reward_prior", np.asarray(rewards.table.prior).T)
+    return ["Assumption 1 needs bounded rewards, but these are Gaussian"]

@@ -1,0 +1,1 @@
+"""The Bernoulli bandit: a tabular MDP with one state and one step, with arms for actions."""

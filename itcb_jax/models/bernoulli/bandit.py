@@ -1,0 +1,137 @@
+"""The Bernoulli bandit, its Beta belief and its confidence sets."""
+
+from typing import Self
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from itcb_jax.conjugate.dirichlet import DirichletTable, refreshed
+from itcb_jax.conjugate.rewards import BernoulliRewards, BetaTable
+from itcb_jax.models.assumptions import reward_faults
+from itcb_jax.models.bandit import BanditBelief, BanditEnvironment, Intervals
+from itcb_jax.models.rates import tabular_rates
+from itcb_jax.numerics import checks
+from itcb_jax.numerics.choice import random_argmax
+from itcb_jax.protocols import Construction, Environment
+
+
+class BernoulliEnvironment(BanditEnvironment):
+    """Arm a pays 1 with probability ``means[a]``."""
+
+    def step(self, key: Array, action: Array) -> Array:
+        return BernoulliRewards(self.means).draw(key, jnp.asarray(action))
+
+
+class BernoulliBandit(BanditBelief):
+    """Made by :func:`bernoulli_bandit`."""
+
+    rewards: BetaTable
+
+    @property
+    def alpha(self) -> Array:
+        """The posterior's parameters, [arm, (successes, failures)]."""
+        return self.rewards.table.alpha.T
+
+    @property
+    def arms(self) -> int:
+        return self.rewards.table.prior.shape[1]
+
+    def environment(self, means: ArrayLike) -> BernoulliEnvironment:
+        """The environment with these success probabilities: a fixed world to run in."""
+        chances = checks.broadcast("means", checks.probability("means", means, None), (self.arms,), "arms")
+        return BernoulliEnvironment(checks.floats(chances))
+
+    def sample(self, key: Array) -> BernoulliEnvironment:
+        return BernoulliEnvironment(self.rewards.sample(key).mean)
+
+    def mean_environment(self) -> BernoulliEnvironment:
+        return BernoulliEnvironment(self.action_means())
+
+    def checked(self, action: ArrayLike, outcome: ArrayLike, ndim: int = 0) -> tuple[Array, Array]:
+        self.rewards.check_observed("outcome", checks.finite("outcome", outcome))
+        return super().checked(action, outcome, ndim)
+
+    def update(self, action: ArrayLike, outcome: ArrayLike) -> Self:
+        return self.replace(rewards=self.rewards.update(*self.checked(action, outcome)))
+
+    def information(self, action: Array, outcome: Array | None = None) -> Array:
+        return self.rewards.table.take(jnp.asarray(action)).min_information(1)
+
+    def divergence(self) -> Array:
+        return self.rewards.divergence()
+
+    def action_means(self) -> Array:
+        return self.rewards.mean()
+
+    def action_variances(self) -> Array:
+        table = self.rewards.table
+        return table.mean().prod(0) / (table.alpha.sum(0) + 1)
+
+    def action_quantiles(self, tail: Array) -> Array:
+        return self.rewards.upper_quantile(tail)
+
+    def action_information(self) -> Array:
+        return self.rewards.table.min_information(1)
+
+    def confidence_set(
+        self, delta: ArrayLike, construction: Construction = "information", scale: ArrayLike = 1.0
+    ) -> "BernoulliIntervals":
+        settings = self.checked_confidence(delta, construction, scale)
+        unset = BernoulliIntervals(self, *settings, jnp.zeros(self.arms))
+        return unset.replace(bonus=unset.bonus_of(self.rewards))
+
+    def broken_assumptions(self) -> list[str]:
+        return reward_faults(self.rewards)
+
+    def check_world(self, environment: Environment) -> None:
+        super().check_world(environment)
+        if not isinstance(environment, BernoulliEnvironment):
+            raise ValueError("a Beta prior learns from rewards of 0 or 1: world must be a Bernoulli bandit")
+
+
+class BernoulliIntervals(Intervals):
+    """The tabular sets at one state and one step. The tight set bounds each mean from above only."""
+
+    delta: Array
+    construction: Construction
+    scale: Array
+    bonus: Array
+
+    @property
+    def width(self) -> Array:
+        return self.bonus
+
+    def bonus_of(self, rewards: BetaTable) -> Array:
+        arms = self.belief.arms
+        if self.construction == "tight":
+            return self.scale * (rewards.upper_quantile(self.delta / (4 * arms)) - rewards.mean())
+        return self.scale * rewards.information_width(tabular_rates(1, arms, 1, self.delta).reward, 1)
+
+    def contains(self, environment: BanditEnvironment) -> Array:
+        if self.construction == "tight":
+            return jnp.all(environment.means <= self.centre + self.width)
+        return super().contains(environment)
+
+    def optimistic_action(self, key: Array) -> Array:
+        return random_argmax(key, jnp.minimum(self.centre + self.width, 1))
+
+    def update(self, action: Array, outcome: Array) -> Self:
+        belief = self.belief.update(action, outcome)
+        bonus = refreshed(self.bonus, belief.rewards, jnp.asarray(action), self.bonus_of)
+        return self.replace(belief=belief, bonus=bonus)
+
+
+def bernoulli_bandit(arms: int, *, reward_prior: ArrayLike = (1.0, 1.0)) -> BernoulliBandit:  # type: ignore[assignment]
+    """The prior of a bandit whose arms pay 0 or 1.
+
+    Args:
+        arms: the number of arms.
+        reward_prior: Beta parameters (successes, failures), which broadcast to [arms, 2].
+
+    >>> bernoulli_bandit(2).update(0, 1).alpha.tolist()
+    [[2.0, 1.0], [1.0, 1.0]]
+    """
+    shape = checks.count("arms", arms, most=checks.LARGEST_TABLE), 2
+    prior = checks.broadcast("reward_prior", checks.finite("reward_prior", reward_prior), shape, "arms, 2")
+    return BernoulliBandit(BetaTable(DirichletTable.from_prior(checks.concentrations("reward_prior", prior).T)))

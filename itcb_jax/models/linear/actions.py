@@ -1,0 +1,39 @@
+"""Random sets of actions, for bandits whose actions are drawn for each seed or period."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.struct import Struct, static
+
+
+class SphereActions(Struct):
+    radius: Array
+    shape: tuple[int, int] = static()
+
+    def __call__(self, key: Array) -> Array:
+        directions = random.normal(key, self.shape)
+        return directions * (self.radius / jnp.linalg.norm(directions, axis=1, keepdims=True))
+
+
+class UniformActions(Struct):
+    radius: Array
+    shape: tuple[int, int] = static()
+
+    def __call__(self, key: Array) -> Array:
+        return (2 * random.uniform(key, self.shape) - 1) * (self.radius / self.shape[1] ** 0.5)
+
+
+def _checked(count: int, dim: int, radius: float) -> tuple[Array, tuple[int, int]]:
+    shape = checks.count("count", count), checks.count("dim", dim)
+    return checks.floats(checks.positive("radius", radius)), shape
+
+
+def sphere_actions(count: int, dim: int, radius: float = 1.0) -> SphereActions:
+    """``count`` actions of norm ``radius``, in uniformly random directions."""
+    return SphereActions(*_checked(count, dim, radius))
+
+
+def uniform_actions(count: int, dim: int, radius: float = 1.0) -> UniformActions:
+    """``count`` actions with entries uniform on +/- radius / sqrt(dim), so of norm <= ``radius``."""
+    return UniformActions(*_checked(count, dim, radius))

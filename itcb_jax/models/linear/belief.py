@@ -1,0 +1,118 @@
+"""The Gaussian belief about a linear bandit."""
+
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import ndtri
+from jax.typing import ArrayLike
+
+from itcb_jax.conjugate.gaussian import Gaussian, product, variance_information
+from itcb_jax.models.bandit import BanditBelief
+from itcb_jax.models.linear.confidence import LinearIntervals
+from itcb_jax.models.linear.environment import LinearEnvironment
+from itcb_jax.models.linear.moments import ActionMoments
+from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.struct import static
+from itcb_jax.protocols import Construction, Environment
+
+
+class LinearBandit(BanditBelief):
+    """Made by :func:`linear_bandit`. Actions are row numbers of ``actions``."""
+
+    gaussian: Gaussian
+    noise_std: Array
+    clip: Array | None
+    known_actions: Array | None
+    """None until :meth:`with_context`, if the actions are drawn."""
+    moments: ActionMoments | None
+    draw_actions: Any
+    contextual: bool = static(default=False)
+
+    @property
+    def mean(self) -> Array:
+        """The posterior mean of theta."""
+        return self.gaussian.mean
+
+    @property
+    def cov(self) -> Array:
+        """The posterior covariance of theta."""
+        return self.gaussian.cov
+
+    @property
+    def actions(self) -> Array:
+        """[count, dim]."""
+        if self.known_actions is None:
+            raise ValueError("this bandit's actions are drawn: call with_context(actions) first")
+        return self.known_actions
+
+    @property
+    def arms(self) -> int:
+        if self.known_actions is None:
+            return int(jax.eval_shape(self.draw_actions, jax.random.key(0)).shape[0])
+        return len(self.known_actions)
+
+    def with_context(self, context: ArrayLike) -> Self:
+        if self.draw_actions is None:
+            return self
+        actions = checks.floats(checks.finite("the actions", context, 2))
+        if actions.shape[1] != len(self.gaussian.origin):
+            raise ValueError(f"the actions must be [count, {len(self.gaussian.origin)}], not {actions.shape}")
+        moments = None if self.contextual else ActionMoments.exact(self.gaussian, actions)
+        return self.replace(known_actions=actions, moments=moments)
+
+    def environment(self, parameter: ArrayLike) -> LinearEnvironment:
+        """The environment with this theta: a fixed world to run in."""
+        theta = checks.finite("parameter", parameter)
+        theta = checks.broadcast("parameter", theta, self.gaussian.origin.shape, "dim")
+        redraw = self.draw_actions if self.contextual else None
+        return LinearEnvironment.create(checks.floats(theta), self.actions, self.noise_std, self.clip, redraw)
+
+    def sample(self, key: Array) -> LinearEnvironment:
+        if self.known_actions is None:
+            actions_key, key = random.split(key)
+            return self.with_context(self.draw_actions(actions_key)).sample(key)
+        return self.environment(self.gaussian.sample(key))
+
+    def mean_environment(self) -> LinearEnvironment:
+        return self.environment(self.mean)
+
+    def update(self, action: ArrayLike, outcome: ArrayLike) -> Self:
+        """The posterior after observing an action's outcome: never its clipped reward."""
+        action, outcome = self.checked(action, outcome)
+        gaussian, correction = self.gaussian.update(self.actions[action], outcome, self.noise_std)
+        moments = self.moments and self.moments.corrected(correction, gaussian, self.actions)
+        return self.replace(gaussian=gaussian, moments=moments)
+
+    def information(self, action: Array, outcome: Any = None) -> Array:
+        return variance_information(self.gaussian.variance(self.actions[action]), self.noise_std)
+
+    def divergence(self) -> Array:
+        return self.gaussian.divergence()
+
+    def action_means(self) -> Array:
+        return self.moments.means if self.moments else product(self.actions, self.mean)
+
+    def action_variances(self) -> Array:
+        return self.moments.variances if self.moments else self.gaussian.variance(self.actions)
+
+    def action_quantiles(self, tail: Array) -> Array:
+        std = jnp.sqrt(self.action_variances())
+        return self.action_means() - jnp.where(std > 0, ndtri(tail) * std, 0)
+
+    def action_information(self) -> Array:
+        return variance_information(self.action_variances(), self.noise_std)
+
+    def confidence_set(
+        self, delta: ArrayLike, construction: Construction = "information", scale: ArrayLike = 1.0
+    ) -> LinearIntervals:
+        return LinearIntervals(self, *self.checked_confidence(delta, construction, scale))
+
+    def check_world(self, environment: Environment) -> None:
+        super().check_world(environment)
+        is_linear = isinstance(environment, LinearEnvironment)
+        if self.draw_actions is not None and not is_linear:
+            raise ValueError("the prior's actions are drawn, so world must be a linear bandit")
+        if getattr(environment, "redraw", None) is not None and not self.contextual:
+            raise ValueError("world's actions change each period: use a contextual_linear_bandit prior")

@@ -1,0 +1,33 @@
+"""Confidence intervals for a linear bandit's mean outcomes."""
+
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import ndtri
+from jax.typing import ArrayLike
+
+from itcb_jax.models.bandit import Intervals
+from itcb_jax.protocols import Construction
+
+
+def linear_rate(max_variance: ArrayLike, noise_std: ArrayLike, count: int, delta: ArrayLike) -> Array:
+    """Gamma of Lemma 5: 4 sqrt(v / log(1 + v / noise_std^2) log(4 count / delta)), v the largest."""
+    signal = jnp.asarray(max_variance) / jnp.square(noise_std)
+    safe = jnp.where(signal > 0, signal, 1)
+    ratio = jnp.where(signal > 0, safe / jnp.log1p(safe), 1)
+    return 4 * noise_std * jnp.sqrt(ratio * (jnp.log(4.0 * count) - jnp.log(delta)))
+
+
+class LinearIntervals(Intervals):
+    """Lemma 5's half-widths, (Gamma / 2) sqrt(I), or exact normal quantiles if ``tight``."""
+
+    delta: Array
+    construction: Construction
+    scale: Array
+
+    @property
+    def width(self) -> Array:
+        belief, variances = self.belief, self.belief.action_variances()
+        if self.construction == "tight":
+            return -self.scale * ndtri(self.delta / (4 * belief.arms)) * jnp.sqrt(variances)
+        rate = linear_rate(variances.max(), belief.noise_std, belief.arms, self.delta)
+        return self.scale * rate / 2 * jnp.sqrt(belief.action_information())

@@ -1,0 +1,52 @@
+"""A linear bandit with a known parameter."""
+
+from typing import Any, Self
+
+import jax.numpy as jnp
+from jax import Array
+
+from itcb_jax.conjugate.gaussian import product
+from itcb_jax.models.bandit import BanditEnvironment
+from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.special import clipped_normal_mean
+
+
+class LinearEnvironment(BanditEnvironment):
+    """The outcome of action a is ``actions[a] @ parameter`` plus Gaussian noise."""
+
+    parameter: Array
+    actions: Array
+    noise_std: Array
+    clip: Array | None = None
+    """The bounds of the reward, if it is the clipped outcome."""
+    redraw: Any = None
+    """Draws each period's actions, in a contextual bandit."""
+
+    @classmethod
+    def create(cls, parameter: Array, actions: Array, *settings: Any) -> Self:
+        return cls(product(actions, parameter), parameter, actions, *settings)
+
+    def step(self, key: Array, action: Array) -> Array:
+        return self.means[action] + self.noise_std * random.normal(key, (), self.means.dtype)
+
+    def mean_reward(self, mean: Array) -> Array:
+        """The expected reward of an action with this mean outcome."""
+        return mean if self.clip is None else clipped_normal_mean(mean, self.noise_std, *self.clip)
+
+    def value(self, action: Array) -> Array:
+        return self.mean_reward(self.means[action])
+
+    def optimal_value(self) -> Array:
+        return self.mean_reward(self.means.max())
+
+    def reward(self, outcome: Array) -> Array:
+        return outcome if self.clip is None else jnp.clip(outcome, *self.clip)
+
+    def context(self) -> Array:
+        return self.actions
+
+    def advance(self, key: Array) -> Self | None:
+        if self.redraw is None:
+            return None
+        actions = checks.floats(self.redraw(key))
+        return self.replace(actions=actions, means=product(actions, self.parameter))

@@ -1,0 +1,110 @@
+"""Turns users' sizes, scopes and arrays into a layout and its tables, or a clear error."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from itcb_jax.numerics import checks
+from itcb_jax.planning.elimination import elimination_plan
+from itcb_jax.planning.layout import Layout, Scope
+
+Check = Callable[[str, Any], Any]
+MOST_VARIABLES = 30
+
+
+def _listed(name: str, value: Any, least: int = 1) -> list[Any]:
+    is_list = isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
+    if not is_list or len(value) < least:
+        raise ValueError(f"{name} must be a {'non-empty ' * least}list, not {value!r}")
+    return list(value)
+
+
+def _sizes(name: str, sizes: Any) -> tuple[int, ...]:
+    return tuple(checks.count(f"{name}[{i}]", size) for i, size in enumerate(_listed(name, sizes)))
+
+
+def _scopes(name: str, scopes: Any, variables: int) -> tuple[Scope, ...]:
+    result = []
+    for index, given in enumerate(_listed(name, scopes)):
+        label = f"{name}[{index}]"
+        listed = _listed(label, given, least=0)
+        scope = tuple(checks.count(f"each variable in {label}", v, 0, variables - 1) for v in listed)
+        if len(set(scope)) < len(scope):
+            raise ValueError(f"{label} must list each variable once, not {list(scope)}")
+        result.append(scope)
+    return tuple(result)
+
+
+def layout(
+    state_sizes: Any, action_sizes: Any, transition_scopes: Any, reward_scopes: Any, horizon: Any, by_step: Any = False
+) -> Layout:
+    states, actions = _sizes("state_sizes", state_sizes), _sizes("action_sizes", action_sizes)
+    variables = checks.count("the number of variables", len(states + actions), most=MOST_VARIABLES)
+    transitions = _scopes("transition_scopes", transition_scopes, variables)
+    if len(transitions) != len(states):
+        raise ValueError(f"transition_scopes needs one scope for each of the {len(states)} state variables")
+    rewards = _scopes("reward_scopes", reward_scopes, variables)
+    result = Layout(states, actions, transitions, rewards, checks.count("horizon", horizon), checks.flag("by_step", by_step))
+    needs = {
+        "transition table": result.blocks * result.offsets(transitions)[-1] * max(states),
+        "reward table": result.blocks * result.offsets(rewards)[-1] * 2,
+        "policy": result.horizon * result.states,
+        "planner": elimination_plan(result)[1],
+    }
+    for part, entries in needs.items():
+        if entries > checks.LARGEST_TABLE:
+            raise ValueError(
+                f"this MDP is too large: its {part} needs {entries:.3g} numbers "
+                f"({entries * 4 / 2**30:.3g} GiB) for each seed, and the limit is {checks.LARGEST_TABLE:.3g}"
+            )
+    return result
+
+
+def start(layout: Layout, given: Any) -> Array:
+    """The first state's distribution, from one, from a state's number, or uniform from None."""
+    if given is None:
+        return checks.floats(np.full(layout.states, 1 / layout.states))
+    array = checks.finite("start", given)
+    if not array.ndim:
+        return checks.floats(jnp.arange(layout.states) == checks.indices("start", given, layout.states))
+    if array.shape not in ((layout.states,), layout.state_sizes):
+        raise ValueError(f"start must be a state or {layout.states} probabilities, but its shape is {array.shape}")
+    return checks.floats(checks.distributions("start", array.ravel()))
+
+
+@dataclasses.dataclass(frozen=True)
+class Tables:
+    """Reads arrays into tables. If ``factored``, a Python list holds one array for each factor."""
+
+    layout: Layout
+    factored: bool
+
+    def transitions(self, name: str, given: Any, check: Check) -> Any:
+        return self._table(name, given, check, self.layout.transition_scopes, self.layout.state_sizes)
+
+    def rewards(self, name: str, given: Any, check: Check, columns: int | None = None) -> Any:
+        scopes = self.layout.reward_scopes
+        table = self._table(name, given, check, scopes, [columns] * len(scopes))
+        return table if columns else table[0]
+
+    def _table(self, name: str, given: Any, check: Check, scopes: Sequence[Scope], columns: Sequence[int | None]) -> Any:
+        layout, factors = self.layout, []
+        per_factor = self.factored and isinstance(given, list)
+        if per_factor and len(given) != len(scopes):
+            raise ValueError(
+                f"{name} is a list, so it needs one entry for each of the {len(scopes)} factors, "
+                f"not {len(given)}: give a number, tuple or array to use one value for all"
+            )
+        for index, (scope, count) in enumerate(zip(scopes, columns, strict=True)):
+            label = f"{name}[{index}]" if per_factor else name
+            rows = [layout.sizes[variable] for variable in scope]
+            shape = (*[layout.horizon] * layout.by_step, *rows, *([count] if count else []))
+            axes = "step, " * layout.by_step + ("scope sizes" if self.factored else "state, action")
+            array = checks.finite(label, given[index] if per_factor else given)
+            array = checks.broadcast(label, array, shape, axes + ", outcome" * bool(count))
+            factors.append(check(label, array).reshape(layout.blocks, *rows, count or 1))
+        return layout.table(scopes, factors, jnp if checks.is_traced(factors) else np)

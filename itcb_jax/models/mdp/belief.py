@@ -1,0 +1,126 @@
+"""The belief about an MDP: a Dirichlet for each transition row, and a table of rewards."""
+
+from typing import Any, NamedTuple, Self
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from itcb_jax.conjugate.dirichlet import DirichletTable
+from itcb_jax.conjugate.rewards import RewardBelief
+from itcb_jax.models.assumptions import concentration_faults, reward_faults
+from itcb_jax.models.mdp.confidence import MDPConfidenceSet, confidence_set
+from itcb_jax.models.mdp.environment import MDPEnvironment, Trajectory
+from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.struct import static
+from itcb_jax.planning.layout import Layout
+from itcb_jax.protocols import Belief, Construction, Environment
+
+
+class Visits(NamedTuple):
+    """What trajectories say about each table, as [..., step, factor] arrays."""
+
+    transition_rows: Array
+    successors: Array
+    reward_rows: Array
+    rewards: Array
+
+
+class MDP(Belief):
+    """Made by :func:`tabular_mdp` or :func:`factored_mdp`."""
+
+    transitions: DirichletTable
+    rewards: RewardBelief
+    start: Array
+    layout: Layout = static()
+    factored: bool = static(default=False)
+    """Whether the confidence sets are those of section 5.3, even with one factor."""
+
+    @property
+    def transition_alpha(self) -> Array | list[Array]:
+        """The posterior's Dirichlet parameters, shaped as ``transition_prior`` is."""
+        return self.layout.transition_arrays(self.transitions.alpha)
+
+    @property
+    def observations(self) -> int:
+        return self.layout.horizon
+
+    def sample(self, key: Array) -> MDPEnvironment:
+        transition_key, reward_key = random.split(key)
+        drawn = self.transitions.sample(transition_key), self.rewards.sample(reward_key)
+        return MDPEnvironment.create(self.layout, *drawn, self.start)
+
+    def mean_environment(self) -> MDPEnvironment:
+        rewards = self.rewards.with_means(self.rewards.mean())
+        return MDPEnvironment.create(self.layout, self.transitions.mean(), rewards, self.start)
+
+    def random_action(self, key: Array) -> Array:
+        return random.integers(key, self.layout.actions, (self.layout.horizon, self.layout.states))
+
+    def visits(self, trajectory: Trajectory) -> Visits:
+        """The rows that trajectories visited. They may end before the horizon."""
+        layout, factors = self.layout, len(self.layout.reward_scopes)
+        actions = checks.indices("actions", trajectory[1], layout.actions)
+        if not actions.ndim or (layout.by_step and actions.shape[-1] > layout.horizon):
+            raise ValueError(f"actions must be [..., steps <= {layout.horizon}], not {actions.shape}")
+        *episodes, length = actions.shape
+        states = checks.indices("states", trajectory[0], layout.states, (*episodes, length + 1))
+        rewards = checks.finite("rewards", trajectory[2])
+        shape = (*actions.shape, factors)
+        if rewards.shape not in (shape, actions.shape if factors == 1 else shape):
+            raise ValueError(f"rewards must be [..., step, factor] = {shape}, not {rewards.shape}")
+        self.rewards.check_observed("rewards", rewards)
+        pairs = jnp.broadcast_to(jnp.arange(length, dtype=jnp.int32), actions.shape), states[..., :-1], actions
+        return Visits(
+            layout.rows(layout.transition_scopes, *pairs),
+            layout.state_digits(states[..., 1:]),
+            layout.rows(layout.reward_scopes, *pairs),
+            checks.floats(rewards).reshape(shape),
+        )
+
+    def update(self, action: Any, outcome: Trajectory) -> Self:
+        """The posterior after a trajectory. The policy adds nothing to it, and may be None."""
+        visits = self.visits(outcome)
+        return self.replace(
+            transitions=self.transitions.update(visits.transition_rows, visits.successors),
+            rewards=self.rewards.update(visits.reward_rows, visits.rewards),
+        )
+
+    def update_from_log(self, actions: Any, outcomes: Trajectory) -> Self:
+        return self.update(actions, outcomes)
+
+    def information(self, action: Any, outcome: Trajectory) -> Array:
+        visits = self.visits(outcome)
+        transitions = self.transitions.path_information(visits.transition_rows, visits.successors)
+        return transitions + self.rewards.path_information(visits.reward_rows, visits.rewards)
+
+    def divergence(self) -> Array:
+        return self.transitions.divergence() + self.rewards.divergence()
+
+    def confidence_set(
+        self, delta: ArrayLike, construction: Construction = "information", scale: ArrayLike = 1.0
+    ) -> MDPConfidenceSet:
+        return confidence_set(self, *self.checked_confidence(delta, construction, scale))
+
+    def broken_assumptions(self) -> list[str]:
+        layout, faults = self.layout, reward_faults(self.rewards)
+        arrays = layout.arrays(layout.transition_scopes, self.transitions.prior)
+        for factor, (prior, size) in enumerate(zip(arrays, layout.state_sizes, strict=True)):
+            name = f"transition_prior[{factor}]" if self.factored else "transition_prior"
+            faults += concentration_faults(name, prior[..., :size])
+        return faults
+
+    def check_world(self, environment: Environment) -> None:
+        if not isinstance(environment, MDPEnvironment):
+            raise ValueError(f"world must be an MDP, as the prior is, not {type(environment).__name__}")
+        ours, theirs = self.layout, environment.layout
+        for name in "states", "actions", "horizon":
+            if getattr(ours, name) != getattr(theirs, name):
+                sizes = f"{getattr(theirs, name)} in the world, but {getattr(ours, name)} in the prior"
+                raise ValueError(f"world and prior must agree: {name} is {sizes}")
+        if len(ours.reward_scopes) != len(theirs.reward_scopes):
+            raise ValueError(
+                f"world has {len(theirs.reward_scopes)} reward factors, but the prior has "
+                f"{len(ours.reward_scopes)}: for a tabular prior, pass world=itcb.flatten(world)"
+            )
+        self.rewards.check_world(environment.reward_table)

@@ -1,0 +1,239 @@
+"""Confidence sets around MDPs, and planning with the best member of each."""
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from itcb_jax.conjugate.dirichlet import DirichletTable, refreshed
+from itcb_jax.conjugate.rewards import BetaTable, RewardBelief
+from itcb_jax.models.mdp.environment import MDPEnvironment, Trajectory
+from itcb_jax.models.rates import Rates, factored_rates, tabular_rates
+from itcb_jax.planning import induction
+from itcb_jax.planning.elimination import expected_values, total_rewards
+from itcb_jax.planning.layout import Layout
+from itcb_jax.planning.optimism import fixed_value_deviation, nested_optimism
+from itcb_jax.protocols import ConfidenceSet, Construction
+
+if TYPE_CHECKING:
+    from itcb_jax.models.mdp.belief import MDP
+
+
+class Parts(NamedTuple):
+    """Arrays shaped as an environment's are. A transition width has no axis of next states."""
+
+    rewards: Any
+    transitions: Any
+
+
+def table_rows(layout: Layout) -> tuple[int, int]:
+    """D_R and D_P: the rows of all reward factors, and of all transition factors."""
+    rewards, transitions = map(layout.offsets, (layout.reward_scopes, layout.transition_scopes))
+    return rewards[-1] * layout.blocks, transitions[-1] * layout.blocks
+
+
+def mdp_rates(belief: "MDP", delta: ArrayLike) -> Rates:
+    """The paper's constants for this MDP, for rewards in [0, 1]."""
+    layout = belief.layout
+    if not belief.factored:
+        return tabular_rates(layout.states, layout.actions, layout.horizon, delta)
+    factors = len(layout.reward_scopes), len(layout.state_sizes)
+    return factored_rates(*factors, max(layout.sizes), sum(table_rows(layout)), layout.horizon, delta)
+
+
+class MDPConfidenceSet(ConfidenceSet):
+    """Holds one bonus for each row of each table. Subclasses say what the transitions' means."""
+
+    delta: Array
+    construction: Construction
+    scale: Array
+    reward_bonus: Array
+    transition_bonus: Array
+
+    @property
+    def layout(self) -> Layout:
+        return self.belief.layout
+
+    @property
+    def centre(self) -> Parts:
+        """The posterior means."""
+        mean = self.belief.mean_environment()
+        return Parts(mean.rewards, mean.transitions)
+
+    @property
+    def width(self) -> Parts:
+        """How far from the centre each row may lie. It is infinite for a cold row."""
+        transitions = self.layout.transition_arrays(self.transition_bonus)
+        return Parts(self.layout.reward_arrays(self.reward_bonus), transitions)
+
+    def log_term(self) -> Array:
+        """Each constraint of a tight set fails with probability exp(-log_term)."""
+        raise NotImplementedError
+
+    def transition_bonus_of(self, table: DirichletTable) -> Array:
+        raise NotImplementedError
+
+    def best_expectation(self, centre: Array, step: Array, values: Array) -> Array:
+        """The highest expectation of ``values`` that the set allows, [action, state]."""
+        raise NotImplementedError
+
+    def contains_transitions(self, environment: MDPEnvironment) -> Array:
+        raise NotImplementedError
+
+    def reward_bonus_of(self, table: RewardBelief) -> Array:
+        if self.construction == "tight":
+            return self.scale * (table.upper_quantile(jnp.exp(-self.log_term())) - table.mean())
+        rate = self.scale * mdp_rates(self.belief, self.delta).reward
+        return table.information_width(rate, self.layout.horizon)
+
+    def paper_bonus(self, table: DirichletTable) -> Array:
+        """Gamma_P sqrt(I^min), or infinity for a cold row."""
+        horizon, rate = self.layout.horizon, mdp_rates(self.belief, self.delta).transition
+        bonus = self.scale * rate * jnp.sqrt(table.min_information(horizon))
+        return jnp.where(table.is_cold(horizon), jnp.inf, bonus)
+
+    def _backup(self) -> induction.Backup:
+        rewards, centre = self.belief.rewards, self.belief.transitions.mean()
+        upper = jnp.minimum(rewards.mean() + self.reward_bonus, rewards.ceiling)
+        return lambda step, values: (
+            total_rewards(self.layout, upper, step) + self.best_expectation(centre, step, values)
+        )
+
+    def optimistic_values(self) -> Array:
+        """An upper bound on the optimal Q of every member, [horizon, state, action]."""
+        return induction.action_values(self.layout, self._backup()).swapaxes(1, 2)
+
+    def optimistic_action(self, key: Array) -> Array:
+        return induction.greedy_policy(key, self.layout, self._backup())
+
+    def contains(self, environment: MDPEnvironment) -> Array:
+        if environment.layout != self.layout:
+            raise ValueError("the environment's sizes and scopes must be those of the confidence set")
+        excess = environment.reward_table.mean - self.belief.rewards.mean()
+        deviation = excess if self.construction == "tight" else jnp.abs(excess)
+        return jnp.all(deviation <= self.reward_bonus) & self.contains_transitions(environment)
+
+    def update(self, action: Any, outcome: Trajectory) -> Self:
+        belief, visits = self.belief.update(action, outcome), self.belief.visits(outcome)
+        rewards = belief.rewards, visits.reward_rows, self.reward_bonus_of
+        transitions = belief.transitions, visits.transition_rows, self.transition_bonus_of
+        return self.replace(
+            belief=belief,
+            reward_bonus=refreshed(self.reward_bonus, *rewards),
+            transition_bonus=refreshed(self.transition_bonus, *transitions),
+        )
+
+
+class _TabularSet(MDPConfidenceSet):
+    """Constrains the expectation of one value function for each step."""
+
+    def bonus_at(self, step: Array) -> Array:
+        layout = self.layout
+        return layout.by_pair(layout.factors(layout.transition_scopes, self.transition_bonus, step)[0])
+
+    def expectation(self, centre: Array, step: Array, values: Array) -> tuple[Array, Array]:
+        """The expectation of ``values`` under ``centre``, and how far the true one may be."""
+        raise NotImplementedError
+
+    def best_expectation(self, centre: Array, step: Array, values: Array) -> Array:
+        expected, bonus = self.expectation(centre, step, values)
+        return jnp.minimum(expected + bonus, values.max())
+
+    def deviations(self, environment: MDPEnvironment, q: Array) -> tuple[Array, Array]:
+        """For the values that follow each step of ``q``: true less centre, and the bonus."""
+        centre = self.belief.transitions.mean()
+
+        def at(now: tuple[Array, Array]) -> tuple[Array, Array]:
+            # The difference is exactly 0 where the transition is known, and so is the bonus.
+            difference = expected_values(self.layout, environment.transition_table - centre, *now)
+            return difference, self.expectation(centre, *now)[1]
+
+        following = jnp.concatenate([q[1:].max(2), jnp.zeros_like(q[:1, :, 0])])
+        return jax.lax.map(at, (jnp.arange(self.layout.horizon), following))
+
+
+class TabularInformationSet(_TabularSet):
+    """The paper's set (6): ``width.transitions`` bounds each row's error in expected value."""
+
+    def transition_bonus_of(self, table: DirichletTable) -> Array:
+        return self.paper_bonus(table)
+
+    def expectation(self, centre: Array, step: Array, values: Array) -> tuple[Array, Array]:
+        # Gamma_P holds the horizon as a bound on the values' span. Gaussian rewards have none.
+        rewards, bonus = self.belief.rewards, self.bonus_at(step)
+        span = (values.max() - values.min()) / self.layout.horizon
+        unit = rewards.scale if isinstance(rewards, BetaTable) else span
+        bonus = jnp.where(jnp.isinf(bonus), bonus, unit * bonus)
+        return expected_values(self.layout, centre, step, values), bonus
+
+    def contains_transitions(self, environment: MDPEnvironment) -> Array:
+        difference, bonus = self.deviations(environment, environment.action_values())
+        return jnp.all(jnp.abs(difference) <= bonus)
+
+
+class TabularTightSet(_TabularSet):
+    """Bounds rewards, and the expectation of the optimistic values, from above only.
+
+    ``width.transitions`` is Hoeffding's bonus for values of span 1. Bernstein's may be less.
+    """
+
+    def log_term(self) -> Array:
+        layout = self.layout
+        events = layout.states * layout.actions * (layout.horizon + layout.blocks)
+        return math.log(2 * events) - jnp.log(self.delta)
+
+    def transition_bonus_of(self, table: DirichletTable) -> Array:
+        return self.scale * jnp.sqrt(self.log_term() / (2 * (table.alpha.sum(0) + 1)))
+
+    def expectation(self, centre: Array, step: Array, values: Array) -> tuple[Array, Array]:
+        layout, masses = self.layout, self.belief.transitions.alpha.sum(0)
+        mass = layout.by_pair(layout.factors(layout.transition_scopes, masses, step)[0])
+        expected, bonus = fixed_value_deviation(layout, centre, mass, self.log_term(), step, values)
+        return expected, self.scale * bonus
+
+    def contains_transitions(self, environment: MDPEnvironment) -> Array:
+        q = self.optimistic_values()
+        difference, bonus = self.deviations(environment, q - q.max((1, 2), keepdims=True))
+        return jnp.all(difference <= bonus)
+
+
+class FactoredSet(MDPConfidenceSet):
+    """Each transition row lies in an L1 ball, whose radius is ``width.transitions``."""
+
+    def log_term(self) -> Array:
+        return math.log(2 * sum(table_rows(self.layout))) - jnp.log(self.delta)
+
+    def transition_bonus_of(self, table: DirichletTable) -> Array:
+        if self.construction == "information":
+            return self.paper_bonus(table)
+        # Pinsker's inequality bounds the mean distance, and Azuma's its deviation.
+        deviation = jnp.sqrt(2 * self.log_term() / table.alpha.sum(0))
+        return self.scale * (jnp.sqrt(2 * table.min_information(1)) + deviation)
+
+    def best_expectation(self, centre: Array, step: Array, values: Array) -> Array:
+        return nested_optimism(self.layout, centre, self.transition_bonus, step, values)
+
+    def contains_transitions(self, environment: MDPEnvironment) -> Array:
+        distance = jnp.abs(environment.transition_table - self.belief.transitions.mean()).sum(0)
+        return jnp.all(distance <= self.transition_bonus)
+
+
+@jax.jit(static_argnames="construction")
+def confidence_set(belief: "MDP", delta: Array, construction: Construction, scale: Array) -> MDPConfidenceSet:
+    tabular = TabularTightSet if construction == "tight" else TabularInformationSet
+    unset = (FactoredSet if belief.factored else tabular)(belief, delta, construction, scale, scale, scale)
+    return unset.replace(
+        reward_bonus=unset.reward_bonus_of(belief.rewards),
+        transition_bonus=unset.transition_bonus_of(belief.transitions),
+    )
+
+
+def optimistic_values(belief: "MDP", delta: ArrayLike) -> Array:
+    """An MDP's optimistic Q under the paper's confidence sets, [horizon, state, action]."""
+    confidence = belief.confidence_set(delta)
+    if not isinstance(confidence, MDPConfidenceSet):
+        raise ValueError(f"belief must be about an MDP, not {type(belief).__name__}")
+    return jax.jit(MDPConfidenceSet.optimistic_values)(confidence)

@@ -1,0 +1,98 @@
+"""An MDP with known transitions and rewards."""
+
+from typing import NamedTuple, Self
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from itcb_jax.conjugate.rewards import Rewards
+from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.choice import categorical, running_total
+from itcb_jax.numerics.struct import static
+from itcb_jax.planning import induction
+from itcb_jax.planning.elimination import expected_values, total_rewards
+from itcb_jax.planning.layout import Layout
+from itcb_jax.protocols import Environment
+
+
+class Trajectory(NamedTuple):
+    """An episode's outcome. States and actions are row-major numbers of their variables."""
+
+    states: Array
+    """[horizon + 1]: it includes the state that the last step led to."""
+    actions: Array
+    """[horizon]."""
+    rewards: Array
+    """[horizon], or [horizon, factor] if there are several reward factors."""
+
+
+class MDPEnvironment(Environment):
+    """Its actions are policies: integer arrays [horizon, state]."""
+
+    transition_table: Array
+    """[next value, row], with rows as in :class:`Layout`."""
+    transition_totals: Array
+    reward_table: Rewards
+    start: Array
+    layout: Layout = static()
+
+    @classmethod
+    def create(cls, layout: Layout, transitions: Array, rewards: Rewards, start: Array) -> Self:
+        return cls(transitions, running_total(transitions), rewards, start, layout)
+
+    @property
+    def transitions(self) -> Array | list[Array]:
+        """[state, action, next state], or one [*scope sizes, next value] array for each factor."""
+        return self.layout.transition_arrays(self.transition_table)
+
+    @property
+    def rewards(self) -> Array | list[Array]:
+        """Mean rewards [state, action], or one [*scope sizes] array for each factor."""
+        return self.layout.reward_arrays(self.reward_table.mean)
+
+    def backup(self, step: Array, values: Array) -> Array:
+        future = expected_values(self.layout, self.transition_table, step, values)
+        return total_rewards(self.layout, self.reward_table.mean, step) + future
+
+    def action_values(self) -> Array:
+        """The optimal Q, [horizon, state, action]."""
+        return induction.action_values(self.layout, self.backup).swapaxes(1, 2)
+
+    def best_action(self, key: Array) -> Array:
+        return induction.greedy_policy(key, self.layout, self.backup)
+
+    def value(self, action: Array) -> Array:
+        return (self.start * induction.policy_values(self.layout, self.backup, self._policy(action))).sum()
+
+    def optimal_value(self) -> Array:
+        return (self.start * induction.optimal_values(self.layout, self.backup)).sum()
+
+    def _policy(self, action: Array) -> Array:
+        layout = self.layout
+        return checks.indices("a policy", action, layout.actions, (layout.horizon, layout.states))
+
+    def admits(self, action: Array) -> Array:
+        return jnp.all(self._policy(action).astype(jnp.uint32) < self.layout.actions)
+
+    def step(self, key: Array, action: Array) -> Trajectory:
+        layout, dtype = self.layout, self.start.dtype
+        start_key, move_key, reward_key = random.split(key, 3)
+
+        def move(state: Array, now: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+            step, uniforms = now
+            chosen = policy[step, state]
+            rows = layout.rows(layout.transition_scopes, step, state, chosen)
+            successor = layout.state_of(categorical(uniforms, self.transition_totals[:, rows]))
+            return successor, (successor, chosen)
+
+        policy, steps = self._policy(action), jnp.arange(layout.horizon, dtype=jnp.int32)
+        first = categorical(random.uniform(start_key, (), dtype), running_total(self.start))
+        uniforms = random.uniform(move_key, (layout.horizon, len(layout.state_sizes)), dtype)
+        successors, actions = lax.scan(move, first, (steps, uniforms))[1]
+        states = jnp.concatenate([first[None], successors])
+        rows = layout.rows(layout.reward_scopes, steps, states[:-1], actions)
+        rewards = self.reward_table.draw(reward_key, rows, successors)
+        return Trajectory(states, actions, rewards[:, 0] if rewards.shape[1] == 1 else rewards)
+
+    def reward(self, outcome: Trajectory) -> Array:
+        return outcome.rewards.sum()

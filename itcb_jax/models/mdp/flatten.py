@@ -1,0 +1,61 @@
+"""A factored MDP as a tabular one, for comparison."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from itcb_jax.conjugate.rewards import BernoulliRewards, GaussianRewards, Rewards
+from itcb_jax.models.mdp import arguments
+from itcb_jax.models.mdp.environment import MDPEnvironment
+from itcb_jax.planning.elimination import total_rewards, transition_factors
+from itcb_jax.protocols import Belief
+
+
+class FlattenedWorlds(Belief):
+    """Draws the same environments as ``factored`` does, flattened. It is a world, not a prior."""
+
+    factored: Belief
+
+    def sample(self, key: Array) -> MDPEnvironment:
+        return flatten(self.factored.sample(key))
+
+
+def flatten(world: Any) -> Any:
+    """The tabular form of a factored environment, or of each one that a prior draws.
+
+    Values are unchanged. The m reward factors become one of the same mean: Bernoulli rewards pay
+    m or nothing, to be learned with ``tabular_mdp(..., reward_scale=m)``.
+    """
+    drawn = jax.eval_shape(world.sample, jax.random.key(0)) if isinstance(world, Belief) else world
+    if not isinstance(drawn, MDPEnvironment):
+        raise ValueError(f"world must be an MDP or a prior over MDPs, not {type(world).__name__}")
+    layout = drawn.layout
+    arguments.layout([layout.states], [layout.actions], [(0, 1)], [(0, 1)], layout.horizon, layout.by_step)
+    if layout.is_tabular:
+        return world
+    return FlattenedWorlds(world) if isinstance(world, Belief) else _flattened(world)
+
+
+@jax.jit
+def _flattened(world: MDPEnvironment) -> MDPEnvironment:
+    layout = world.layout
+
+    def block(step: Array) -> tuple[Array, Array]:
+        joint = jnp.ones((1, *layout.grid(layout.axes)), world.start.dtype)
+        for factor in transition_factors(layout, world.transition_table, step):
+            joint = (joint[:, None] * factor.swapaxes(0, 1)).reshape(-1, *joint.shape[1:])
+        return joint.reshape(layout.states, -1), total_rewards(layout, world.reward_table.mean, step)
+
+    transitions, means = jax.lax.map(block, jnp.arange(layout.blocks))
+    rewards = _summed(world.reward_table, means.ravel(), len(layout.reward_scopes))
+    table = transitions.swapaxes(0, 1).reshape(layout.states, -1)
+    return MDPEnvironment.create(layout.flat, table, rewards, world.start)
+
+
+def _summed(rewards: Rewards, means: Array, factors: int) -> Rewards:
+    if isinstance(rewards, GaussianRewards):
+        return GaussianRewards(means, rewards.noise_std * factors**0.5)
+    assert isinstance(rewards, BernoulliRewards)
+    return BernoulliRewards(means, rewards.scale * factors)

@@ -1,0 +1,116 @@
+"""Constructors of MDP priors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from itcb_jax.conjugate.dirichlet import DirichletTable
+from itcb_jax.conjugate.rewards import BetaTable, NormalTable, RewardBelief
+from itcb_jax.models.mdp import arguments
+from itcb_jax.models.mdp.belief import MDP
+from itcb_jax.numerics import checks
+from itcb_jax.numerics.struct import Struct
+from itcb_jax.planning.layout import Layout
+
+
+class GaussianRewardPrior(Struct):
+    mean: Any
+    std: Any
+    noise_std: Any
+
+
+def gaussian_rewards(mean: Any = 0.0, std: Any = 1.0, noise_std: float = 1.0) -> GaussianRewardPrior:
+    """A ``reward_prior``: mean rewards are N(mean, std^2), and are observed with Gaussian noise.
+
+    ``mean`` and ``std`` broadcast to [state, action], or are given for each reward factor.
+    """
+    return GaussianRewardPrior(mean, std, checks.positive("noise_std", noise_std))
+
+
+def tabular_mdp(
+    states: int,
+    actions: int,
+    horizon: int,
+    *,
+    transition_prior: ArrayLike | None = None,
+    reward_prior: ArrayLike | GaussianRewardPrior | None = None,
+    reward_scale: float = 1.0,
+    start: ArrayLike | None = None,
+    by_step: bool = False,
+) -> MDP:
+    """The prior of a tabular finite-horizon MDP (section 5.2).
+
+    Args:
+        states: the number of states.
+        actions: the number of actions.
+        horizon: the steps in an episode.
+        transition_prior: Dirichlet parameters, which broadcast to [state, action, next state].
+            The default is 2 / states.
+        reward_prior: Beta parameters, which broadcast to [state, action, (successes, failures)],
+            or :func:`gaussian_rewards`. The default is Beta(1, 1).
+        reward_scale: what a success pays.
+        start: the first state's distribution, or its number. The default is uniform.
+        by_step: whether each step has its own transitions and rewards. The priors may then have a
+            leading axis of steps.
+    """
+    sizes = [checks.count("states", states)], [checks.count("actions", actions)]
+    layout = arguments.layout(*sizes, [(0, 1)], [(0, 1)], horizon, by_step)
+    return _prior(layout, transition_prior, reward_prior, reward_scale, start, factored=False)
+
+
+def factored_mdp(
+    state_sizes: Sequence[int],
+    action_sizes: Sequence[int],
+    transition_scopes: Sequence[Sequence[int]],
+    reward_scopes: Sequence[Sequence[int]],
+    horizon: int,
+    *,
+    transition_prior: Any = None,
+    reward_prior: Any = None,
+    reward_scale: float = 1.0,
+    start: ArrayLike | None = None,
+    by_step: bool = False,
+) -> MDP:
+    """The prior of a factored MDP (section 5.3). Its reward factors add.
+
+    Args:
+        state_sizes: the number of values of each state variable.
+        action_sizes: the same for each action variable.
+        transition_scopes: for each state variable, the variables that its next value depends on.
+            Variables are numbered from 0: the state variables first, then the action variables.
+        reward_scopes: for each reward factor, the variables that it depends on.
+        horizon: the steps in an episode.
+        transition_prior: a list with one array for each state variable, which broadcasts to
+            [*scope sizes, next value], or one array for all. The default is 2 / that size.
+        reward_prior: likewise, with a last axis of (successes, failures), or
+            :func:`gaussian_rewards`. The default is Beta(1, 1).
+        reward_scale: what a success pays.
+        start: the distribution of the first state's row-major number, or that number.
+        by_step: as for :func:`tabular_mdp`.
+    """
+    layout = arguments.layout(state_sizes, action_sizes, transition_scopes, reward_scopes, horizon, by_step)
+    return _prior(layout, transition_prior, reward_prior, reward_scale, start, factored=True)
+
+
+def _prior(layout: Layout, transitions: Any, rewards: Any, scale: float, start: Any, factored: bool) -> MDP:
+    if transitions is None:
+        transitions = [2 / size for size in layout.state_sizes] if factored else 2 / layout.states
+    tables = arguments.Tables(layout, factored)
+    table = DirichletTable.from_prior(tables.transitions("transition_prior", transitions, checks.concentrations))
+    return MDP(table, _reward_belief(tables, rewards, scale), arguments.start(layout, start), layout, factored)
+
+
+def _reward_belief(tables: arguments.Tables, prior: Any, scale: float) -> RewardBelief:
+    scale = float(checks.positive("reward_scale", scale))
+    if isinstance(prior, GaussianRewardPrior):
+        if scale != 1:
+            raise ValueError("reward_scale is for Beta rewards: scale the Gaussian prior instead")
+        mean = tables.rewards("the reward prior's mean", prior.mean, checks.finite)
+        std = tables.rewards("the reward prior's std", prior.std, lambda n, x: checks.nonnegative(n, x, None))
+        return NormalTable.from_prior(mean, std, prior.noise_std)
+    table = tables.rewards("reward_prior", 1 if prior is None else prior, checks.concentrations, columns=2)
+    return BetaTable(DirichletTable.from_prior(table), scale)

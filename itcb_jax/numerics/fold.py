@@ -1,0 +1,50 @@
+"""Reductions written as elementwise operations, which XLA's CPU back end vectorises."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+from jax import lax
+
+Tree = TypeVar("Tree")
+
+# Each stage is one fused kernel. More ways mean fewer stages but longer compilation.
+WAYS = 16
+
+
+def materialise(tree: Tree) -> Tree:
+    """Have XLA compute each array once, instead of again inside every kernel that reads it."""
+    return jax.tree.map(lax.optimization_barrier, tree)
+
+
+def fold(
+    combine: Callable[[Tree, Tree], Tree],
+    tree: Tree,
+    prepare: Callable[..., Tree] = lambda slab: slab,
+) -> Tree:
+    """Reduce the leading axis with an associative, commutative ``combine``.
+
+    ``prepare`` maps slices of ``tree`` to the terms, so that the terms are never stored whole.
+    """
+    length = len(jax.tree.leaves(tree)[0])
+
+    def terms(start: int, size: int) -> Tree:
+        return prepare(jax.tree.map(lambda x: lax.slice_in_dim(x, start, start + size), tree))
+
+    if length <= WAYS:
+        total = _pairwise(combine, [terms(row, 1) for row in range(length)])
+        return jax.tree.map(lambda x: lax.squeeze(x, [0]), total)
+    ways = min(range(WAYS, WAYS // 4, -1), key=lambda ways: length % ways)
+    size = length // ways
+    slabs = _pairwise(combine, [terms(way * size, size) for way in range(ways)])
+    total = fold(combine, materialise(slabs))
+    if length % ways:
+        total = combine(total, fold(combine, terms(ways * size, length % ways)))
+    return total
+
+
+def _pairwise(combine: Callable[[Tree, Tree], Tree], terms: list[Tree]) -> Tree:
+    if len(terms) == 1:
+        return terms[0]
+    half = len(terms) // 2
+    return combine(_pairwise(combine, terms[:half]), _pairwise(combine, terms[half:]))

@@ -1,0 +1,55 @@
+"""Gamma, Beta and Dirichlet draws.
+
+Every draw uses Gamma(alpha) = Gamma(alpha + 1) U^(1/alpha), and stays in logarithms until it is
+normalised, because U^(1/alpha) underflows for small alpha. In float32, Gamma(alpha + 1) comes from
+a fitted quantile function, with no loop; in float64, from Marsaglia and Tsang's exact method.
+"""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from itcb_jax.numerics import random
+from itcb_jax.numerics.fold import materialise
+from itcb_jax.numerics.quantiles import gamma_log_ratio, logarithm
+
+
+def _rejection_log_ratio(key: Array, shape: Array) -> Array:
+    """log(x / shape) for x ~ Gamma(shape), shape >= 1, by Marsaglia and Tsang (2000)."""
+    mode = shape - 1 / 3
+    spread = lax.rsqrt(9 * mode)
+
+    def propose(carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        attempt, accepted = carry
+        normal_key, uniform_key = random.split(random.fold_in(key, attempt))
+        normal = random.normal(normal_key, shape.shape, shape.dtype)
+        step = normal * spread
+        log_cube = materialise(3 * jnp.log1p(jnp.maximum(step, -1)))
+        log_odds = normal**2 / 2 + mode * (log_cube - step * (3 + step * (3 + step)))
+        rejected = jnp.log(random.uniform(uniform_key, shape.shape, shape.dtype)) >= log_odds
+        return attempt + 1, jnp.where((accepted == jnp.inf) & ~rejected, log_cube, accepted)
+
+    pending = jnp.uint32(0), jnp.full_like(shape, jnp.inf)
+    log_cube = lax.while_loop(lambda carry: jnp.any(carry[1] == jnp.inf), propose, pending)[1]
+    return log_cube + jnp.log(mode / shape)
+
+
+def _log_ratio(key: Array, alpha: Array) -> Array:
+    """log(x / (alpha + 1)) for x ~ Gamma(alpha). It is near 0, so precise, when alpha is large."""
+    if alpha.dtype == jnp.float32:
+        first, second = map(random.unit_interval, random.words(key, alpha.shape))
+        return materialise(gamma_log_ratio(first, alpha + 1) + logarithm(second) / alpha)
+    first_key, second_key = random.split(key)
+    second = random.uniform(second_key, alpha.shape, alpha.dtype)
+    return materialise(_rejection_log_ratio(first_key, alpha + 1) + jnp.log(second) / alpha)
+
+
+def log_gamma(key: Array, alpha: Array) -> Array:
+    """The logarithm of a Gamma(alpha) draw for each entry; minus infinity where alpha is 0."""
+    return _log_ratio(key, alpha) + jnp.log1p(alpha)
+
+
+def dirichlet(key: Array, alpha: Array) -> Array:
+    """Dirichlet draws over the leading axis, exactly zero where alpha is zero."""
+    log_ratio = _log_ratio(key, alpha)
+    weights = materialise((alpha + 1) * jnp.exp(log_ratio - log_ratio.max(0, keepdims=True)))
+    return materialise(weights / weights.sum(0, keepdims=True))

@@ -1,0 +1,95 @@
+"""Rules for reductions and products: folds along one seed's axes, or one matrix product."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.extend.core import JaxprEqn
+
+from itcb_jax.numerics.choice import NO_CHOICE
+from itcb_jax.numerics.fold import fold, materialise
+from itcb_jax.numerics.lanes.interpreter import through_vmap
+from itcb_jax.numerics.lanes.value import Value, rule, shape_of
+
+_COMBINE = {
+    "reduce_sum": lax.add,
+    "reduce_prod": lax.mul,
+    "reduce_max": lax.max,
+    "reduce_min": lax.min,
+    "reduce_and": lax.bitwise_and,
+    "reduce_or": lax.bitwise_or,
+}
+# A fold compiles its operand once a slab, so only this many pending operations join it.
+_FUSED_OPERATIONS = 3
+# Below this many multiplications a seed, calling a matrix routine costs more than it saves.
+_MATRIX_PRODUCT = 64
+
+
+def _leading(array: Array, axes: Sequence[int], then: Sequence[int] = ()) -> Array:
+    """Merge ``axes`` into one leading axis, followed by ``then`` and the rest in order."""
+    rest = [axis for axis in range(array.ndim) if axis not in (*axes, *then)]
+    array = array.transpose(*axes, *then, *rest)
+    return array.reshape(math.prod(array.shape[: len(axes)]), *array.shape[len(axes) :])
+
+
+@rule(*_COMBINE)
+def _reduce(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
+    if not values[0].array.size:
+        return through_vmap(equation, values, lanes)
+    terms = _leading(values[0].settled(_FUSED_OPERATIONS), equation.params["axes"])
+    return [Value(materialise(fold(_COMBINE[equation.primitive.name], terms)), True)]
+
+
+@rule("argmax", "argmin")
+def _argmax(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
+    """The first best index, as in JAX. Among NaN scores JAX picks one; this picks NO_CHOICE."""
+    largest = equation.primitive.name == "argmax"
+
+    def better(left: Any, right: Any) -> tuple[Array, Array]:
+        wins = left[0] > right[0] if largest else left[0] < right[0]
+        wins |= (left[0] == right[0]) & (left[1] < right[1])
+        score = (jnp.maximum if largest else jnp.minimum)(left[0], right[0])
+        return score, jnp.where(wins, left[1], right[1])
+
+    values[0].settled()
+    scores = _leading(values[0].spread(lanes), equation.params["axes"])
+    positions = lax.broadcasted_iota(equation.params["index_dtype"], scores.shape, 0)
+    best, index = fold(better, (scores, positions))
+    return [Value(materialise(jnp.where(jnp.isnan(best), NO_CHOICE, index)), True)]
+
+
+@rule("dot_general")
+def _dot(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
+    summed, paired = equation.params["dimension_numbers"]
+    shape, dtype = shape_of(equation.outvars[0]), equation.outvars[0].aval.dtype  # type: ignore[attr-defined]
+    length = math.prod(shape_of(equation.invars[0])[axis] for axis in summed[0])
+    if not length:
+        return through_vmap(equation, values, lanes)
+    left, right = (value.settled().astype(dtype) for value in values)
+    is_matrix = not paired[0] and length > 2 and length * math.prod(shape) >= _MATRIX_PRODUCT
+    if is_matrix and lanes == 1:
+        left, right = (x[..., 0] if v.varies else x for x, v in zip((left, right), values, strict=True))
+        product = _matrix_product(left, right, summed)[..., None]
+    elif is_matrix and not values[0].varies:
+        product = _matrix_product(left, right, summed)
+    elif is_matrix and not values[1].varies:
+        shared = right.ndim - len(summed[1])
+        product = _matrix_product(right, left, summed[::-1])
+        product = jnp.moveaxis(product, range(shared), range(len(shape) - shared, len(shape)))
+    else:
+        left, right = (
+            _leading(x if value.varies else x[..., None], summed[side], paired[side])
+            for side, (x, value) in enumerate(zip((left, right), values, strict=True))
+        )
+        # Both become [summed, paired..., left's own..., right's own..., lanes].
+        left_end = left.ndim - 1
+        left = jnp.expand_dims(left, range(left_end, len(shape) + 1))
+        right = jnp.expand_dims(right, range(1 + len(paired[0]), left_end))
+        product = fold(jnp.add, (left, right), lambda slab: slab[0] * slab[1])  # type: ignore[arg-type]
+    return [Value(materialise(product), True)]
+
+
+def _matrix_product(left: Array, right: Array, summed: Any) -> Array:
+    return lax.dot_general(left, right, (summed, ((), ())), precision=lax.Precision.HIGHEST)

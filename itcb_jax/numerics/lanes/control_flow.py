@@ -1,0 +1,166 @@
+"""Rules for calls, loops and branches: each is rebuilt around its interpreted body."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.extend.core import JaxprEqn
+
+from itcb_jax.numerics.lanes.interpreter import FLOWS, Visitor, evaluate, varying
+from itcb_jax.numerics.lanes.value import Value, rule, shape_of
+
+
+def _flags(values: Sequence[Value]) -> list[bool]:
+    return [value.varies for value in values]
+
+
+def _values(arrays: Sequence[Any], flags: Sequence[bool]) -> list[Value]:
+    return [Value(array, varies) for array, varies in zip(arrays, flags, strict=True)]
+
+
+def _arrays(values: Sequence[Value], flags: Sequence[bool], lanes: int) -> list[Array]:
+    """The arrays, given a lane axis wherever ``flags`` asks for one."""
+    pairs = zip(values, flags, strict=True)
+    return [value.spread(lanes) if varies else value.array for value, varies in pairs]
+
+
+def _either(left: Sequence[bool], right: Sequence[bool]) -> list[bool]:
+    return [a or b for a, b in zip(left, right, strict=True)]
+
+
+def _fixed_point(step: Callable[[list[bool]], list[bool]], carry: list[bool]) -> list[bool]:
+    while (wider := _either(carry, step(carry))) != carry:
+        carry = wider
+    return carry
+
+
+def _settle(values: Sequence[Value]) -> Sequence[Value]:
+    """Settle values before an inner trace sees them, or it would leak its own arrays into them."""
+    for value in values:
+        value.settled()
+    return values
+
+
+def _called(equation: JaxprEqn) -> Any:
+    return equation.params.get("jaxpr") or equation.params["call_jaxpr"]
+
+
+@rule("jit", "custom_jvp_call")
+def _call(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
+    return evaluate(_called(equation), values, lanes)
+
+
+def _call_flow(equation: JaxprEqn, flags: list[bool], visit: Visitor | None) -> list[bool]:
+    return varying(_called(equation), flags, visit)
+
+
+def _scan_operands(equation: JaxprEqn, operands: Sequence[Any]) -> tuple[list[Any], ...]:
+    """Constants, carry and scanned inputs: told by rank, as JAX's parameters for them change."""
+    body = equation.params["jaxpr"].jaxpr
+
+    def unsliced(outer: Sequence[Any], inner: Sequence[Any]) -> int:
+        return sum(shape_of(a) == shape_of(b) for a, b in zip(outer, inner, strict=True))
+
+    end = unsliced(equation.invars, body.invars)
+    start = end - unsliced(equation.outvars, body.outvars)
+    return list(operands[:start]), list(operands[start:end]), list(operands[end:])
+
+
+def _scan_flow(equation: JaxprEqn, flags: list[bool], visit: Visitor | None) -> list[bool]:
+    body = equation.params["jaxpr"]
+    constants, carry, inputs = _scan_operands(equation, flags)
+    carry = _fixed_point(lambda c: varying(body, constants + c + inputs)[: len(c)], carry)
+    return carry + varying(body, constants + carry + inputs, visit)[len(carry) :]
+
+
+@rule("scan")
+def _scan(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
+    constants, initial, inputs = _scan_operands(equation, _settle(values))
+    flags, carried = _scan_flow(equation, _flags(values), None), len(initial)
+
+    def step(carry: list[Array], slices: list[Array]) -> tuple[list[Array], list[Array]]:
+        operands = constants + _values(carry, flags[:carried]) + _values(slices, _flags(inputs))
+        outputs = _arrays(evaluate(equation.params["jaxpr"], operands, lanes), flags, lanes)
+        return outputs[:carried], outputs[carried:]
+
+    options = {name: equation.params[name] for name in ("length", "reverse", "unroll")}
+    start = _arrays(initial, flags[:carried], lanes)
+    final, stacked = lax.scan(step, start, [value.array for value in inputs], **options)
+    return _values(final + stacked, flags)
+
+
+def _while_operands(equation: JaxprEqn, operands: Sequence[Any]) -> tuple[list[Any], ...]:
+    start = equation.params["cond_nconsts"]
+    end = start + equation.params["body_nconsts"]
+    return list(operands[:start]), list(operands[start:end]), list(operands[end:])
+
+
+def _while_flow(equation: JaxprEqn, flags: list[bool], visit: Visitor | None) -> list[bool]:
+    test, body = equation.params["cond_jaxpr"], equation.params["body_jaxpr"]
+    test_constants, constants, carry = _while_operands(equation, flags)
+    carry = _fixed_point(lambda c: varying(body, constants + c), carry)
+    if varying(test, test_constants + carry)[0]:
+        carry = [True] * len(carry)
+    varying(body, constants + carry, visit)
+    return carry
+
+
+@rule("while")
+def _while(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
+    test_constants, constants, initial = _while_operands(equation, _settle(values))
+    flags = _while_flow(equation, _flags(values), None)
+
+    def running(carry: list[Array]) -> Value:
+        operands = test_constants + _values(carry, flags)
+        return evaluate(equation.params["cond_jaxpr"], operands, lanes)[0]
+
+    def step(carry: list[Array]) -> list[Array]:
+        operands = constants + _values(carry, flags)
+        outputs = _arrays(evaluate(equation.params["body_jaxpr"], operands, lanes), flags, lanes)
+        unfinished = running(carry)
+        if not unfinished.varies:
+            return outputs
+        return [_by_lane(unfinished.settled(), *pair) for pair in zip(carry, outputs, strict=True)]
+
+    start = _arrays(initial, flags, lanes)
+    return _values(lax.while_loop(lambda c: jnp.any(running(c).array), step, start), flags)
+
+
+def _by_lane(which: Array, *cases: Array) -> Array:
+    return lax.select_n(jnp.broadcast_to(which, cases[0].shape), *cases)
+
+
+def _cond_flow(equation: JaxprEqn, flags: list[bool], visit: Visitor | None) -> list[bool]:
+    outputs = [flags[0]] * len(equation.outvars)
+    for branch in equation.params["branches"]:
+        outputs = _either(outputs, varying(branch, flags[1:], visit))
+    return outputs
+
+
+@rule("cond")
+def _cond(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
+    index, *operands = _settle(values)
+    flags = _cond_flow(equation, _flags(values), None)
+
+    def run(branch: Any) -> list[Array]:
+        return _arrays(evaluate(branch, operands, lanes), flags, lanes)
+
+    branches = [partial(run, branch) for branch in equation.params["branches"]]
+    if not index.varies:
+        return _values(lax.switch(index.array, branches), flags)
+
+    # Unlike vmap, skip a later branch when no lane takes it: rare repairs then cost nothing.
+    def merge(taken: Array, branch: Callable[[], list[Array]], others: list[Array]) -> list[Array]:
+        return [_by_lane(taken, *pair) for pair in zip(others, branch(), strict=True)]
+
+    outputs = branches[0]()
+    for number, branch in enumerate(branches[1:], 1):
+        taken = index.array == number
+        outputs = lax.cond(taken.any(), partial(merge, taken, branch), lambda x: x, outputs)
+    return _values(outputs, flags)
+
+
+FLOWS.update(jit=_call_flow, custom_jvp_call=_call_flow, scan=_scan_flow, cond=_cond_flow)
+FLOWS["while"] = _while_flow

@@ -1,0 +1,68 @@
+"""Evaluates a jaxpr across lanes, and works out which of its values vary."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+from jax.extend.core import JaxprEqn, Literal
+
+from itcb_jax.numerics.lanes.value import RULES, Value, bind
+
+Flow = Callable[[JaxprEqn, list[bool], "Visitor | None"], list[bool]]
+Visitor = Callable[[JaxprEqn, list[bool], list[bool]], None]
+
+FLOWS: dict[str, Flow] = {}
+"""For primitives that hold a jaxpr: which outputs vary, given which inputs do."""
+
+# These apply their rule even to shared inputs: see the rule for argmax.
+_ALWAYS = {"jit", "argmax", "argmin"}
+
+
+def _walk(closed: Any, inputs: Sequence[Any], shared: Callable[..., Any], apply: Any) -> list[Any]:
+    jaxpr = closed.jaxpr
+    known = dict(zip(jaxpr.constvars, map(shared, closed.consts), strict=True))
+    known.update(zip(jaxpr.invars, inputs, strict=True))
+
+    def read(atom: Any) -> Any:
+        return shared(atom.val) if isinstance(atom, Literal) else known[atom]
+
+    for equation in jaxpr.eqns:
+        outputs = apply(equation, [read(atom) for atom in equation.invars])
+        known.update(zip(equation.outvars, outputs, strict=True))
+    return [read(atom) for atom in jaxpr.outvars]
+
+
+def evaluate(closed: Any, inputs: Sequence[Value], lanes: int) -> list[Value]:
+    """The outputs of a closed jaxpr."""
+
+    def apply(equation: JaxprEqn, values: list[Value]) -> list[Value]:
+        name = equation.primitive.name
+        with equation.ctx.manager:
+            if name in _ALWAYS or any(value.varies for value in values):
+                return RULES.get(name, through_vmap)(equation, values, lanes)
+            return [Value(x, False) for x in bind(equation, *(value.array for value in values))]
+
+    return _walk(closed, inputs, lambda array: Value(array, False), apply)
+
+
+def through_vmap(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
+    """The rule for primitives that have no other: right, though it may transpose."""
+    axes = [-1 if value.varies else None for value in values]
+    mapped = jax.vmap(lambda *xs: bind(equation, *xs), axes, out_axes=-1, axis_size=lanes)
+    return [Value(x, True) for x in mapped(*(value.settled() for value in values))]
+
+
+def varying(closed: Any, inputs: Sequence[bool], visit: Visitor | None = None) -> list[bool]:
+    """Which outputs :func:`evaluate` would give a lane axis. ``visit`` sees every equation."""
+
+    def apply(equation: JaxprEqn, flags: list[bool]) -> list[bool]:
+        name = equation.primitive.name
+        varies = any(flags) or name in _ALWAYS
+        if varies and name in FLOWS:
+            return FLOWS[name](equation, flags, visit)
+        outputs = [varies] * len(equation.outvars)
+        if visit:
+            visit(equation, flags, outputs)
+        return outputs
+
+    return _walk(closed, inputs, lambda _: False, apply)

@@ -1,0 +1,60 @@
+"""What the interpreter knows about each array."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.extend.core import JaxprEqn
+
+from itcb_jax.numerics.fold import materialise
+
+
+@dataclasses.dataclass
+class Value:
+    """An array, with an extra last axis of lanes if it ``varies`` between seeds."""
+
+    array: Any
+    varies: bool
+    pending: int = 0
+    """The elementwise operations that XLA would repeat in every kernel that reads this."""
+
+    def settled(self, allowance: int = 0) -> Array:
+        """The array, computed once if that saves more than ``allowance`` operations a read."""
+        if self.pending > allowance:
+            self.array, self.pending = materialise(self.array), 0
+        return self.array
+
+    def spread(self, lanes: int) -> Array:
+        """The array with a lane axis, whether or not it varies."""
+        if self.varies:
+            return self.array
+        shape = jnp.shape(self.array)
+        return lax.broadcast_in_dim(self.array, (*shape, lanes), range(len(shape)))
+
+
+Rule = Callable[[JaxprEqn, Sequence[Value], int], list[Value]]
+"""Maps an equation, its inputs and the number of lanes to its outputs."""
+
+RULES: dict[str, Rule] = {}
+
+
+def rule(*primitives: str) -> Callable[[Rule], Rule]:
+    def register(function: Rule) -> Rule:
+        RULES.update(dict.fromkeys(primitives, function))
+        return function
+
+    return register
+
+
+def shape_of(variable: Any) -> tuple[int, ...]:
+    """The shape of a jaxpr variable, for one seed."""
+    return tuple(variable.aval.shape)
+
+
+def bind(equation: JaxprEqn, *arrays: Any, **changes: Any) -> list[Array]:
+    """Apply the equation's primitive to other operands, with some parameters changed."""
+    primitive = equation.primitive
+    result = primitive.bind(*arrays, **primitive.get_bind_params(equation.params | changes))
+    return list(result) if primitive.multiple_results else [result]

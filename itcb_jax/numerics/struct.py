@@ -1,0 +1,47 @@
+"""The base class of every model, agent and recorder: a frozen dataclass that is a pytree."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any, Self, dataclass_transform
+
+import jax
+
+
+def static(*, default: Any = dataclasses.MISSING) -> Any:
+    """Declare a field that fixes shapes or control flow. Each value of it compiles anew."""
+    return dataclasses.field(default=default, metadata={"static": True})
+
+
+@dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(static,))
+class Struct:
+    """Subclasses are frozen dataclasses whose fields are pytree leaves.
+
+    Strings, and fields declared with :func:`static`, are part of the tree's structure instead.
+    """
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        dataclasses.dataclass(frozen=True, eq=False)(cls)
+
+        def unflatten(structure: Any, leaves: Iterable[Any]) -> Any:
+            names, fixed = structure
+            # Bypasses __init__, since JAX passes placeholders that no validation would accept.
+            instance = object.__new__(cls)
+            instance.__dict__.update(fixed, **dict(zip(names, leaves, strict=True)))
+            return instance
+
+        jax.tree_util.register_pytree_with_keys(cls, _flatten, unflatten)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed."""
+        return dataclasses.replace(self, **changes)  # type: ignore[type-var]
+
+
+def _flatten(instance: Any) -> tuple[list[tuple[Any, Any]], Any]:
+    leaves, fixed = {}, {}
+    for field in dataclasses.fields(instance):
+        value = getattr(instance, field.name)
+        is_fixed = field.metadata.get("static") or isinstance(value, str)
+        (fixed if is_fixed else leaves)[field.name] = value
+    keyed = [(jax.tree_util.GetAttrKey(name), value) for name, value in leaves.items()]
+    return keyed, (tuple(leaves), tuple(fixed.items()))

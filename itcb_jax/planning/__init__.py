@@ -1,0 +1,1 @@
+"""Backward induction over factored state spaces: exact and optimistic."""

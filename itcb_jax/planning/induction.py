@@ -1,0 +1,49 @@
+"""Backward induction: one scan, for any backup."""
+
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from itcb_jax.numerics.choice import best_index, tie_breakers
+from itcb_jax.numerics.fold import materialise
+from itcb_jax.planning.layout import Layout
+
+Backup = Callable[[Array, Array], Array]
+"""Maps a step and the next step's values, [state], to the step's Q, [action, state]."""
+
+
+def _induct(
+    layout: Layout, backup: Backup, choose: Callable[[Array, Array], tuple[Array, Array]], inputs: Array
+) -> tuple[Array, Array]:
+    def earlier(values: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
+        return choose(materialise(backup(now[0], values)), now[1])
+
+    steps = jnp.arange(layout.horizon, dtype=jnp.int32)
+    return lax.scan(earlier, jnp.zeros(layout.states), (steps, inputs), reverse=True)
+
+
+def action_values(layout: Layout, backup: Backup) -> Array:
+    """The optimal Q, [step, action, state]."""
+    return _induct(layout, backup, lambda q, _: (q.max(0), q), jnp.zeros(layout.horizon))[1]
+
+
+def optimal_values(layout: Layout, backup: Backup) -> Array:
+    """The optimal value of each state at the first step."""
+    return _induct(layout, backup, lambda q, _: (q.max(0), _), jnp.zeros(layout.horizon))[0]
+
+
+def greedy_policy(key: Array, layout: Layout, backup: Backup) -> Array:
+    """An optimal policy, [step, state], with every tie broken independently."""
+    breakers = tie_breakers(key, (layout.horizon,))
+    return _induct(layout, backup, lambda q, word: (q.max(0), best_index(word, q)), breakers)[1]
+
+
+def policy_values(layout: Layout, backup: Backup, policy: Array) -> Array:
+    """The value of each state at the first step under ``policy``."""
+
+    def follow(q: Array, actions: Array) -> tuple[Array, Array]:
+        chosen = lax.broadcasted_iota(actions.dtype, q.shape, 0) == actions[None]
+        return jnp.where(chosen, q, 0).sum(0), actions
+
+    return _induct(layout, backup, follow, policy)[0]

@@ -1,0 +1,1 @@
+"""The simulation loop and its recorders."""

@@ -1,0 +1,122 @@
+"""The one simulation loop, for one seed of any model."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from itcb_jax.agents.base import Agent
+from itcb_jax.numerics import random
+from itcb_jax.numerics.compensated import CompensatedSum
+from itcb_jax.numerics.struct import Struct
+from itcb_jax.protocols import Belief, Environment
+from itcb_jax.simulation.recorders import Moment, Recorder, Snapshot
+
+
+class Streams(NamedTuple):
+    """One seed's independent keys. Each is folded with the period before use."""
+
+    world: Array
+    init: Array
+    agent: Array
+    outcome: Array
+    context: Array
+    recorder: Array
+
+
+class Progress(NamedTuple):
+    period: Array
+    environment: Environment
+    optimal_value: Array
+    state: Any
+    belief: Belief | None
+    """The posterior, unless the agent's state holds it."""
+    failed: Array
+
+
+class Setup(Struct):
+    """Everything about a run but its key."""
+
+    prior: Belief
+    agent: Agent
+    world: Belief | Environment | None
+    recorders: dict[str, Recorder | Snapshot]
+    periods: Array
+    recorded: Array
+    """The periods after which to report, in rising order."""
+
+    def run(self, key: Array) -> dict[str, Array]:
+        """Each quantity at the recorded periods, and whether the agent ever chose no valid action."""
+        streams = Streams(*random.split(key, len(Streams._fields)))
+
+        def one_period(_: Array, carry: tuple[Progress, Any]) -> tuple[Progress, Any]:
+            progress, _, amounts = self._play(streams, carry[0])
+            return progress, {name: total.add(amounts[name]) for name, total in carry[1].items()}
+
+        def report(carry: tuple[Progress, Any], period: Array) -> tuple[Any, dict[str, Array]]:
+            progress, totals = lax.fori_loop(carry[0].period, period, one_period, carry)
+            values = {name: total.value for name, total in totals.items()}
+            return (progress, totals), values | self._measure(Snapshot, streams, progress)
+
+        start = self._start(streams)
+        names = jax.eval_shape(self._play, streams, start)[2]
+        totals = {name: CompensatedSum.starting_at(jnp.zeros(())) for name in names}
+        (final, _), values = lax.scan(report, (start, totals), self.recorded)
+        return values | {"failed": final.failed}
+
+    def trace(self, key: Array, periods: int) -> dict[str, Any]:
+        """The environment, and every period's action, outcome and uncumulated measurements."""
+        streams = Streams(*random.split(key, len(Streams._fields)))
+
+        def one_period(progress: Progress, _: None) -> tuple[Progress, dict[str, Any]]:
+            after, (action, outcome), amounts = self._play(streams, progress)
+            seen = {"action": action, "outcome": outcome}
+            if after.environment.advance(key) is not None:
+                seen["context"] = progress.environment.context()
+            return after, seen | amounts | self._measure(Snapshot, streams, after)
+
+        start = self._start(streams)
+        final, values = lax.scan(one_period, start, length=periods)
+        return values | {"environment": start.environment, "failed": final.failed}
+
+    def _start(self, streams: Streams) -> Progress:
+        world = self.prior if self.world is None else self.world
+        environment = world.sample(streams.world) if isinstance(world, Belief) else world
+        self.prior.check_world(environment)
+        environment = environment.advance(random.fold_in(streams.context, 0)) or environment
+        prior = self.prior.with_context(environment.context())
+        state = self.agent.init(streams.init, prior, self.periods)
+        belief = prior if self.agent.posterior(state) is None else None
+        return Progress(jnp.int32(0), environment, environment.optimal_value(), state, belief, jnp.bool_(False))
+
+    def _play(self, streams: Streams, progress: Progress) -> tuple[Progress, tuple[Any, Any], dict[str, Array]]:
+        period, environment, optimal_value, state, belief, failed = progress
+        action = self.agent.act(random.fold_in(streams.agent, period), state)
+        failed |= ~environment.admits(action)
+        outcome = environment.step(random.fold_in(streams.outcome, period), action)
+        amounts = self._measure(Recorder, streams, progress, action, outcome)
+        state = self.agent.update(state, action, outcome)
+        belief = belief and belief.update(action, outcome)
+
+        if changed := environment.advance(random.fold_in(streams.context, period + 1)):
+            environment, optimal_value = changed, changed.optimal_value()
+            state = self.agent.observe(state, changed.context())
+            belief = belief and belief.with_context(changed.context())
+        return Progress(period + 1, environment, optimal_value, state, belief, failed), (action, outcome), amounts
+
+    def _measure(self, kind: type, streams: Streams, progress: Progress, *seen: Any) -> dict[str, Array]:
+        period, environment, optimal_value, state, belief, _ = progress
+        belief = belief or self.agent.posterior(state)
+        key = random.fold_in(streams.recorder, period)
+        moment = Moment(key, period, self.periods, environment, optimal_value, belief, self.agent, state)
+        values = {}
+        for name, recorder in self.recorders.items():
+            if isinstance(recorder, kind):
+                measured = recorder.measure(moment, *seen)  # type: ignore[attr-defined]
+                parts = {f"{name}_{part}": x for part, x in measured.items()} if isinstance(measured, dict) else {name: measured}
+                for label, value in parts.items():
+                    if jnp.shape(value):
+                        raise ValueError(f"the recorder {label!r} must measure one number, not {jnp.shape(value)}")
+                    values[label] = jnp.asarray(value, float)
+        return values

@@ -1,0 +1,1 @@
+"""Many seeds: chunks, devices, grids, the store and the cluster."""
