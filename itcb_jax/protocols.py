@@ -127,10 +127,8 @@ class Belief(Struct):
     def check_world(self, environment: Environment) -> None:
         """Raise a ValueError if this belief cannot learn from the environment's outcomes."""
 
-    @property
-    def observations(self) -> int:
-        """The most that one period adds to any of the belief's counts."""
-        return 1
+    def check_periods(self, periods: int) -> None:
+        """Raise a ValueError if this belief's numbers cannot hold so long a run."""
 
 
 class ConfidenceSet(Struct):
@@ -152,3 +150,14 @@ class ConfidenceSet(Struct):
 
     def with_context(self, context: Any) -> Self:
         return self.replace(belief=self.belief.with_context(context))
+
+
+def optimal_value(world: Environment) -> Array:
+    """The highest expected reward of one period in an environment."""
+    if not isinstance(world, Environment):
+        mend = ": draw one with world.sample(key)" if isinstance(world, Belief) else ""
+        raise ValueError(f"world must be one environment, not {type(world).__name__}{mend}")
+    return _optimal_value(world)
+
+
+_optimal_value = jax.jit(lambda world: world.optimal_value())

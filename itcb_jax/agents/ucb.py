@@ -2,7 +2,6 @@
 
 from typing import Any, Self
 
-import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -24,8 +23,8 @@ class Optimist(Agent):
         checked = None if delta is None else checks.failure_probability(delta)
         return cls(checked, checks.nonnegative("scale", scale), *settings)
 
-    def resolved(self, periods: ArrayLike) -> Self:
-        return self.replace(delta=1 / jnp.asarray(periods, float)) if self.delta is None else self
+    def resolved(self, periods: Any) -> Self:
+        return self.replace(delta=1 / periods) if self.delta is None else self
 
 
 class ConfidenceSetUCB(Optimist):

@@ -8,7 +8,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.compensated import CompensatedSum
+from itcb_jax.numerics.compensated import CompensatedSum, UnitSum
 from itcb_jax.numerics.fold import materialise
 from itcb_jax.numerics.struct import Struct
 
@@ -37,14 +37,14 @@ class Gaussian(Struct):
     basis: Array
     """[dim, rank], or the [dim] standard deviations of a diagonal prior."""
     shift: CompensatedSum
-    root: CompensatedSum
+    root: UnitSum
 
     @classmethod
     def from_prior(cls, mean: Any, basis: Any) -> Self:
         rank = basis.shape[-1]
         shift, root = (checks.floats(x) for x in (np.zeros(rank), np.eye(rank)))
-        start = CompensatedSum.starting_at
-        return cls(checks.floats(mean), checks.floats(basis), start(shift), start(root))
+        sums = CompensatedSum.starting_at(shift), UnitSum.starting_at(root)
+        return cls(checks.floats(mean), checks.floats(basis), *sums)
 
     def _lift(self, whitened: Array) -> Array:
         return self.basis * whitened if self.basis.ndim == 1 else product(self.basis, whitened)

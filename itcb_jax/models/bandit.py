@@ -54,6 +54,10 @@ class BanditBelief(Belief):
         """The information that each action's outcome would give."""
         raise NotImplementedError
 
+    def tracking(self) -> Self:
+        """The same belief, set up for an agent that reads every action's variance each period."""
+        return self
+
     def random_action(self, key: Array) -> Array:
         return random.integers(key, self.arms)
 

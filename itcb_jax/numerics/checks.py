@@ -10,8 +10,8 @@ import numpy as np
 from jax import Array
 
 LARGEST_COUNT = 2**31 - 1
-LARGEST_TABLE = 2**28
-"""The most entries in any array that one seed needs: a gibibyte of float32."""
+LARGEST_TABLE = 2**27
+"""The most entries in any array that one seed needs: half a gibibyte of float32."""
 
 
 def is_traced(*trees: Any) -> bool:

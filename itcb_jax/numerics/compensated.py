@@ -3,7 +3,7 @@
 from typing import Self
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from itcb_jax.numerics.struct import Struct
 
@@ -22,3 +22,22 @@ class CompensatedSum(Struct):
         owed = self.residual + term
         value = self.value + owed
         return type(self)(value, owed - (value - self.value))
+
+
+class UnitSum(CompensatedSum):
+    """For large arrays whose entries stay within [-1, 1].
+
+    ``value`` moves in whole multiples of the spacing of floats below 1, which add exactly. So the
+    new residual does not depend on ``value``, and XLA updates both arrays in place, in half the
+    passes that Kahan's method takes.
+    """
+
+    def add(self, term: Array) -> Self:
+        spacing = float(jnp.finfo(self.value.dtype).epsneg)
+
+        def paid(residual: Array) -> Array:
+            return jnp.round((residual + term) * (1 / spacing)) * spacing
+
+        # The barrier orders the two passes. Without it XLA copies the residual to be safe.
+        value, residual = lax.optimization_barrier((self.value + paid(self.residual), self.residual))
+        return type(self)(value, residual + term - paid(residual))

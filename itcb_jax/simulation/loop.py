@@ -87,7 +87,8 @@ class Setup(Struct):
         environment = environment.advance(random.fold_in(streams.context, 0)) or environment
         prior = self.prior.with_context(environment.context())
         state = self.agent.init(streams.init, prior, self.periods)
-        belief = prior if self.agent.posterior(state) is None else None
+        is_read = any(recorder.reads_belief for recorder in self.recorders.values())
+        belief = prior if is_read and self.agent.posterior(state) is None else None
         return Progress(jnp.int32(0), environment, environment.optimal_value(), state, belief, jnp.bool_(False))
 
     def _play(self, streams: Streams, progress: Progress) -> tuple[Progress, tuple[Any, Any], dict[str, Array]]:

@@ -1,6 +1,6 @@
 """What a run measures. A quantity that nobody asks for costs nothing."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from jax import Array
 
@@ -31,6 +31,9 @@ Measurement = Array | dict[str, Array]
 class Recorder(Struct):
     """A quantity that is summed over periods."""
 
+    reads_belief: ClassVar[bool] = True
+    """If no recorder reads ``moment.belief``, the loop does not keep one for it."""
+
     def measure(self, moment: Moment, action: Any, outcome: Any) -> Measurement:
         """One period's number, or a dict of them. ``moment`` is from just before the action."""
         raise NotImplementedError(f"{type(self).__name__} must define measure(moment, action, outcome)")
@@ -39,6 +42,8 @@ class Recorder(Struct):
 class Snapshot(Struct):
     """A quantity that is computed at the recorded periods only, and not summed."""
 
+    reads_belief: ClassVar[bool] = True
+
     def measure(self, moment: Moment) -> Measurement:
         """A number, or a dict of them. ``moment`` is from just after the recorded period."""
         raise NotImplementedError(f"{type(self).__name__} must define measure(moment)")
@@ -46,6 +51,8 @@ class Snapshot(Struct):
 
 class Regret(Recorder):
     """The best action's exact value less the chosen action's."""
+
+    reads_belief: ClassVar[bool] = False
 
     def measure(self, moment: Moment, action: Any, outcome: Any) -> Array:
         return moment.optimal_value - moment.environment.value(action)
@@ -60,6 +67,8 @@ class Information(Recorder):
 
 class Reward(Recorder):
     """The reward that was paid."""
+
+    reads_belief: ClassVar[bool] = False
 
     def measure(self, moment: Moment, action: Any, outcome: Any) -> Array:
         return moment.environment.reward(outcome)

@@ -59,8 +59,12 @@ class LinearBandit(BanditBelief):
         actions = checks.floats(checks.finite("the actions", context, 2))
         if actions.shape[1] != len(self.gaussian.origin):
             raise ValueError(f"the actions must be [count, {len(self.gaussian.origin)}], not {actions.shape}")
-        moments = None if self.contextual else ActionMoments.exact(self.gaussian, actions)
-        return self.replace(known_actions=actions, moments=moments)
+        return self.replace(known_actions=actions, moments=None)
+
+    def tracking(self) -> Self:
+        if self.contextual or self.known_actions is None:
+            return self
+        return self.replace(moments=ActionMoments.exact(self.gaussian, self.actions))
 
     def environment(self, parameter: ArrayLike) -> LinearEnvironment:
         """The environment with this theta: a fixed world to run in."""
@@ -107,7 +111,19 @@ class LinearBandit(BanditBelief):
     def confidence_set(
         self, delta: ArrayLike, construction: Construction = "information", scale: ArrayLike = 1.0
     ) -> LinearIntervals:
-        return LinearIntervals(self, *self.checked_confidence(delta, construction, scale))
+        return LinearIntervals(self.tracking(), *self.checked_confidence(delta, construction, scale))
+
+    def check_periods(self, periods: int) -> None:
+        # The root's entries are resolved to the prior's rounding error, and end near 1 / sqrt(this).
+        drawn = self.draw_actions
+        actions = self.actions if drawn is None else drawn(jax.random.key(0))
+        shrinkage = float(_largest_variance(self.gaussian, actions)) * periods / float(self.noise_std) ** 2
+        precision = jnp.finfo(self.noise_std.dtype)
+        if shrinkage * float(precision.epsneg) ** 2 > 0.1:
+            raise ValueError(
+                f"{periods} periods shrink the prior variance up to {shrinkage:.0e} times, more than "
+                f"{precision.dtype} resolves: narrow cov, raise noise_std, or enable jax_enable_x64"
+            )
 
     def check_world(self, environment: Environment) -> None:
         super().check_world(environment)
@@ -116,3 +132,8 @@ class LinearBandit(BanditBelief):
             raise ValueError("the prior's actions are drawn, so world must be a linear bandit")
         if getattr(environment, "redraw", None) is not None and not self.contextual:
             raise ValueError("world's actions change each period: use a contextual_linear_bandit prior")
+
+
+@jax.jit
+def _largest_variance(gaussian: Gaussian, actions: Array) -> Array:
+    return gaussian.variance(actions).max()

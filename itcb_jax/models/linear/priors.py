@@ -11,7 +11,6 @@ from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.gaussian import Gaussian, covariance_root
 from itcb_jax.models.linear.belief import LinearBandit
-from itcb_jax.models.linear.moments import ActionMoments
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.struct import Struct
 
@@ -54,11 +53,7 @@ def linear_bandit(
     origin = checks.broadcast("mean", checks.finite("mean", 0 if mean is None else mean), (dim,), "dim")
     gaussian = Gaussian.from_prior(origin, _basis(1 if cov is None else cov, dim))
     noise = checks.floats(checks.positive("noise_std", noise_std))
-    moments = None if known is None else _exact_moments(gaussian, known)
-    return LinearBandit(gaussian, noise, _clip(clip), known, moments, drawer)
-
-
-_exact_moments = jax.jit(ActionMoments.exact)
+    return LinearBandit(gaussian, noise, _clip(clip), known, None, drawer)
 
 
 def contextual_linear_bandit(

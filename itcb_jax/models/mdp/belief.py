@@ -41,10 +41,6 @@ class MDP(Belief):
         """The posterior's Dirichlet parameters, shaped as ``transition_prior`` is."""
         return self.layout.transition_arrays(self.transitions.alpha)
 
-    @property
-    def observations(self) -> int:
-        return self.layout.horizon
-
     def sample(self, key: Array) -> MDPEnvironment:
         transition_key, reward_key = random.split(key)
         drawn = self.transitions.sample(transition_key), self.rewards.sample(reward_key)
@@ -124,3 +120,6 @@ class MDP(Belief):
                 f"{len(ours.reward_scopes)}: for a tabular prior, pass world=itcb.flatten(world)"
             )
         self.rewards.check_world(environment.reward_table)
+
+    def check_periods(self, periods: int) -> None:
+        checks.count("periods times the horizon", periods * self.layout.horizon)

@@ -68,16 +68,14 @@ def _dot(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]
     if not length:
         return through_vmap(equation, values, lanes)
     left, right = (value.settled().astype(dtype) for value in values)
-    is_matrix = not paired[0] and length > 2 and length * math.prod(shape) >= _MATRIX_PRODUCT
-    if is_matrix and lanes == 1:
-        left, right = (x[..., 0] if v.varies else x for x, v in zip((left, right), values, strict=True))
-        product = _matrix_product(left, right, summed)[..., None]
-    elif is_matrix and not values[0].varies:
+    is_paired = any(shape_of(equation.invars[0])[axis] > 1 for axis in paired[0])
+    is_matrix = not is_paired and length > 2 and length * math.prod(shape) >= _MATRIX_PRODUCT
+    if is_matrix and not values[0].varies:
         product = _matrix_product(left, right, summed)
     elif is_matrix and not values[1].varies:
         shared = right.ndim - len(summed[1])
         product = _matrix_product(right, left, summed[::-1])
-        product = jnp.moveaxis(product, range(shared), range(len(shape) - shared, len(shape)))
+        product = jnp.moveaxis(product, range(shared), range(-1 - shared, -1))
     else:
         left, right = (
             _leading(x if value.varies else x[..., None], summed[side], paired[side])
@@ -88,7 +86,7 @@ def _dot(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]
         left = jnp.expand_dims(left, range(left_end, len(shape) + 1))
         right = jnp.expand_dims(right, range(1 + len(paired[0]), left_end))
         product = fold(jnp.add, (left, right), lambda slab: slab[0] * slab[1])  # type: ignore[arg-type]
-    return [Value(materialise(product), True)]
+    return [Value(materialise(product.reshape(*shape, lanes)), True)]
 
 
 def _matrix_product(left: Array, right: Array, summed: Any) -> Array:

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
-from itcb_jax.numerics.lanes.interpreter import FLOWS, Visitor, evaluate, varying
+from itcb_jax.numerics.fold import materialise
+from itcb_jax.numerics.lanes.interpreter import FLOWS, Visitor, evaluate, pruned, varying
 from itcb_jax.numerics.lanes.value import Value, rule, shape_of
 
 
@@ -81,6 +82,8 @@ def _scan(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value
     flags, carried = _scan_flow(equation, _flags(values), None), len(initial)
 
     def step(carry: list[Array], slices: list[Array]) -> tuple[list[Array], list[Array]]:
+        # JAX 0.10 does not vectorise a kernel that has a dynamic slice fused into it.
+        slices = [materialise(x) if value.varies else x for x, value in zip(slices, inputs, strict=True)]
         operands = constants + _values(carry, flags[:carried]) + _values(slices, _flags(inputs))
         outputs = _arrays(evaluate(equation.params["jaxpr"], operands, lanes), flags, lanes)
         return outputs[:carried], outputs[carried:]
@@ -98,7 +101,7 @@ def _while_operands(equation: JaxprEqn, operands: Sequence[Any]) -> tuple[list[A
 
 
 def _while_flow(equation: JaxprEqn, flags: list[bool], visit: Visitor | None) -> list[bool]:
-    test, body = equation.params["cond_jaxpr"], equation.params["body_jaxpr"]
+    test, body = equation.params["cond_jaxpr"], pruned(equation.params["body_jaxpr"])
     test_constants, constants, carry = _while_operands(equation, flags)
     carry = _fixed_point(lambda c: varying(body, constants + c), carry)
     if varying(test, test_constants + carry)[0]:
@@ -118,7 +121,7 @@ def _while(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Valu
 
     def step(carry: list[Array]) -> list[Array]:
         operands = constants + _values(carry, flags)
-        outputs = _arrays(evaluate(equation.params["body_jaxpr"], operands, lanes), flags, lanes)
+        outputs = _arrays(evaluate(pruned(equation.params["body_jaxpr"]), operands, lanes), flags, lanes)
         unfinished = running(carry)
         if not unfinished.varies:
             return outputs

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
+from itcb_jax.numerics.fold import materialise
 from itcb_jax.numerics.lanes.value import Value, bind, rule, shape_of
 
 
@@ -30,7 +31,7 @@ def _read(operand: Value, indices: Array, numbers: Any, sizes: Any, **options: A
         numbers = _paired(numbers, "start_indices_batching_dims", array, indices)
         sizes = (*sizes, 1)
     # A gather does not vectorise, and would stop any kernel that it joined from doing so.
-    return Value(lax.optimization_barrier(lax.gather(array, indices, numbers, sizes, **options)), True)
+    return Value(materialise(lax.gather(array, indices, numbers, sizes, **options)), True)
 
 
 @rule("gather")
@@ -47,12 +48,12 @@ def _dynamic_slice(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> l
     if not any(start.varies for start in starts):
         corner = [start.array for start in starts]
         corner.append(jnp.zeros_like(corner[0]))
-        return [Value(lax.dynamic_slice(operand.settled(), corner, (*sizes, lanes)), True)]
+        return [Value(materialise(lax.dynamic_slice(operand.settled(), corner, (*sizes, lanes))), True)]
     shape = shape_of(equation.invars[0])
     cut = tuple(axis for axis, size in enumerate(sizes) if size < shape[axis])
     if not cut:
         return [Value(operand.spread(lanes), True, operand.pending)]
-    vectors = lax.optimization_barrier(jnp.stack([starts[axis].spread(lanes) for axis in cut], -1))
+    vectors = materialise(jnp.stack([starts[axis].spread(lanes) for axis in cut], -1))
     numbers = lax.GatherDimensionNumbers(tuple(range(len(sizes))), (), cut)
     return [_read(operand, vectors, numbers, sizes, mode="clip")]
 

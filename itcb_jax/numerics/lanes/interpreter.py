@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
-from jax.extend.core import JaxprEqn, Literal
+from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from itcb_jax.numerics.lanes.value import RULES, Value, bind
 
@@ -30,6 +31,12 @@ def _walk(closed: Any, inputs: Sequence[Any], shared: Callable[..., Any], apply:
         outputs = apply(equation, [read(atom) for atom in equation.invars])
         known.update(zip(equation.outvars, outputs, strict=True))
     return [read(atom) for atom in jaxpr.outvars]
+
+
+def pruned(closed: Any) -> Any:
+    """A closed jaxpr without the work that its outputs do not need."""
+    used = [True] * len(closed.jaxpr.outvars)
+    return ClosedJaxpr(dce_jaxpr(closed.jaxpr, used, instantiate=True)[0], closed.consts)
 
 
 def evaluate(closed: Any, inputs: Sequence[Value], lanes: int) -> list[Value]:

@@ -5,26 +5,78 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from jax.extend.core import ClosedJaxpr, JaxprEqn
-from jax.interpreters.partial_eval import dce_jaxpr
+import jax.numpy as jnp
+from jax import lax
+from jax.custom_batching import custom_vmap
+from jax.extend.core import JaxprEqn
 
 from itcb_jax.numerics.lanes import contractions, control_flow, indexing, shapes  # noqa: F401
-from itcb_jax.numerics.lanes.interpreter import evaluate, varying
+from itcb_jax.numerics.lanes.interpreter import evaluate, pruned, varying
 from itcb_jax.numerics.lanes.value import Value, shape_of
+from itcb_jax.numerics.lanes.width import Footprint, lane_count
 
 
 class Program:
-    """``function``, for arguments like ``arguments``."""
+    """``function``, traced for arguments shaped like ``arguments``."""
 
     def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
         with jax.default_matmul_precision("highest"):
             closed, self.outputs = jax.make_jaxpr(function, return_shape=True)(*arguments)
-        # Beliefs maintain caches that most agents never read.
-        used = [True] * len(closed.jaxpr.outvars)
-        self._closed = ClosedJaxpr(dce_jaxpr(closed.jaxpr, used, instantiate=True)[0], closed.consts)
+        self.jaxpr = pruned(closed)
 
-    def run(self, arguments: Any, varies: list[bool], lanes: int) -> Any:
-        """The outputs, lanes last. ``varies`` marks the leaves of ``arguments`` that have lanes."""
-        inputs = [Value(*pair) for pair in zip(jax.tree.leaves(arguments), varies, strict=True)]
-        outputs = [value.spread(lanes) for value in evaluate(self._closed, inputs, lanes)]
+    def run(self, leaves: list[Any], varies: list[bool], lanes: int) -> Any:
+        """The outputs, lanes first. The argument leaves that ``varies`` marks have lanes first."""
+        pairs = zip(leaves, varies, strict=True)
+        inputs = [Value(jnp.moveaxis(x, 0, -1) if has_lanes else x, has_lanes) for x, has_lanes in pairs]
+        outputs = [jnp.moveaxis(x.spread(lanes), -1, 0) for x in evaluate(self.jaxpr, inputs, lanes)]
         return jax.tree.unflatten(jax.tree.structure(self.outputs), outputs)
+
+    def footprint(self, varies: list[bool]) -> Footprint:
+        largest, shared, total = 1, 0, 0
+
+        def visit(equation: JaxprEqn, inputs: list[bool], outputs: list[bool]) -> None:
+            nonlocal largest, shared, total
+            if any(outputs):
+                size = max(map(_bytes, equation.outvars))
+                largest, total = max(largest, size), total + size
+            if equation.primitive.name == "dot_general" and sum(inputs) == 1:
+                shared = max(shared, _bytes(equation.invars[inputs.index(False)]))
+
+        varying(self.jaxpr, varies, visit)
+        return Footprint(largest, shared, total)
+
+
+def _bytes(variable: Any) -> int:
+    return int(math.prod(shape_of(variable)) * variable.aval.dtype.itemsize)
+
+
+def across_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
+    """``function``, which runs in lanes when called, and in tiles of lanes under ``jax.vmap``."""
+
+    def mapped(count: int, varies: list[bool], *arguments: Any) -> Any:
+        leaves, structure = jax.tree.flatten(arguments)
+        pairs = list(zip(leaves, varies, strict=True))
+        program = Program(function, *structure.unflatten(x[0] if many else x for x, many in pairs))
+        lanes = lane_count(program.footprint(varies), count) if count > 1 else 1
+
+        def tile(seeds: jax.Array) -> Any:
+            return program.run([x[seeds] if many else x for x, many in pairs], varies, lanes)
+
+        seeds = jnp.minimum(jnp.arange(-(-count // lanes) * lanes), count - 1).reshape(-1, lanes)
+        return jax.tree.map(lambda x: x.reshape(seeds.size, *x.shape[2:])[:count], lax.map(tile, seeds))
+
+    @custom_vmap
+    def single(*arguments: Any) -> Any:
+        arguments = jax.tree.map(lambda x: x[None] if _is_key(x) else x, arguments)
+        return jax.tree.map(lambda x: x[0], mapped(1, [_is_key(x) for x in jax.tree.leaves(arguments)], *arguments))
+
+    @single.def_vmap
+    def _(count: int, varies: Any, *arguments: Any) -> tuple[Any, Any]:
+        outputs = mapped(count, jax.tree.leaves(varies), *arguments)
+        return outputs, jax.tree.map(lambda _: True, outputs)
+
+    return single
+
+
+def _is_key(array: Any) -> bool:
+    return bool(jnp.issubdtype(array.dtype, jax.dtypes.prng_key))

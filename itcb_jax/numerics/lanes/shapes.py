@@ -47,7 +47,10 @@ def _elementwise(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> lis
 
 @rule("optimization_barrier")
 def _barrier(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
-    return [Value(value.settled(), value.varies) for value in values]
+    if len(values) == 1:
+        return [Value(values[0].settled(), True)]
+    ordered = bind(equation, *(value.spread(lanes) for value in values))
+    return [Value(array, True) for array in ordered]
 
 
 @rule("broadcast_in_dim")

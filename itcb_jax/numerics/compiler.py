@@ -1,0 +1,16 @@
+"""Options for XLA. They apply only to an outermost ``jit``, and only to the CPU."""
+
+from typing import Any
+
+import jax
+
+
+def compiler_options(platform: str) -> dict[str, Any]:
+    if platform != "cpu":
+        return {}
+    # Sweeps keep each core busy with its own seeds, so threads inside a kernel only contend.
+    disabled = ["cpu-parallel-task-assigner"]
+    if jax.__version_info__ < (0, 11):
+        # The first pass drops barriers before fusion. The second cannot compile those that remain.
+        disabled += ["cse_barrier_expander", "small-while-loop-hoisting"]
+    return {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": ",".join(disabled)}

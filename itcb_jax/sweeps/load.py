@@ -1,0 +1,95 @@
+"""Opens a store lazily. It reads JSON and arrays only: nothing is unpickled or imported."""
+
+import json
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydantic
+import xarray as xr
+from xarray.backends import BackendArray
+from xarray.core import indexing
+
+from itcb_jax.sweeps.chunk_files import ChunkFile, StoreError, gaps
+from itcb_jax.sweeps.manifest import FORMAT_VERSION, Manifest
+from itcb_jax.sweeps.results import cells_of, dataset, shape_of, shown_jobs
+
+MANIFEST = "itcb-store.json"
+
+
+class UnfinishedWarning(UserWarning):
+    """A store lacks some of the seeds that were asked for."""
+
+
+def read_manifest(store: Path) -> Manifest | None:
+    path = store / MANIFEST
+    if not path.is_file():
+        return None
+    try:
+        content = json.loads(path.read_bytes())
+        if (version := content["format_version"]) > FORMAT_VERSION:
+            raise StoreError(f"{store} has format version {version}, which needs a later itcb_jax")
+        return Manifest.model_validate(content)
+    except (json.JSONDecodeError, UnicodeDecodeError, pydantic.ValidationError, KeyError, TypeError) as error:
+        raise StoreError(f"{path} is damaged: restore it, or use another directory") from error
+
+
+class _StoredArray(BackendArray):
+    """One quantity, [agent, *grid, seed, period]. Indexing it reads only the chunks it touches."""
+
+    def __init__(self, name: str, manifest: Manifest, files: dict[int, list[ChunkFile]]) -> None:
+        self.name, self.files = name, files
+        self.shape, self.dtype = shape_of(manifest), np.dtype(manifest.dtype)
+        self.jobs = np.full(self.shape[:-2], -1)
+        for number, job in shown_jobs(manifest):
+            self.jobs[cells_of(manifest, job)] = number
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._read)
+
+    def _read(self, key: tuple[Any, ...]) -> np.ndarray:
+        # xarray passes each axis an integer, a rising slice or a sorted array.
+        chosen = [np.arange(*k.indices(n)) if isinstance(k, slice) else np.asarray(k) % n for k, n in zip(key, self.shape, strict=True)]
+        *cells, seeds, periods = map(np.atleast_1d, chosen)
+        jobs = self.jobs[np.ix_(*cells)]
+        result = np.full((*jobs.shape, len(seeds), len(periods)), np.nan, self.dtype)
+        for job in np.unique(jobs):
+            for file in self.files.get(job, []):
+                held = slice(*np.searchsorted(seeds, [file.seeds.start, file.seeds.stop]))
+                if held.stop > held.start:
+                    result[jobs == job, held] = file.read(self.name)[seeds[held] - file.seeds.start][:, periods]
+        return result.reshape([len(axis) for axis in chosen if axis.ndim])
+
+
+def stored_dataset(store: Path, manifest: Manifest) -> xr.Dataset:
+    files = ChunkFile.all_in(store.resolve())
+    missing = [(job, gap) for number, job in shown_jobs(manifest) for gap in gaps(files.get(number, []), manifest.seeds)]
+    arrays = {name: indexing.LazilyIndexedArray(_StoredArray(name, manifest, files)) for name in manifest.quantities}
+    results = dataset(manifest, arrays, complete=not missing)
+    if not missing:
+        return results
+    finished = np.ones(shape_of(manifest)[:-1], bool)
+    for job, gap in missing:
+        finished[*cells_of(manifest, job), gap.start : gap.stop] = False
+    return results.assign_coords(finished=(["agent", *manifest.grid, "seed"], finished))
+
+
+def load(path: str | os.PathLike[str]) -> xr.Dataset:
+    """The results that ``sweep(..., out=path)`` or ``itcb run`` stored, read as they are indexed.
+
+    If the run is unfinished this warns, ``attrs["complete"]`` is 0, missing values are NaN, and
+    the coordinate ``finished`` marks the seeds that are there.
+    """
+    store = Path(path)
+    if (manifest := read_manifest(store)) is None:
+        inside = sorted(str(found.parent) for found in store.glob(f"*/{MANIFEST}"))
+        mend = f"choose one of {', '.join(inside)}" if inside else "give the directory that the sweep's out named"
+        raise StoreError(f"{store} holds no results: {mend}")
+    results = stored_dataset(store, manifest)
+    if not results.attrs["complete"]:
+        share = float(results["finished"].mean())
+        message = f"{store} is unfinished: {share:.1%} of its seeds are there. Run the experiment again to resume"
+        warnings.warn(message, UnfinishedWarning, stacklevel=2)
+    return results

@@ -1,0 +1,166 @@
+"""A sweep's arguments, checked and spread into jobs: one for each agent and point of the grid."""
+
+import dataclasses
+import inspect
+import itertools
+import numbers
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from itcb_jax.agents.base import Agent
+from itcb_jax.numerics import checks
+from itcb_jax.numerics.struct import Struct
+from itcb_jax.protocols import UnsupportedError
+from itcb_jax.simulation.registry import RESERVED, Record
+from itcb_jax.simulation.simulate import checked_setup, recorded_periods
+from itcb_jax.sweeps.job import Job
+
+MOST_JOBS = 100_000
+Grid = dict[str, list[Any]]
+Point = tuple[int | None, ...]
+"""An index on each axis of the grid, or None on those that make no difference to a job."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Varied:
+    """Something built anew, by ``build(**values)``, for each value of some axes of the grid."""
+
+    axes: tuple[str, ...]
+    build: Any
+
+    @classmethod
+    def of(cls, given: Any, grid: Grid) -> "Varied":
+        if isinstance(given, Varied):
+            return given
+        if isinstance(given, Struct) or not callable(given) or not grid:
+            return cls((), lambda: given)
+        parameters = inspect.signature(given).parameters
+        for name, parameter in parameters.items():
+            is_needed = parameter.default is parameter.empty and parameter.kind != parameter.VAR_KEYWORD
+            if is_needed and name not in grid:
+                raise ValueError(f"a function takes {name!r}, but the grid's axes are {', '.join(grid)}")
+        takes_all = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
+        return cls(tuple(axis for axis in grid if takes_all or axis in parameters), given)
+
+    def at(self, values: dict[str, Any]) -> Any:
+        return self.build(**{axis: values[axis] for axis in self.axes})
+
+
+@dataclasses.dataclass
+class Plan:
+    jobs: dict[tuple[str, Point], Job]
+    caveats: dict[str, list[str]]
+    """For each agent, in order."""
+    grid: Grid
+    recorded: np.ndarray
+    seeds: int
+    source: dict[str, Any] | None = None
+    """The experiment file's contents, if there was one."""
+
+    @property
+    def first(self) -> Job:
+        return next(iter(self.jobs.values()))
+
+    @property
+    def quantities(self) -> list[str]:
+        return sorted(name for name in self.first.kernel().program.outputs if name != "failed")
+
+
+def plan_sweep(
+    prior: Any,
+    agents: Any,
+    periods: int | None,
+    seeds: int,
+    seed: int = 0,
+    world: Any = None,
+    record: Record = ("regret", "information"),
+    at: Any = None,
+    grid: Mapping[str, Sequence[Any]] | None = None,
+) -> Plan:
+    axes = _checked_grid(grid or {})
+    seeds, seed = checks.count("seeds", seeds), checks.count("seed", seed, 0, 2**64 - 1)
+    if "periods" in axes and periods is not None:
+        raise ValueError("periods is an axis of the grid, so leave the argument out")
+    lengths = [checks.count("periods", length) for length in axes.get("periods", [periods])]
+    recorded = recorded_periods(max(lengths), at)
+    recorded = np.union1d(recorded, lengths) if "periods" in axes else recorded
+    priors, worlds = Varied.of(prior, axes), Varied.of(world, axes)
+    varied = {name: Varied.of(agent, axes) for name, agent in _named(agents).items()}
+    shared = {"periods", *priors.axes, *worlds.axes}
+    if unused := set(axes) - shared.union(*(agent.axes for agent in varied.values())):
+        raise ValueError(
+            f"grid: nothing takes {min(unused)!r}. Give the prior, the world or an agent as a function of it"
+        )
+
+    plan, built = Plan({}, {name: [] for name in varied}, axes, recorded, seeds), {}
+    for name, agent in varied.items():
+        for point, values in _points(axes, shared.union(agent.axes)):
+            label = f"agent {name!r}" + "".join(f", {axis} = {value!r}" for axis, value in values.items())
+            problem = tuple(index for axis, index in zip(axes, point, strict=True) if axis in shared)
+            if problem not in built:
+                built[problem] = priors.at(values), worlds.at(values)
+            length = values.get("periods", lengths[0])
+            setup, caveats = checked_setup(
+                built[problem][0], agent.at(values), length, built[problem][1], record, np.minimum(recorded, length)
+            )
+            # Periods past the end repeat it, so that every length shares one compiled program.
+            padded = np.minimum(recorded, length).astype(np.int32)
+            plan.jobs[name, point] = job = Job(label, setup.replace(recorded=padded), seed)
+            plan.caveats[name] += [caveat for caveat in caveats if caveat not in plan.caveats[name]]
+            try:
+                job.kernel()
+            except UnsupportedError as error:
+                raise UnsupportedError(f"{label} cannot run: {error}") from None
+    if clash := set(axes) & set(plan.quantities):
+        raise ValueError(f"grid: {min(clash)!r} names a recorded quantity too: rename the axis")
+    return plan
+
+
+def _named(agents: Any) -> Mapping[str, Any]:
+    if isinstance(agents, Agent):
+        return {type(agents).__name__: agents}
+    if not isinstance(agents, Mapping) or not agents:
+        raise ValueError(f'agents must be a dict such as {{"ts": itcb.thompson()}}, not {agents!r:.60}')
+    for name in agents:
+        if not (isinstance(name, str) and name.strip() and name.isprintable()):
+            raise ValueError(f"agents: each name must be one line of text, not {name!r}")
+    return agents
+
+
+def _checked_grid(grid: Any) -> Grid:
+    if not isinstance(grid, Mapping):
+        raise ValueError(f'grid must be a dict such as {{"noise_std": [0.1, 1.0]}}, not {grid!r:.60}')
+    axes = {}
+    for axis, given in grid.items():
+        if not isinstance(axis, str) or axis in RESERVED:
+            raise ValueError(f"grid: an axis needs a name, other than {', '.join(RESERVED)}, not {axis!r}")
+        values = given.tolist() if isinstance(given, np.ndarray | jax.Array) else given
+        if not isinstance(values, list | tuple | range) or not values:
+            raise ValueError(f"grid: {axis!r} must be a non-empty list of values, not {given!r:.60}")
+        checks.count(f"grid: the length of {axis!r}", len(values), most=MOST_JOBS)
+        axes[axis] = [value.item() if isinstance(value, np.generic) else value for value in values]
+        if len(set(labels(axes[axis]))) < len(values):
+            raise ValueError(f"grid: {axis!r} lists a value twice")
+    checks.count("the number of points in the grid", np.prod([float(len(v)) for v in axes.values()]), most=MOST_JOBS)
+    return axes
+
+
+def labels(values: list[Any]) -> list[Any]:
+    """An axis's coordinates: its numbers if they all are numbers, and otherwise text."""
+    if all(isinstance(value, numbers.Real) for value in values):
+        return values
+    return [_text(value) for value in values]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, np.ndarray | jax.Array):
+        return str(value.tolist())
+    return getattr(value, "__name__", None) or str(value)
+
+
+def _points(grid: Grid, used: set[str]) -> Iterator[tuple[Point, dict[str, Any]]]:
+    for point in itertools.product(*(range(len(grid[axis])) if axis in used else [None] for axis in grid)):
+        yield point, {axis: grid[axis][i] for axis, i in zip(grid, point, strict=True) if i is not None}

@@ -1,0 +1,52 @@
+"""One seed of a sweep again, with everything that happened in it."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from itcb_jax.numerics import checks
+from itcb_jax.simulation.loop import Setup
+from itcb_jax.simulation.registry import Record
+from itcb_jax.sweeps import resources
+from itcb_jax.sweeps.job import Job
+from itcb_jax.sweeps.plan import plan_sweep
+
+
+@functools.lru_cache
+def _tracer(periods: int) -> Callable[..., Any]:
+    return functools.partial(Setup.trace, periods=periods)
+
+
+def replay_job(job: Job, index: int, lanes: int) -> dict[str, Any]:
+    """It runs the seed's whole tile, so that near ties round as they did in the sweep."""
+    tracer = _tracer(int(job.setup.periods))
+    outputs = jax.tree.leaves(job.kernel(tracer).program.outputs)
+    resources.require_memory("the trace", 2 * lanes * sum(x.size * x.dtype.itemsize for x in outputs), "replay fewer periods")
+    with job.tiles(lanes, jax.local_devices()[0], tracer) as tile:
+        return jax.tree.map(lambda x: np.array(np.asarray(x)[index % lanes]), tile(index - index % lanes))
+
+
+def replay(
+    prior: Any,
+    agent: Any,
+    periods: int,
+    index: int,
+    *,
+    seed: int = 0,
+    world: Any = None,
+    record: Record = ("regret", "information"),
+    chunk_size: int | None = None,
+) -> dict[str, Any]:
+    """The full trace of seed number ``index`` of a sweep with these settings.
+
+    Returns:
+        ``"environment"``, the seed's world; ``"failed"``; and, with a leading axis of periods,
+        ``"action"``, ``"outcome"``, any ``"context"``, and each recorded quantity, not summed.
+    """
+    index = checks.count("index", index, least=0)
+    job = plan_sweep(prior, {"agent": agent}, periods, 1, seed, world, record).first
+    usual = resources.lanes_for(job, checks.LARGEST_COUNT)
+    return replay_job(job, index, usual if chunk_size is None else checks.count("chunk_size", chunk_size))

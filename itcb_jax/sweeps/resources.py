@@ -1,0 +1,89 @@
+"""What a sweep needs of the machine, and how it is cut into chunks."""
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import psutil
+
+from itcb_jax.numerics.lanes import lane_count
+from itcb_jax.sweeps.job import Job
+from itcb_jax.sweeps.plan import Plan
+
+# About a second of one core's work, in bytes of intermediate arrays: all that an interruption loses.
+_CHUNK_TRAFFIC = 2**38
+_CHUNK_BYTES = 2**23
+
+
+def cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def size(count: float) -> str:
+    """Bytes, for people."""
+    power = int(np.clip(np.log2(max(count, 1)) // 10, 1, 5))
+    return f"{count / 1024**power:.3g} {'KMGTP'[power - 1]}iB"
+
+
+def lanes_for(job: Job, seeds: int) -> int:
+    devices = jax.local_devices()
+    share = seeds if devices[0].platform == "cpu" else -(-seeds // len(devices))
+    return lane_count(job.kernel().footprint, share, devices[0])
+
+
+def _bytes_per_seed(plan: Plan) -> int:
+    return len(plan.quantities) * len(plan.recorded) * (8 if plan.first.double else 4)
+
+
+def chunks(plan: Plan, job: Job, seeds: range, lanes: int, workers: int) -> Iterator[range]:
+    """Ranges of whole tiles, small enough to keep every worker busy to the end."""
+    work = job.kernel().footprint.traffic * int(job.setup.periods)
+    most = min(_CHUNK_TRAFFIC // work, _CHUNK_BYTES // _bytes_per_seed(plan), len(seeds) // (4 * workers))
+    step = lanes * max(1, most // lanes)
+    for start in range(seeds.start - seeds.start % lanes, seeds.stop, step):
+        yield range(max(start, seeds.start), min(start + step, seeds.stop))
+
+
+class Needs(NamedTuple):
+    seed_periods: int
+    worker_bytes: int
+    """Working memory for each chunk in flight."""
+    result_bytes: int
+    """For the results in memory, where an agent fills every cell of axes that it ignores."""
+    disk_bytes: int
+
+
+def needs_of(plan: Plan, lanes: int | None = None) -> Needs:
+    per_seed, working = _bytes_per_seed(plan), 0
+    for job in plan.jobs.values():
+        inputs = sum(leaf.nbytes for leaf in jax.tree.leaves(job.setup))
+        tile = (lanes or lanes_for(job, plan.seeds)) * (job.kernel().footprint.memory + 3 * per_seed)
+        working = max(working, inputs + tile + 3 * _CHUNK_BYTES)
+    cells = len(plan.caveats) * int(np.prod([len(values) for values in plan.grid.values()]))
+    periods = sum(int(job.setup.periods) for job in plan.jobs.values())
+    # The dataset holds each seed's number as well.
+    results = plan.seeds * (cells * per_seed + 8)
+    return Needs(plan.seeds * periods, working, results, plan.seeds * len(plan.jobs) * per_seed)
+
+
+def require_memory(what: str, needed: int, mend: str) -> int:
+    """The memory that is left once ``needed`` bytes are taken, or an error with the estimate."""
+    available = int(psutil.virtual_memory().available)
+    if needed > available:
+        raise MemoryError(f"{what} would need about {size(needed)} of memory, but {size(available)} is available: {mend}")
+    return available - needed
+
+
+def local_devices(needs: Needs, stored: bool) -> list[jax.Device]:
+    """A device for each chunk that can be in flight here, or an error if none fits in memory."""
+    devices, results = jax.local_devices(), 0 if stored else needs.result_bytes
+    require_memory("the results", results, "pass out= to store them on disk, or ask for fewer seeds or periods")
+    if devices[0].platform != "cpu":
+        # Two a device, so that one computes while the other's results are copied.
+        return [*devices, *devices]
+    spare = require_memory("this problem", results + needs.worker_bytes, "make it smaller")
+    count = min(1 + spare // needs.worker_bytes, max(cores(), len(devices)))
+    return [devices[index % len(devices)] for index in range(count)]
