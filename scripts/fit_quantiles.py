@@ -81,7 +81,9 @@ def main() -> None:
     for name, (coefficients, error) in ("LOGARITHM", fit_logarithm()), ("NORMAL", fit_normal()):
         print(f"\n# Relative error {error:.1e}.\n{name} = {literal(coefficients)}")
     table, error = fit_gamma()
-    print(f"\n# CDF error {error:.1e}. A row is one power of the score.\nGAMMA: list[list[float]] = [")
+    print(
+        f"\n# CDF error {error:.1e}. A row is one power of the score.\nGAMMA: list[list[float]] = ["
+    )
     print(*(f"    {literal(row)}," for row in table), "]", sep="\n")
 
 

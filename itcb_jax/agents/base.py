@@ -31,7 +31,9 @@ class Agent(Struct):
     def observe(self, state: Any, context: Any) -> Any:
         """The state once a contextual bandit has shown the period's actions."""
         if not hasattr(state, "with_context"):
-            raise UnsupportedError(f"{type(self).__name__} must define observe(state, context) here")
+            raise UnsupportedError(
+                f"{type(self).__name__} must define observe(state, context) here"
+            )
         return state.with_context(context)
 
     def resolved(self, periods: ArrayLike) -> Self:

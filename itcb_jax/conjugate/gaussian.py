@@ -95,7 +95,9 @@ class Gaussian(Struct):
 def covariance_root(name: str, cov: Any) -> Any:
     """A basis B with B B' = ``cov``. It refuses a matrix that is asymmetric or indefinite."""
     xp: Any = jnp if checks.is_traced(cov) else np
-    checks.require(f"the diagonal of {name}", xp.diag(cov), lambda x: x >= 0, "must not be negative")
+    checks.require(
+        f"the diagonal of {name}", xp.diag(cov), lambda x: x >= 0, "must not be negative"
+    )
     scales = xp.sqrt(xp.diag(cov))
     if xp is np and np.count_nonzero(cov) == np.count_nonzero(scales):
         return scales
@@ -143,7 +145,9 @@ def gaussian_information(cov: ArrayLike, action: ArrayLike, noise_std: ArrayLike
     0.3466
     """
     matrix, features, noise = _checked(cov, action, noise_std)
-    return variance_information(jnp.maximum((product(features, matrix) * features).sum(-1), 0), noise)
+    return variance_information(
+        jnp.maximum((product(features, matrix) * features).sum(-1), 0), noise
+    )
 
 
 def gaussian_information_after(cov: ArrayLike, actions: ArrayLike, noise_std: ArrayLike) -> Array:

@@ -14,7 +14,9 @@ def concentration_faults(name: str, alpha: Any) -> list[str]:
     # With one category there is nothing to learn.
     if floor == 2 or least * (1 + ROUNDING) >= floor:
         return []
-    return [f"Assumption 2 needs every entry of {name} to be at least {floor:.3g}, but one is {least:.3g}"]
+    return [
+        f"Assumption 2 needs every entry of {name} to be at least {floor:.3g}, but one is {least:.3g}"
+    ]
 
 
 def reward_faults(rewards: RewardBelief) -> list[str]:

@@ -71,9 +71,13 @@ class BanditBelief(Belief):
 
     def check_world(self, environment: Environment) -> None:
         if not isinstance(environment, BanditEnvironment):
-            raise ValueError(f"world must be a bandit, as the prior is, not {type(environment).__name__}")
+            raise ValueError(
+                f"world must be a bandit, as the prior is, not {type(environment).__name__}"
+            )
         if len(environment.means) != self.arms:
-            raise ValueError(f"world has {len(environment.means)} actions, but the prior has {self.arms}")
+            raise ValueError(
+                f"world has {len(environment.means)} actions, but the prior has {self.arms}"
+            )
 
 
 @jax.jit

@@ -30,7 +30,9 @@ def beta_upper_quantile(a: Array, b: Array, tail: Array) -> Array:
     edge = jnp.where((b == 0) | ((a > 0) & (tail <= 0)), 1, 0)
     lower = tail > 0.5
     shapes = [jnp.where(interior, jnp.where(lower, *pair), 1) for pair in ((b, a), (a, b))]
-    logit = _upper_logit(*materialise((*shapes, jnp.where(interior, jnp.minimum(tail, 1 - tail), 0.5))))
+    logit = _upper_logit(
+        *materialise((*shapes, jnp.where(interior, jnp.minimum(tail, 1 - tail), 0.5)))
+    )
     return jnp.where(interior, lax.logistic(jnp.where(lower, -logit, logit)), edge)
 
 
@@ -44,10 +46,14 @@ def _upper_logit(a: Array, b: Array, tail: Array) -> Array:
     def log_density(y: Array) -> Array:
         """Relative to the mode, at an offset y from it. The lesser shape leads, to limit rounding."""
         capped = jnp.minimum(side * y, 60)
-        return lesser * side * y - total * (jnp.log1p(share * jnp.expm1(capped)) + (side * y - capped))
+        return lesser * side * y - total * (
+            jnp.log1p(share * jnp.expm1(capped)) + (side * y - capped)
+        )
 
     single = a.dtype == jnp.float32
-    nodes, weights = (jnp.asarray(x, a.dtype).reshape(-1, *[1] * a.ndim) for x in _half_line_rule(single))
+    nodes, weights = (
+        jnp.asarray(x, a.dtype).reshape(-1, *[1] * a.ndim) for x in _half_line_rule(single)
+    )
 
     def newton(_: Array, y: Array) -> Array:
         past_mode = jnp.maximum(y, 0)

@@ -96,7 +96,9 @@ def broadcast(name: str, array: Any, shape: tuple[int, ...], axes: str) -> Any:
     try:
         return (jnp if is_traced(array) else np).broadcast_to(array, shape)
     except ValueError:
-        message = f"{name} must broadcast to [{axes}] = {list(shape)}, but its shape is {array.shape}"
+        message = (
+            f"{name} must broadcast to [{axes}] = {list(shape)}, but its shape is {array.shape}"
+        )
         raise ValueError(message) from None
 
 

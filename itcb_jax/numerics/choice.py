@@ -39,7 +39,9 @@ def _better(left: tuple[Array, Array], right: tuple[Array, Array]) -> tuple[Arra
     (left_score, left_priority), (right_score, right_priority) = left, right
     priority = jnp.where(left_score > right_score, left_priority, right_priority)
     tied = jnp.maximum(left_priority, right_priority)
-    return jnp.maximum(left_score, right_score), jnp.where(left_score == right_score, tied, priority)
+    return jnp.maximum(left_score, right_score), jnp.where(
+        left_score == right_score, tied, priority
+    )
 
 
 def best_index(tie_breaker: Array, scores: Array) -> Array:

@@ -39,5 +39,7 @@ class UnitSum(CompensatedSum):
             return jnp.round((residual + term) * (1 / spacing)) * spacing
 
         # The barrier orders the two passes. Without it XLA copies the residual to be safe.
-        value, residual = lax.optimization_barrier((self.value + paid(self.residual), self.residual))
+        value, residual = lax.optimization_barrier(
+            (self.value + paid(self.residual), self.residual)
+        )
         return type(self)(value, residual + term - paid(residual))

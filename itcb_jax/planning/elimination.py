@@ -37,7 +37,9 @@ def eliminate(layout: Layout, values: Array, reduce: Callable[[int, Array], Arra
     order = elimination_plan(layout)[0]
     partial = values.reshape(layout.state_sizes).transpose(order).reshape(-1, *layout.grid([]))
     for factor in order:
-        partial = reduce(factor, partial.reshape(layout.state_sizes[factor], -1, *partial.shape[1:]))
+        partial = reduce(
+            factor, partial.reshape(layout.state_sizes[factor], -1, *partial.shape[1:])
+        )
     return layout.by_pair(partial[0])
 
 
@@ -52,11 +54,15 @@ def expected_values(layout: Layout, transitions: Array, step: Array, values: Arr
     factors = transition_factors(layout, transitions, step)
 
     def average(factor: int, partial: Array) -> Array:
-        return jnp.einsum("k...,k...->...", partial, factors[factor], precision=lax.Precision.HIGHEST)
+        return jnp.einsum(
+            "k...,k...->...", partial, factors[factor], precision=lax.Precision.HIGHEST
+        )
 
     return eliminate(layout, values, average)
 
 
 def total_rewards(layout: Layout, rewards: Array, step: Array | int) -> Array:
     """The sum of the reward factors, [action, state]."""
-    return layout.by_pair(functools.reduce(jnp.add, layout.factors(layout.reward_scopes, rewards, step)))
+    return layout.by_pair(
+        functools.reduce(jnp.add, layout.factors(layout.reward_scopes, rewards, step))
+    )

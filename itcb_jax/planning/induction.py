@@ -14,7 +14,10 @@ Backup = Callable[[Array, Array], Array]
 
 
 def _induct(
-    layout: Layout, backup: Backup, choose: Callable[[Array, Array], tuple[Array, Array]], inputs: Array
+    layout: Layout,
+    backup: Backup,
+    choose: Callable[[Array, Array], tuple[Array, Array]],
+    inputs: Array,
 ) -> tuple[Array, Array]:
     def earlier(values: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
         return choose(materialise(backup(now[0], values)), now[1])

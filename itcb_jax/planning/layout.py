@@ -89,7 +89,13 @@ class Layout:
         """The row of every factor, on a new last axis, for equally shaped steps, states, actions."""
         offsets, grids = self.offsets(scopes), np.array([self.grid(scope) for scope in scopes])
         strides = np.cumprod(grids[:, ::-1], axis=1)[:, ::-1] // grids * (grids > 1)
-        terms = list(zip(_digits(action, self.action_sizes) + _digits(state, self.state_sizes), strides.T, strict=True))
+        terms = list(
+            zip(
+                _digits(action, self.action_sizes) + _digits(state, self.state_sizes),
+                strides.T,
+                strict=True,
+            )
+        )
         if self.by_step:
             terms.append((step, np.full(len(scopes), offsets[-1])))
         shape = (*jnp.shape(state), len(scopes))
@@ -111,7 +117,9 @@ class Layout:
         columns, parts = max(factor.shape[-1] for factor in factors), []
         for scope, factor in zip(scopes, factors, strict=True):
             order = [1 + scope.index(axis) for axis in self.axes if axis in scope]
-            rows = factor.transpose(factor.ndim - 1, 0, *order).reshape(factor.shape[-1], self.blocks, -1)
+            rows = factor.transpose(factor.ndim - 1, 0, *order).reshape(
+                factor.shape[-1], self.blocks, -1
+            )
             parts.append(xp.pad(rows, ((0, columns - len(rows)), (0, 0), (0, 0))))
         return xp.concatenate(parts, axis=-1).reshape(columns, -1)
 
@@ -119,9 +127,13 @@ class Layout:
         """A table's factors as users write them: [step if by_step, *scope sizes, column if any]."""
         blocks = table.reshape(-1, self.blocks, self.offsets(scopes)[-1])
         result = []
-        for scope, (start, end) in zip(scopes, itertools.pairwise(self.offsets(scopes)), strict=True):
+        for scope, (start, end) in zip(
+            scopes, itertools.pairwise(self.offsets(scopes)), strict=True
+        ):
             stored = [axis for axis in self.axes if axis in scope]
-            factor = blocks[..., start:end].reshape(*blocks.shape[:2], *(self.sizes[a] for a in stored))
+            factor = blocks[..., start:end].reshape(
+                *blocks.shape[:2], *(self.sizes[a] for a in stored)
+            )
             factor = factor.transpose(1, *(2 + stored.index(axis) for axis in scope), 0)
             factor = factor if self.by_step else factor[0]
             result.append(factor if table.ndim == 2 else factor[..., 0])

@@ -18,13 +18,17 @@ def best_in_ball(values: Array, centre: Array, radius: Array) -> Array:
         return values.max(0) - (jnp.maximum(centre - radius / 2, 0) * gaps).sum(0)
     # Rank by comparing all pairs: for a factor's few values, that is far cheaper than a sort.
     rank = jnp.arange(len(values)).reshape(-1, *[1] * (values.ndim - 1))
-    worse = (values[:, None] < values[None]) | (values[:, None] == values[None]) & (rank[:, None] < rank[None])
+    worse = (values[:, None] < values[None]) | (values[:, None] == values[None]) & (
+        rank[:, None] < rank[None]
+    )
     taken_first = jnp.einsum("jk...,j...->k...", worse.astype(centre.dtype), centre)
     kept = jnp.clip(taken_first + centre - radius / 2, 0, centre)
     return values.max(0) - (kept * gaps).sum(0)
 
 
-def nested_optimism(layout: Layout, centre: Array, radii: Array, step: Array, values: Array) -> Array:
+def nested_optimism(
+    layout: Layout, centre: Array, radii: Array, step: Array, values: Array
+) -> Array:
     """An upper bound over products of L1 balls: each factor's maximum in turn, [action, state].
 
     A factor's choice may depend on the variables not yet eliminated, which only enlarges the set.
@@ -49,5 +53,7 @@ def fixed_value_deviation(
     gap, square = (expected_values(layout, centre, step, power) for power in (gaps, gaps**2))
     hoeffding = gaps.max() * jnp.sqrt(log_term / (2 * (mass + 1)))
     rate = log_term / mass
-    bernstein = gap * rate + jnp.sqrt((gap * rate) ** 2 + 2 * jnp.maximum(square - gap**2, 0) * rate)
+    bernstein = gap * rate + jnp.sqrt(
+        (gap * rate) ** 2 + 2 * jnp.maximum(square - gap**2, 0) * rate
+    )
     return values.max() - gap, jnp.minimum(hoeffding, bernstein)

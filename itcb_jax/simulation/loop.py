@@ -89,9 +89,13 @@ class Setup(Struct):
         state = self.agent.init(streams.init, prior, self.periods)
         is_read = any(recorder.reads_belief for recorder in self.recorders.values())
         belief = prior if is_read and self.agent.posterior(state) is None else None
-        return Progress(jnp.int32(0), environment, environment.optimal_value(), state, belief, jnp.bool_(False))
+        return Progress(
+            jnp.int32(0), environment, environment.optimal_value(), state, belief, jnp.bool_(False)
+        )
 
-    def _play(self, streams: Streams, progress: Progress) -> tuple[Progress, tuple[Any, Any], dict[str, Array]]:
+    def _play(
+        self, streams: Streams, progress: Progress
+    ) -> tuple[Progress, tuple[Any, Any], dict[str, Array]]:
         period, environment, optimal_value, state, belief, failed = progress
         action = self.agent.act(random.fold_in(streams.agent, period), state)
         failed |= ~environment.admits(action)
@@ -104,20 +108,34 @@ class Setup(Struct):
             environment, optimal_value = changed, changed.optimal_value()
             state = self.agent.observe(state, changed.context())
             belief = belief and belief.with_context(changed.context())
-        return Progress(period + 1, environment, optimal_value, state, belief, failed), (action, outcome), amounts
+        return (
+            Progress(period + 1, environment, optimal_value, state, belief, failed),
+            (action, outcome),
+            amounts,
+        )
 
-    def _measure(self, kind: type, streams: Streams, progress: Progress, *seen: Any) -> dict[str, Array]:
+    def _measure(
+        self, kind: type, streams: Streams, progress: Progress, *seen: Any
+    ) -> dict[str, Array]:
         period, environment, optimal_value, state, belief, _ = progress
         belief = belief or self.agent.posterior(state)
         key = random.fold_in(streams.recorder, period)
-        moment = Moment(key, period, self.periods, environment, optimal_value, belief, self.agent, state)
+        moment = Moment(
+            key, period, self.periods, environment, optimal_value, belief, self.agent, state
+        )
         values = {}
         for name, recorder in self.recorders.items():
             if isinstance(recorder, kind):
                 measured = recorder.measure(moment, *seen)  # type: ignore[attr-defined]
-                parts = {f"{name}_{part}": x for part, x in measured.items()} if isinstance(measured, dict) else {name: measured}
+                parts = (
+                    {f"{name}_{part}": x for part, x in measured.items()}
+                    if isinstance(measured, dict)
+                    else {name: measured}
+                )
                 for label, value in parts.items():
                     if jnp.shape(value):
-                        raise ValueError(f"the recorder {label!r} must measure one number, not {jnp.shape(value)}")
+                        raise ValueError(
+                            f"the recorder {label!r} must measure one number, not {jnp.shape(value)}"
+                        )
                     values[label] = jnp.asarray(value, float)
         return values

@@ -6,7 +6,6 @@ from jax import Array
 
 from itcb_jax.agents.base import Agent
 from itcb_jax.numerics.struct import Struct
-from itcb_jax.protocols import Belief, Environment
 
 
 class Moment(NamedTuple):
@@ -36,7 +35,9 @@ class Recorder(Struct):
 
     def measure(self, moment: Moment, action: Any, outcome: Any) -> Measurement:
         """One period's number, or a dict of them. ``moment`` is from just before the action."""
-        raise NotImplementedError(f"{type(self).__name__} must define measure(moment, action, outcome)")
+        raise NotImplementedError(
+            f"{type(self).__name__} must define measure(moment, action, outcome)"
+        )
 
 
 class Snapshot(Struct):

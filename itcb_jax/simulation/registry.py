@@ -4,7 +4,14 @@ import difflib
 import re
 from collections.abc import Iterable, Mapping
 
-from itcb_jax.simulation.recorders import Divergence, Information, Recorder, Regret, Reward, Snapshot
+from itcb_jax.simulation.recorders import (
+    Divergence,
+    Information,
+    Recorder,
+    Regret,
+    Reward,
+    Snapshot,
+)
 
 Record = str | Iterable[str] | Mapping[str, str | Recorder | Snapshot]
 
@@ -14,21 +21,43 @@ RECORDERS: dict[str, Recorder | Snapshot] = {
     "reward": Reward(),
     "divergence": Divergence(),
 }
-RESERVED = "agent", "seed", "period", "failed", "finished", "delta", "action", "outcome", "context", "environment"
+RESERVED = (
+    "agent",
+    "seed",
+    "period",
+    "failed",
+    "finished",
+    "delta",
+    "action",
+    "outcome",
+    "context",
+    "environment",
+)
 
 
 def recorders(record: Record) -> dict[str, Recorder | Snapshot]:
     """Recorders by the names of their results, from names or from a mapping."""
     if not isinstance(record, Mapping):
-        listed = list(record) if isinstance(record, Iterable) and not isinstance(record, str) else [record]
+        listed = (
+            list(record)
+            if isinstance(record, Iterable) and not isinstance(record, str)
+            else [record]
+        )
         if not all(isinstance(name, str) for name in listed):
-            raise ValueError('record must be names, or a dict such as {"mine": MyRecorder(), "regret": "regret"}')
+            raise ValueError(
+                'record must be names, or a dict such as {"mine": MyRecorder(), "regret": "regret"}'
+            )
         record = {name: name for name in listed}
     if not record:
         raise ValueError(f"record must name at least one of {', '.join(RECORDERS)}")
     for name in record:
-        if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII)) or name in RESERVED:
-            raise ValueError(f"record: {name!r} must be letters, digits and _, and none of {', '.join(RESERVED)}")
+        if (
+            not (isinstance(name, str) and re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII))
+            or name in RESERVED
+        ):
+            raise ValueError(
+                f"record: {name!r} must be letters, digits and _, and none of {', '.join(RESERVED)}"
+            )
     return {name: _recorder(given) for name, given in record.items()}
 
 
@@ -38,5 +67,9 @@ def _recorder(given: object) -> Recorder | Snapshot:
     if isinstance(given, str) and given in RECORDERS:
         return RECORDERS[given]
     close = difflib.get_close_matches(str(given), RECORDERS, 1)
-    mend = f"did you mean {close[0]!r}?" if close else f"use one of {', '.join(RECORDERS)}, or a Recorder"
+    mend = (
+        f"did you mean {close[0]!r}?"
+        if close
+        else f"use one of {', '.join(RECORDERS)}, or a Recorder"
+    )
     raise ValueError(f"record: {given!r} is not a recorder: {mend}")

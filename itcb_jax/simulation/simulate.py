@@ -27,7 +27,9 @@ def recorded_periods(periods: int, at: Any) -> np.ndarray:
         return _spread(periods)
     if isinstance(at, str):
         checks.one_of("at", at, "all")
-        return np.arange(1, checks.count("periods, with at='all',", periods, most=checks.LARGEST_TABLE) + 1)
+        return np.arange(
+            1, checks.count("periods, with at='all',", periods, most=checks.LARGEST_TABLE) + 1
+        )
     asked = np.atleast_1d(checks.finite("at", at))
     if asked.ndim > 1 or not asked.size:
         raise ValueError(f"at must be a non-empty list of periods, but its shape is {asked.shape}")
@@ -51,7 +53,12 @@ def _spread(periods: int) -> np.ndarray:
 
 
 def checked_setup(
-    prior: Belief, agent: Agent, periods: int, world: Belief | Environment | None, record: Record, at: Any
+    prior: Belief,
+    agent: Agent,
+    periods: int,
+    world: Belief | Environment | None,
+    record: Record,
+    at: Any,
 ) -> tuple[Setup, list[str]]:
     """A run's settings as arrays in the working precision, and the agent's caveats."""
     _expect("prior", prior, Belief, "a prior, such as itcb.bernoulli_bandit(10)")
@@ -62,7 +69,14 @@ def checked_setup(
         with jax.ensure_compile_time_eval():
             prior.check_periods(periods)
             caveats = agent.caveats(prior)
-    setup = Setup(prior, agent.resolved(periods), world, recorders(record), periods, recorded_periods(periods, at))  # type: ignore[arg-type]
+    setup = Setup(
+        prior,
+        agent.resolved(periods),
+        world,
+        recorders(record),
+        periods,
+        recorded_periods(periods, at),
+    )  # type: ignore[arg-type]
     return jax.tree.map(_working_precision, setup), caveats
 
 
@@ -76,7 +90,9 @@ def _working_precision(leaf: Any) -> Any:
     is_key = isinstance(leaf, Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
     array = leaf if is_key or checks.is_traced(leaf) else np.asarray(leaf)
     if array.dtype == object:
-        raise ValueError(f"a field holds {leaf!r:.80}, which is not numbers: declare it with itcb.static()")
+        raise ValueError(
+            f"a field holds {leaf!r:.80}, which is not numbers: declare it with itcb.static()"
+        )
     if jnp.issubdtype(array.dtype, jnp.floating):
         return array.astype(jnp.result_type(float), copy=False)
     return array.astype(np.int32) if array.dtype == np.int64 else array
@@ -94,7 +110,9 @@ def typed_key(key: Any) -> Array:
     if dtype == np.uint32 and key.shape == (2,):
         return jax.random.wrap_key_data(key)
     if dtype is None or not jnp.issubdtype(dtype, jax.dtypes.prng_key) or key.shape:
-        raise ValueError(f"key must be one key, such as jax.random.key(0), not {key!r:.60}: jax.vmap runs many")
+        raise ValueError(
+            f"key must be one key, such as jax.random.key(0), not {key!r:.60}: jax.vmap runs many"
+        )
     return key
 
 

@@ -34,13 +34,27 @@ class ChunkFile(NamedTuple):
         for path in (store / FOLDER).glob("*.nc"):
             if match := _NAME.fullmatch(path.name):
                 job, first, last = map(int, match.groups()[:3])
-                found.setdefault(job, []).append(cls(path, job, range(first, last + 1), int(match[4], 16)))
-        return {job: sorted(files, key=lambda file: file.seeds.start) for job, files in found.items()}
+                found.setdefault(job, []).append(
+                    cls(path, job, range(first, last + 1), int(match[4], 16))
+                )
+        return {
+            job: sorted(files, key=lambda file: file.seeds.start) for job, files in found.items()
+        }
 
     @classmethod
-    def write(cls, store: Path, job: int, seeds: range, periods: list[int], values: Values, attributes: dict[str, Any]) -> Self:
+    def write(
+        cls,
+        store: Path,
+        job: int,
+        seeds: range,
+        periods: list[int],
+        values: Values,
+        attributes: dict[str, Any],
+    ) -> Self:
         variables = {name: (("seed", "period"), array) for name, array in values.items()}
-        chunk = xr.Dataset(variables, {"seed": np.arange(seeds.start, seeds.stop), "period": periods}, attributes)
+        chunk = xr.Dataset(
+            variables, {"seed": np.arange(seeds.start, seeds.stop), "period": periods}, attributes
+        )
         # Built in memory: HDF5 does not recover from a full disk, and a plain write does.
         content = chunk.to_netcdf(engine="h5netcdf")
         checksum = zlib.crc32(content)

@@ -30,7 +30,9 @@ class Kernel:
 
     def __init__(self, function: Callable[..., Any], structure: Any, shapes: Any) -> None:
         def seeded(setup: Setup, root: Array, index: Array) -> Any:
-            return function(setup, random.fold_in(jax.random.wrap_key_data(root, impl="threefry2x32"), index))
+            return function(
+                setup, random.fold_in(jax.random.wrap_key_data(root, impl="threefry2x32"), index)
+            )
 
         seeding = jax.ShapeDtypeStruct((2,), np.uint32), jax.ShapeDtypeStruct((), np.uint32)
         self._inputs = [*shapes, *seeding]
@@ -51,7 +53,9 @@ class Kernel:
     def executable(self, lanes: int, device: jax.Device) -> Any:
         with self._compiling:
             if (lanes, device) not in self._executables:
-                traced = self.traced(lanes, device.platform, jax.sharding.SingleDeviceSharding(device))
+                traced = self.traced(
+                    lanes, device.platform, jax.sharding.SingleDeviceSharding(device)
+                )
                 self._executables[lanes, device] = traced.lower().compile()
             return self._executables[lanes, device]
 
@@ -80,7 +84,9 @@ class Job:
             return _kernel(function, structure, shapes, self.double)
 
     @contextlib.contextmanager
-    def tiles(self, lanes: int, device: jax.Device, function: Callable[..., Any] = Setup.run) -> Iterator[Any]:
+    def tiles(
+        self, lanes: int, device: jax.Device, function: Callable[..., Any] = Setup.run
+    ) -> Iterator[Any]:
         """A function from a tile's first seed to its results."""
         # JAX's settings belong to a thread, so each worker restores the caller's precision.
         with jax.enable_x64(self.double):
@@ -90,7 +96,11 @@ class Job:
             yield lambda first: executable(*leaves, np.uint32(first))
 
     def run(
-        self, seeds: range, lanes: int, device: jax.Device | None = None, cancelled: threading.Event | None = None
+        self,
+        seeds: range,
+        lanes: int,
+        device: jax.Device | None = None,
+        cancelled: threading.Event | None = None,
     ) -> Values:
         """A seed always takes the same lane, so its results do not depend on the range."""
         first, parts = seeds.start - seeds.start % lanes, []

@@ -32,7 +32,13 @@ def read_manifest(store: Path) -> Manifest | None:
         if (version := content["format_version"]) > FORMAT_VERSION:
             raise StoreError(f"{store} has format version {version}, which needs a later itcb_jax")
         return Manifest.model_validate(content)
-    except (json.JSONDecodeError, UnicodeDecodeError, pydantic.ValidationError, KeyError, TypeError) as error:
+    except (
+        json.JSONDecodeError,
+        UnicodeDecodeError,
+        pydantic.ValidationError,
+        KeyError,
+        TypeError,
+    ) as error:
         raise StoreError(f"{path} is damaged: restore it, or use another directory") from error
 
 
@@ -47,11 +53,16 @@ class _StoredArray(BackendArray):
             self.jobs[cells_of(manifest, job)] = number
 
     def __getitem__(self, key: Any) -> np.ndarray:
-        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._read)
+        return indexing.explicit_indexing_adapter(
+            key, self.shape, indexing.IndexingSupport.OUTER, self._read
+        )
 
     def _read(self, key: tuple[Any, ...]) -> np.ndarray:
         # xarray passes each axis an integer, a rising slice or a sorted array.
-        chosen = [np.arange(*k.indices(n)) if isinstance(k, slice) else np.asarray(k) % n for k, n in zip(key, self.shape, strict=True)]
+        chosen = [
+            np.arange(*k.indices(n)) if isinstance(k, slice) else np.asarray(k) % n
+            for k, n in zip(key, self.shape, strict=True)
+        ]
         *cells, seeds, periods = map(np.atleast_1d, chosen)
         jobs = self.jobs[np.ix_(*cells)]
         result = np.full((*jobs.shape, len(seeds), len(periods)), np.nan, self.dtype)
@@ -59,14 +70,23 @@ class _StoredArray(BackendArray):
             for file in self.files.get(job, []):
                 held = slice(*np.searchsorted(seeds, [file.seeds.start, file.seeds.stop]))
                 if held.stop > held.start:
-                    result[jobs == job, held] = file.read(self.name)[seeds[held] - file.seeds.start][:, periods]
+                    result[jobs == job, held] = file.read(self.name)[
+                        seeds[held] - file.seeds.start
+                    ][:, periods]
         return result.reshape([len(axis) for axis in chosen if axis.ndim])
 
 
 def stored_dataset(store: Path, manifest: Manifest) -> xr.Dataset:
     files = ChunkFile.all_in(store.resolve())
-    missing = [(job, gap) for number, job in shown_jobs(manifest) for gap in gaps(files.get(number, []), manifest.seeds)]
-    arrays = {name: indexing.LazilyIndexedArray(_StoredArray(name, manifest, files)) for name in manifest.quantities}
+    missing = [
+        (job, gap)
+        for number, job in shown_jobs(manifest)
+        for gap in gaps(files.get(number, []), manifest.seeds)
+    ]
+    arrays = {
+        name: indexing.LazilyIndexedArray(_StoredArray(name, manifest, files))
+        for name in manifest.quantities
+    }
     results = dataset(manifest, arrays, complete=not missing)
     if not missing:
         return results
@@ -85,11 +105,15 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
     store = Path(path)
     if (manifest := read_manifest(store)) is None:
         inside = sorted(str(found.parent) for found in store.glob(f"*/{MANIFEST}"))
-        mend = f"choose one of {', '.join(inside)}" if inside else "give the directory that the sweep's out named"
+        mend = (
+            f"choose one of {', '.join(inside)}"
+            if inside
+            else "give the directory that the sweep's out named"
+        )
         raise StoreError(f"{store} holds no results: {mend}")
     results = stored_dataset(store, manifest)
     if not results.attrs["complete"]:
         share = float(results["finished"].mean())
-        message = f"{store} is unfinished: {share:.1%} of its seeds are there. Run the experiment again to resume"
+        message = f"{store} is unfinished, with {share:.1%} of its seeds: run it again to resume"
         warnings.warn(message, UnfinishedWarning, stacklevel=2)
     return results

@@ -75,32 +75,55 @@ def manifest_of(plan: Plan, with_code: bool) -> Manifest:
     )
 
 
-def _record(agent: str, point: Point, job: Job, software: dict[str, str], with_code: bool) -> JobRecord:
-    settings = {part: _describe(getattr(job.setup, part)) for part in ("prior", "world", "agent", "recorders")}
+def _record(
+    agent: str, point: Point, job: Job, software: dict[str, str], with_code: bool
+) -> JobRecord:
+    settings = {
+        part: _describe(getattr(job.setup, part))
+        for part in ("prior", "world", "agent", "recorders")
+    }
     text, code = repr(settings), None
     if with_code and re.search(r"'(type|function)': '(?!itcb_jax\.)", text):
         closed = job.kernel().program.jaxpr
-        code = _digest(re.sub(r"0x[0-9a-f]+", "", str(closed.jaxpr)) + repr([_describe(x) for x in closed.consts]))
+        code = _digest(
+            re.sub(r"0x[0-9a-f]+", "", str(closed.jaxpr))
+            + repr([_describe(x) for x in closed.consts])
+        )
     return JobRecord(
-        agent=agent, point=point, periods=int(job.setup.periods), settings=settings, inputs=_digest(text), code=code, versions=software
+        agent=agent,
+        point=point,
+        periods=int(job.setup.periods),
+        settings=settings,
+        inputs=_digest(text),
+        code=code,
+        versions=software,
     )
 
 
 def _digest(content: Any) -> str:
-    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()[:32]
+    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()[
+        :32
+    ]
 
 
 def _name(thing: Any) -> str:
     """A class or function's name. Ours leave out their module, which may move."""
-    module, name = getattr(thing, "__module__", ""), getattr(thing, "__qualname__", type(thing).__qualname__)
+    module, name = (
+        getattr(thing, "__module__", ""),
+        getattr(thing, "__qualname__", type(thing).__qualname__),
+    )
     return f"itcb_jax.{name}" if module.startswith("itcb_jax.") else name
 
 
 def _describe(value: Any) -> Any:
     """A value as JSON data."""
-    if isinstance(value, Struct) or (dataclasses.is_dataclass(value) and not isinstance(value, type)):
+    if isinstance(value, Struct) or (
+        dataclasses.is_dataclass(value) and not isinstance(value, type)
+    ):
         fields = dataclasses.fields(value)  # type: ignore[arg-type]
-        return {"type": _name(type(value))} | {field.name: _describe(getattr(value, field.name)) for field in fields}
+        return {"type": _name(type(value))} | {
+            field.name: _describe(getattr(value, field.name)) for field in fields
+        }
     if isinstance(value, dict):
         return {str(key): _describe(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -108,7 +131,10 @@ def _describe(value: Any) -> Any:
     if value is None or isinstance(value, str | bool | int):
         return value
     if callable(value):
-        return {"function": _name(getattr(value, "func", value)), "arguments": _describe(getattr(value, "args", ()))}
+        return {
+            "function": _name(getattr(value, "func", value)),
+            "arguments": _describe(getattr(value, "args", ())),
+        }
     if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
         value = jax.random.key_data(value)
     array = np.asarray(value)

@@ -39,10 +39,16 @@ class Varied:
             return cls((), lambda: given)
         parameters = inspect.signature(given).parameters
         for name, parameter in parameters.items():
-            is_needed = parameter.default is parameter.empty and parameter.kind != parameter.VAR_KEYWORD
+            is_needed = (
+                parameter.default is parameter.empty and parameter.kind != parameter.VAR_KEYWORD
+            )
             if is_needed and name not in grid:
-                raise ValueError(f"a function takes {name!r}, but the grid's axes are {', '.join(grid)}")
-        takes_all = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
+                raise ValueError(
+                    f"a function takes {name!r}, but the grid's axes are {', '.join(grid)}"
+                )
+        takes_all = any(
+            parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values()
+        )
         return cls(tuple(axis for axis in grid if takes_all or axis in parameters), given)
 
     def at(self, values: dict[str, Any]) -> Any:
@@ -98,13 +104,22 @@ def plan_sweep(
     plan, built = Plan({}, {name: [] for name in varied}, axes, recorded, seeds), {}
     for name, agent in varied.items():
         for point, values in _points(axes, shared.union(agent.axes)):
-            label = f"agent {name!r}" + "".join(f", {axis} = {value!r}" for axis, value in values.items())
-            problem = tuple(index for axis, index in zip(axes, point, strict=True) if axis in shared)
+            label = f"agent {name!r}" + "".join(
+                f", {axis} = {value!r}" for axis, value in values.items()
+            )
+            problem = tuple(
+                index for axis, index in zip(axes, point, strict=True) if axis in shared
+            )
             if problem not in built:
                 built[problem] = priors.at(values), worlds.at(values)
             length = values.get("periods", lengths[0])
             setup, caveats = checked_setup(
-                built[problem][0], agent.at(values), length, built[problem][1], record, np.minimum(recorded, length)
+                built[problem][0],
+                agent.at(values),
+                length,
+                built[problem][1],
+                record,
+                np.minimum(recorded, length),
             )
             # Periods past the end repeat it, so that every length shares one compiled program.
             padded = np.minimum(recorded, length).astype(np.int32)
@@ -123,7 +138,9 @@ def _named(agents: Any) -> Mapping[str, Any]:
     if isinstance(agents, Agent):
         return {type(agents).__name__: agents}
     if not isinstance(agents, Mapping) or not agents:
-        raise ValueError(f'agents must be a dict such as {{"ts": itcb.thompson()}}, not {agents!r:.60}')
+        raise ValueError(
+            f'agents must be a dict such as {{"ts": itcb.thompson()}}, not {agents!r:.60}'
+        )
     for name in agents:
         if not (isinstance(name, str) and name.strip() and name.isprintable()):
             raise ValueError(f"agents: each name must be one line of text, not {name!r}")
@@ -132,19 +149,29 @@ def _named(agents: Any) -> Mapping[str, Any]:
 
 def _checked_grid(grid: Any) -> Grid:
     if not isinstance(grid, Mapping):
-        raise ValueError(f'grid must be a dict such as {{"noise_std": [0.1, 1.0]}}, not {grid!r:.60}')
+        raise ValueError(
+            f'grid must be a dict such as {{"noise_std": [0.1, 1.0]}}, not {grid!r:.60}'
+        )
     axes = {}
     for axis, given in grid.items():
         if not isinstance(axis, str) or axis in RESERVED:
-            raise ValueError(f"grid: an axis needs a name, other than {', '.join(RESERVED)}, not {axis!r}")
+            raise ValueError(
+                f"grid: an axis needs a name, other than {', '.join(RESERVED)}, not {axis!r}"
+            )
         values = given.tolist() if isinstance(given, np.ndarray | jax.Array) else given
         if not isinstance(values, list | tuple | range) or not values:
-            raise ValueError(f"grid: {axis!r} must be a non-empty list of values, not {given!r:.60}")
+            raise ValueError(
+                f"grid: {axis!r} must be a non-empty list of values, not {given!r:.60}"
+            )
         checks.count(f"grid: the length of {axis!r}", len(values), most=MOST_JOBS)
         axes[axis] = [value.item() if isinstance(value, np.generic) else value for value in values]
         if len(set(labels(axes[axis]))) < len(values):
             raise ValueError(f"grid: {axis!r} lists a value twice")
-    checks.count("the number of points in the grid", np.prod([float(len(v)) for v in axes.values()]), most=MOST_JOBS)
+    checks.count(
+        "the number of points in the grid",
+        np.prod([float(len(v)) for v in axes.values()]),
+        most=MOST_JOBS,
+    )
     return axes
 
 
@@ -162,5 +189,10 @@ def _text(value: Any) -> str:
 
 
 def _points(grid: Grid, used: set[str]) -> Iterator[tuple[Point, dict[str, Any]]]:
-    for point in itertools.product(*(range(len(grid[axis])) if axis in used else [None] for axis in grid)):
-        yield point, {axis: grid[axis][i] for axis, i in zip(grid, point, strict=True) if i is not None}
+    for point in itertools.product(
+        *(range(len(grid[axis])) if axis in used else [None] for axis in grid)
+    ):
+        yield (
+            point,
+            {axis: grid[axis][i] for axis, i in zip(grid, point, strict=True) if i is not None},
+        )

@@ -24,9 +24,15 @@ def replay_job(job: Job, index: int, lanes: int) -> dict[str, Any]:
     """It runs the seed's whole tile, so that near ties round as they did in the sweep."""
     tracer = _tracer(int(job.setup.periods))
     outputs = jax.tree.leaves(job.kernel(tracer).program.outputs)
-    resources.require_memory("the trace", 2 * lanes * sum(x.size * x.dtype.itemsize for x in outputs), "replay fewer periods")
+    resources.require_memory(
+        "the trace",
+        2 * lanes * sum(x.size * x.dtype.itemsize for x in outputs),
+        "replay fewer periods",
+    )
     with job.tiles(lanes, jax.local_devices()[0], tracer) as tile:
-        return jax.tree.map(lambda x: np.array(np.asarray(x)[index % lanes]), tile(index - index % lanes))
+        return jax.tree.map(
+            lambda x: np.array(np.asarray(x)[index % lanes]), tile(index - index % lanes)
+        )
 
 
 def replay(
@@ -49,4 +55,6 @@ def replay(
     index = checks.count("index", index, least=0)
     job = plan_sweep(prior, {"agent": agent}, periods, 1, seed, world, record).first
     usual = resources.lanes_for(job, checks.LARGEST_COUNT)
-    return replay_job(job, index, usual if chunk_size is None else checks.count("chunk_size", chunk_size))
+    return replay_job(
+        job, index, usual if chunk_size is None else checks.count("chunk_size", chunk_size)
+    )

@@ -41,7 +41,9 @@ def _bytes_per_seed(plan: Plan) -> int:
 def chunks(plan: Plan, job: Job, seeds: range, lanes: int, workers: int) -> Iterator[range]:
     """Ranges of whole tiles, small enough to keep every worker busy to the end."""
     work = job.kernel().footprint.traffic * int(job.setup.periods)
-    most = min(_CHUNK_TRAFFIC // work, _CHUNK_BYTES // _bytes_per_seed(plan), len(seeds) // (4 * workers))
+    most = min(
+        _CHUNK_TRAFFIC // work, _CHUNK_BYTES // _bytes_per_seed(plan), len(seeds) // (4 * workers)
+    )
     step = lanes * max(1, most // lanes)
     for start in range(seeds.start - seeds.start % lanes, seeds.stop, step):
         yield range(max(start, seeds.start), min(start + step, seeds.stop))
@@ -60,7 +62,9 @@ def needs_of(plan: Plan, lanes: int | None = None) -> Needs:
     per_seed, working = _bytes_per_seed(plan), 0
     for job in plan.jobs.values():
         inputs = sum(leaf.nbytes for leaf in jax.tree.leaves(job.setup))
-        tile = (lanes or lanes_for(job, plan.seeds)) * (job.kernel().footprint.memory + 3 * per_seed)
+        tile = (lanes or lanes_for(job, plan.seeds)) * (
+            job.kernel().footprint.memory + 3 * per_seed
+        )
         working = max(working, inputs + tile + 3 * _CHUNK_BYTES)
     cells = len(plan.caveats) * int(np.prod([len(values) for values in plan.grid.values()]))
     periods = sum(int(job.setup.periods) for job in plan.jobs.values())
@@ -73,14 +77,18 @@ def require_memory(what: str, needed: int, mend: str) -> int:
     """The memory that is left once ``needed`` bytes are taken, or an error with the estimate."""
     available = int(psutil.virtual_memory().available)
     if needed > available:
-        raise MemoryError(f"{what} would need about {size(needed)} of memory, but {size(available)} is available: {mend}")
+        raise MemoryError(
+            f"{what} would need about {size(needed)} of memory, but {size(available)} is available: {mend}"
+        )
     return available - needed
 
 
 def local_devices(needs: Needs, stored: bool) -> list[jax.Device]:
     """A device for each chunk that can be in flight here, or an error if none fits in memory."""
     devices, results = jax.local_devices(), 0 if stored else needs.result_bytes
-    require_memory("the results", results, "pass out= to store them on disk, or ask for fewer seeds or periods")
+    require_memory(
+        "the results", results, "pass out= to store them on disk, or ask for fewer seeds or periods"
+    )
     if devices[0].platform != "cpu":
         # Two a device, so that one computes while the other's results are copied.
         return [*devices, *devices]

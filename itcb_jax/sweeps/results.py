@@ -11,23 +11,36 @@ from itcb_jax.sweeps.manifest import JobRecord, Manifest
 
 def shape_of(manifest: Manifest) -> tuple[int, ...]:
     """[agent, *grid, seed, period]."""
-    return len(manifest.caveats), *map(len, manifest.grid.values()), manifest.seeds, len(manifest.recorded)
+    return (
+        len(manifest.caveats),
+        *map(len, manifest.grid.values()),
+        manifest.seeds,
+        len(manifest.recorded),
+    )
 
 
 def shown_jobs(manifest: Manifest) -> list[tuple[int, JobRecord]]:
     """The numbered jobs of the manifest's agents. A store may hold other agents' too."""
-    return [(number, job) for number, job in enumerate(manifest.jobs) if job.agent in manifest.caveats]
+    return [
+        (number, job) for number, job in enumerate(manifest.jobs) if job.agent in manifest.caveats
+    ]
 
 
 def cells_of(manifest: Manifest, job: JobRecord) -> tuple[Any, ...]:
     """The index, over agents and the grid, of every cell that a job fills."""
-    return list(manifest.caveats).index(job.agent), *(slice(None) if i is None else i for i in job.point)
+    return list(manifest.caveats).index(job.agent), *(
+        slice(None) if i is None else i for i in job.point
+    )
 
 
 def past_the_end(manifest: Manifest, job: JobRecord, values: Values) -> Values:
     """The values with NaN at periods that only a longer run on the grid reaches."""
     beyond = np.asarray(manifest.recorded) > job.periods
-    return {name: np.where(beyond, np.nan, x) for name, x in values.items()} if beyond.any() else values
+    return (
+        {name: np.where(beyond, np.nan, x) for name, x in values.items()}
+        if beyond.any()
+        else values
+    )
 
 
 def dataset(manifest: Manifest, arrays: dict[str, Any], complete: bool = True) -> xr.Dataset:
@@ -50,7 +63,9 @@ def dataset(manifest: Manifest, arrays: dict[str, Any], complete: bool = True) -
         "world_is_prior": int(all(worlds)),
         "experiment": manifest.model_dump_json(),
     }
-    variables = {name: xr.Variable([*cells, "seed", "period"], array) for name, array in arrays.items()}
+    variables = {
+        name: xr.Variable([*cells, "seed", "period"], array) for name, array in arrays.items()
+    }
     return xr.Dataset(variables, coordinates, attributes)
 
 
@@ -59,7 +74,9 @@ class MemoryResults:
 
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
-        self._arrays = {name: np.empty(shape_of(manifest), manifest.dtype) for name in manifest.quantities}
+        self._arrays = {
+            name: np.empty(shape_of(manifest), manifest.dtype) for name in manifest.quantities
+        }
 
     def missing(self, job: JobRecord, seeds: int) -> list[range]:
         return [range(seeds)]

@@ -29,9 +29,13 @@ class Store:
         try:
             stack.enter_context(filelock.FileLock(path / ".lock", timeout=0))
         except filelock.Timeout:
-            raise StoreError(f"another run is writing to {path}: wait for it, or use another directory") from None
+            raise StoreError(
+                f"another run is writing to {path}: wait for it, or use another directory"
+            ) from None
         self.manifest = merged_manifest(path, asked)
-        self._numbers = {(job.agent, job.point): number for number, job in enumerate(self.manifest.jobs)}
+        self._numbers = {
+            (job.agent, job.point): number for number, job in enumerate(self.manifest.jobs)
+        }
         if self.manifest != read_manifest(path):
             write_atomically(path / MANIFEST, self.manifest.model_dump_json(indent=1).encode())
         for partial in (path / FOLDER).glob(f"job*.nc{PARTIAL}"):
@@ -44,7 +48,11 @@ class Store:
             if file.seeds.start >= seeds or file.is_sound():
                 sound.append(file)
             else:
-                warnings.warn(f"{file.path} is damaged, and is computed again", DamagedChunkWarning, stacklevel=2)
+                warnings.warn(
+                    f"{file.path} is damaged, and is computed again",
+                    DamagedChunkWarning,
+                    stacklevel=2,
+                )
                 file.path.unlink()
         return gaps(sound, seeds)
 
@@ -58,11 +66,20 @@ class Store:
             "dtype": self.manifest.dtype,
             **origin,
         }
-        ChunkFile.write(self.path, self._numbers[job.agent, job.point], seeds, self.manifest.recorded, values, attributes)
+        ChunkFile.write(
+            self.path,
+            self._numbers[job.agent, job.point],
+            seeds,
+            self.manifest.recorded,
+            values,
+            attributes,
+        )
 
     def dataset(self) -> xr.Dataset:
         """The agents and seeds that this run asked for, which may be fewer than are stored."""
-        shown = self.manifest.model_copy(update={"seeds": self._asked.seeds, "caveats": self._asked.caveats})
+        shown = self.manifest.model_copy(
+            update={"seeds": self._asked.seeds, "caveats": self._asked.caveats}
+        )
         return stored_dataset(self.path, shown)
 
 
@@ -71,17 +88,23 @@ def merged_manifest(path: Path, asked: Manifest) -> Manifest:
     stored = read_manifest(path)
     if stored is None:
         if ChunkFile.all_in(path):
-            raise StoreError(f"{path} holds chunks but no {MANIFEST}: restore it, or use another directory")
+            raise StoreError(
+                f"{path} holds chunks but no {MANIFEST}: restore it, or use another directory"
+            )
         return asked
     jobs = {(job.agent, job.point): job for job in stored.jobs}
     if difference := _difference(stored, asked, jobs):
-        raise StoreError(f"{path} holds a different experiment ({difference}): use another directory")
+        raise StoreError(
+            f"{path} holds a different experiment ({difference}): use another directory"
+        )
     for job in asked.jobs:
         known = jobs.setdefault((job.agent, job.point), job)
         if job.lanes[-1][0] > known.lanes[-1][0]:
             known.lanes.append(job.lanes[-1])
     grown = {"jobs": list(jobs.values()), "seeds": max(stored.seeds, asked.seeds)}
-    return stored.model_copy(update=grown | {"caveats": stored.caveats | asked.caveats, "source": asked.source})
+    return stored.model_copy(
+        update=grown | {"caveats": stored.caveats | asked.caveats, "source": asked.source}
+    )
 
 
 def _difference(stored: Manifest, asked: Manifest, jobs: dict[Any, JobRecord]) -> str | None:
@@ -110,4 +133,6 @@ def _difference(stored: Manifest, asked: Manifest, jobs: dict[Any, JobRecord]) -
 
 
 def _overlap(left: JobRecord, right: JobRecord) -> bool:
-    return all(None in pair or pair[0] == pair[1] for pair in zip(left.point, right.point, strict=True))
+    return all(
+        None in pair or pair[0] == pair[1] for pair in zip(left.point, right.point, strict=True)
+    )

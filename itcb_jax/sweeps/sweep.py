@@ -75,10 +75,14 @@ def sweep(
     return run_plan(plan, out, chunk_size, cluster, progress)
 
 
-def run_plan(plan: Plan, out: Any, chunk_size: int | None, cluster: Any, progress: bool | None) -> xr.Dataset:
+def run_plan(
+    plan: Plan, out: Any, chunk_size: int | None, cluster: Any, progress: bool | None
+) -> xr.Dataset:
     lanes = None if chunk_size is None else checks.count("chunk_size", chunk_size, most=MOST_LANES)
     needs = resources.needs_of(plan, lanes)
-    devices = resources.local_devices(needs if cluster is None else needs._replace(worker_bytes=1), out is not None)
+    devices = resources.local_devices(
+        needs if cluster is None else needs._replace(worker_bytes=1), out is not None
+    )
     manifest = manifest_of(plan, with_code=out is not None)
     for record, job in zip(manifest.jobs, plan.jobs.values(), strict=True):
         record.lanes = [(plan.seeds, lanes or resources.lanes_for(job, plan.seeds))]
@@ -86,26 +90,42 @@ def run_plan(plan: Plan, out: Any, chunk_size: int | None, cluster: Any, progres
     with contextlib.ExitStack() as stack:
         workers = Threads(devices, stack) if cluster is None else Cluster(cluster, stack)
         results = MemoryResults(manifest) if out is None else Store(Path(out), manifest, stack)
-        records = [record for record in results.manifest.jobs if (record.agent, record.point) in plan.jobs]
+        records = [
+            record for record in results.manifest.jobs if (record.agent, record.point) in plan.jobs
+        ]
         missing = [(record, results.missing(record, plan.seeds)) for record in records]
-        total, left = plan.seeds * len(records), sum(len(gap) for _, gaps in missing for gap in gaps)
+        total, left = (
+            plan.seeds * len(records),
+            sum(len(gap) for _, gaps in missing for gap in gaps),
+        )
         hidden = None if progress is None else not progress
-        bar = stack.enter_context(tqdm(total=total, initial=total - left, unit="seed", disable=hidden, leave=False))
+        bar = stack.enter_context(
+            tqdm(total=total, initial=total - left, unit="seed", disable=hidden, leave=False)
+        )
         for chunk, (values, origin) in workers.finished(_chunks(plan, missing, workers)):
-            results.write(chunk.record, chunk.seeds, past_the_end(manifest, chunk.record, values), origin)
+            results.write(
+                chunk.record, chunk.seeds, past_the_end(manifest, chunk.record, values), origin
+            )
             bar.update(len(chunk.seeds))
         return results.dataset()
 
 
-def _chunks(plan: Plan, missing: list[tuple[Any, list[range]]], workers: Workers) -> Iterator[Chunk]:
+def _chunks(
+    plan: Plan, missing: list[tuple[Any, list[range]]], workers: Workers
+) -> Iterator[Chunk]:
     """One chunk of each job in turn: agents compile side by side, and advance together."""
 
     def of_job(record: Any, gaps: list[range], count: int) -> Iterator[Chunk]:
         job = plan.jobs[record.agent, record.point]
         starts = [0, *(stop for stop, _ in record.lanes)]
-        for gap, (start, (stop, lanes)) in itertools.product(gaps, zip(starts, record.lanes, strict=False)):
+        for gap, (start, (stop, lanes)) in itertools.product(
+            gaps, zip(starts, record.lanes, strict=False)
+        ):
             if seeds := range(max(gap.start, start), min(gap.stop, stop)):
-                yield from (Chunk(job, record, part, lanes) for part in resources.chunks(plan, job, seeds, lanes, count))
+                yield from (
+                    Chunk(job, record, part, lanes)
+                    for part in resources.chunks(plan, job, seeds, lanes, count)
+                )
 
     count = workers.count
     rounds = itertools.zip_longest(*(of_job(*pair, count) for pair in missing))

@@ -66,7 +66,9 @@ class Threads(Workers):
     def _run(self, chunk: Chunk) -> Outcome:
         device = self._idle.get()
         try:
-            return chunk.job.run(chunk.seeds, chunk.lanes, device, self._cancelled), self._origins[device]
+            return chunk.job.run(chunk.seeds, chunk.lanes, device, self._cancelled), self._origins[
+                device
+            ]
         finally:
             self._idle.put(device)
 
@@ -96,9 +98,13 @@ class Cluster(Workers):
             try:
                 cluster = stack.enter_context(self._dask.Client(cluster, set_as_default=False))
             except OSError as error:
-                raise ConnectionError(f"no Dask scheduler answers at {cluster}: check the address") from error
+                raise ConnectionError(
+                    f"no Dask scheduler answers at {cluster}: check the address"
+                ) from error
         if not isinstance(cluster, self._dask.Client):
-            raise ValueError(f"cluster must be a scheduler's address or a Dask Client, not {cluster!r:.60}")
+            raise ValueError(
+                f"cluster must be a scheduler's address or a Dask Client, not {cluster!r:.60}"
+            )
         self._client, self._jobs = cluster, dict[Job, Any]()
         stack.callback(lambda: self._client.cancel(list(self._jobs.values())))
 
@@ -111,7 +117,9 @@ class Cluster(Workers):
         if chunk.job not in self._jobs:
             # A task, unlike scattered data, is computed again if the worker that holds it dies.
             self._jobs[chunk.job] = self._client.submit(_held, chunk.job, pure=False)
-        return self._client.submit(_run_remotely, self._jobs[chunk.job], chunk.seeds, chunk.lanes, pure=False)
+        return self._client.submit(
+            _run_remotely, self._jobs[chunk.job], chunk.seeds, chunk.lanes, pure=False
+        )
 
     def first_finished(self, futures: Iterable[Any]) -> Iterable[Any]:
         with self._client.as_current():

@@ -39,7 +39,9 @@ class BernoulliBandit(BanditBelief):
 
     def environment(self, means: ArrayLike) -> BernoulliEnvironment:
         """The environment with these success probabilities: a fixed world to run in."""
-        chances = checks.broadcast("means", checks.probability("means", means, None), (self.arms,), "arms")
+        chances = checks.broadcast(
+            "means", checks.probability("means", means, None), (self.arms,), "arms"
+        )
         return BernoulliEnvironment(checks.floats(chances))
 
     def sample(self, key: Array) -> BernoulliEnvironment:
@@ -87,7 +89,9 @@ class BernoulliBandit(BanditBelief):
     def check_world(self, environment: Environment) -> None:
         super().check_world(environment)
         if not isinstance(environment, BernoulliEnvironment):
-            raise ValueError("a Beta prior learns from rewards of 0 or 1: world must be a Bernoulli bandit")
+            raise ValueError(
+                "a Beta prior learns from rewards of 0 or 1: world must be a Bernoulli bandit"
+            )
 
 
 class BernoulliIntervals(Intervals):
@@ -106,7 +110,9 @@ class BernoulliIntervals(Intervals):
         arms = self.belief.arms
         if self.construction == "tight":
             return self.scale * (rewards.upper_quantile(self.delta / (4 * arms)) - rewards.mean())
-        return self.scale * rewards.information_width(tabular_rates(1, arms, 1, self.delta).reward, 1)
+        return self.scale * rewards.information_width(
+            tabular_rates(1, arms, 1, self.delta).reward, 1
+        )
 
     def contains(self, environment: BanditEnvironment) -> Array:
         if self.construction == "tight":
@@ -133,5 +139,9 @@ def bernoulli_bandit(arms: int, *, reward_prior: ArrayLike = (1.0, 1.0)) -> Bern
     [[2.0, 1.0], [1.0, 1.0]]
     """
     shape = checks.count("arms", arms, most=checks.LARGEST_TABLE), 2
-    prior = checks.broadcast("reward_prior", checks.finite("reward_prior", reward_prior), shape, "arms, 2")
-    return BernoulliBandit(BetaTable(DirichletTable.from_prior(checks.concentrations("reward_prior", prior).T)))
+    prior = checks.broadcast(
+        "reward_prior", checks.finite("reward_prior", reward_prior), shape, "arms, 2"
+    )
+    return BernoulliBandit(
+        BetaTable(DirichletTable.from_prior(checks.concentrations("reward_prior", prior).T))
+    )

@@ -58,7 +58,9 @@ class LinearBandit(BanditBelief):
             return self
         actions = checks.floats(checks.finite("the actions", context, 2))
         if actions.shape[1] != len(self.gaussian.origin):
-            raise ValueError(f"the actions must be [count, {len(self.gaussian.origin)}], not {actions.shape}")
+            raise ValueError(
+                f"the actions must be [count, {len(self.gaussian.origin)}], not {actions.shape}"
+            )
         return self.replace(known_actions=actions, moments=None)
 
     def tracking(self) -> Self:
@@ -71,7 +73,9 @@ class LinearBandit(BanditBelief):
         theta = checks.finite("parameter", parameter)
         theta = checks.broadcast("parameter", theta, self.gaussian.origin.shape, "dim")
         redraw = self.draw_actions if self.contextual else None
-        return LinearEnvironment.create(checks.floats(theta), self.actions, self.noise_std, self.clip, redraw)
+        return LinearEnvironment.create(
+            checks.floats(theta), self.actions, self.noise_std, self.clip, redraw
+        )
 
     def sample(self, key: Array) -> LinearEnvironment:
         if self.known_actions is None:
@@ -111,13 +115,17 @@ class LinearBandit(BanditBelief):
     def confidence_set(
         self, delta: ArrayLike, construction: Construction = "information", scale: ArrayLike = 1.0
     ) -> LinearIntervals:
-        return LinearIntervals(self.tracking(), *self.checked_confidence(delta, construction, scale))
+        return LinearIntervals(
+            self.tracking(), *self.checked_confidence(delta, construction, scale)
+        )
 
     def check_periods(self, periods: int) -> None:
         # The root's entries are resolved to the prior's rounding error, and end near 1 / sqrt(this).
         drawn = self.draw_actions
         actions = self.actions if drawn is None else drawn(jax.random.key(0))
-        shrinkage = float(_largest_variance(self.gaussian, actions)) * periods / float(self.noise_std) ** 2
+        shrinkage = (
+            float(_largest_variance(self.gaussian, actions)) * periods / float(self.noise_std) ** 2
+        )
         precision = jnp.finfo(self.noise_std.dtype)
         if shrinkage * float(precision.epsneg) ** 2 > 0.1:
             raise ValueError(
@@ -131,7 +139,9 @@ class LinearBandit(BanditBelief):
         if self.draw_actions is not None and not is_linear:
             raise ValueError("the prior's actions are drawn, so world must be a linear bandit")
         if getattr(environment, "redraw", None) is not None and not self.contextual:
-            raise ValueError("world's actions change each period: use a contextual_linear_bandit prior")
+            raise ValueError(
+                "world's actions change each period: use a contextual_linear_bandit prior"
+            )
 
 
 @jax.jit

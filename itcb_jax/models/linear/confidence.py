@@ -9,7 +9,9 @@ from itcb_jax.models.bandit import Intervals
 from itcb_jax.protocols import Construction
 
 
-def linear_rate(max_variance: ArrayLike, noise_std: ArrayLike, count: int, delta: ArrayLike) -> Array:
+def linear_rate(
+    max_variance: ArrayLike, noise_std: ArrayLike, count: int, delta: ArrayLike
+) -> Array:
     """Gamma of Lemma 5: 4 sqrt(v / log(1 + v / noise_std^2) log(4 count / delta)), v the largest."""
     signal = jnp.asarray(max_variance) / jnp.square(noise_std)
     safe = jnp.where(signal > 0, signal, 1)

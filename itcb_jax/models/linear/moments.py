@@ -30,5 +30,7 @@ class ActionMoments(Struct):
         variances = self.variances - covariances**2 * (1 / correction.total)
         age = (self.age + 1) % _UPDATES
         stale = (age == 0) | ((variances - self.floors).min() < 0)
-        moments = type(self)(self.means + covariances * correction.step, variances, self.floors, age)
+        moments = type(self)(
+            self.means + covariances * correction.step, variances, self.floors, age
+        )
         return lax.cond(stale, lambda: self.exact(posterior, actions, age), lambda: moments)

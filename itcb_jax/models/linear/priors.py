@@ -48,9 +48,13 @@ def linear_bandit(
         known = checks.floats(checks.finite("actions", actions))
         shape = known.shape
     if len(shape) != 2 or 0 in shape:
-        raise ValueError(f"actions must be a non-empty [count, dim] array, but its shape is {shape}")
+        raise ValueError(
+            f"actions must be a non-empty [count, dim] array, but its shape is {shape}"
+        )
     dim = checks.count("the dimension of actions", shape[1], most=LARGEST_DIMENSION)
-    origin = checks.broadcast("mean", checks.finite("mean", 0 if mean is None else mean), (dim,), "dim")
+    origin = checks.broadcast(
+        "mean", checks.finite("mean", 0 if mean is None else mean), (dim,), "dim"
+    )
     gaussian = Gaussian.from_prior(origin, _basis(1 if cov is None else cov, dim))
     noise = checks.floats(checks.positive("noise_std", noise_std))
     return LinearBandit(gaussian, noise, _clip(clip), known, None, drawer)
@@ -66,7 +70,9 @@ def contextual_linear_bandit(
 ) -> LinearBandit:
     """A :func:`linear_bandit` whose actions are drawn afresh each period by ``actions(key)``."""
     if not callable(actions):
-        raise ValueError("actions must be a function of a key, such as itcb.sphere_actions(count, dim)")
+        raise ValueError(
+            "actions must be a function of a key, such as itcb.sphere_actions(count, dim)"
+        )
     return linear_bandit(actions, mean, cov, noise_std, clip=clip).replace(contextual=True)
 
 

@@ -32,7 +32,9 @@ def _scopes(name: str, scopes: Any, variables: int) -> tuple[Scope, ...]:
     for index, given in enumerate(_listed(name, scopes)):
         label = f"{name}[{index}]"
         listed = _listed(label, given, least=0)
-        scope = tuple(checks.count(f"each variable in {label}", v, 0, variables - 1) for v in listed)
+        scope = tuple(
+            checks.count(f"each variable in {label}", v, 0, variables - 1) for v in listed
+        )
         if len(set(scope)) < len(scope):
             raise ValueError(f"{label} must list each variable once, not {list(scope)}")
         result.append(scope)
@@ -40,15 +42,29 @@ def _scopes(name: str, scopes: Any, variables: int) -> tuple[Scope, ...]:
 
 
 def layout(
-    state_sizes: Any, action_sizes: Any, transition_scopes: Any, reward_scopes: Any, horizon: Any, by_step: Any = False
+    state_sizes: Any,
+    action_sizes: Any,
+    transition_scopes: Any,
+    reward_scopes: Any,
+    horizon: Any,
+    by_step: Any = False,
 ) -> Layout:
     states, actions = _sizes("state_sizes", state_sizes), _sizes("action_sizes", action_sizes)
     variables = checks.count("the number of variables", len(states + actions), most=MOST_VARIABLES)
     transitions = _scopes("transition_scopes", transition_scopes, variables)
     if len(transitions) != len(states):
-        raise ValueError(f"transition_scopes needs one scope for each of the {len(states)} state variables")
+        raise ValueError(
+            f"transition_scopes needs one scope for each of the {len(states)} state variables"
+        )
     rewards = _scopes("reward_scopes", reward_scopes, variables)
-    result = Layout(states, actions, transitions, rewards, checks.count("horizon", horizon), checks.flag("by_step", by_step))
+    result = Layout(
+        states,
+        actions,
+        transitions,
+        rewards,
+        checks.count("horizon", horizon),
+        checks.flag("by_step", by_step),
+    )
     needs = {
         "transition table": result.blocks * result.offsets(transitions)[-1] * max(states),
         "reward table": result.blocks * result.offsets(rewards)[-1] * 2,
@@ -70,9 +86,13 @@ def start(layout: Layout, given: Any) -> Array:
         return checks.floats(np.full(layout.states, 1 / layout.states))
     array = checks.finite("start", given)
     if not array.ndim:
-        return checks.floats(jnp.arange(layout.states) == checks.indices("start", given, layout.states))
+        return checks.floats(
+            jnp.arange(layout.states) == checks.indices("start", given, layout.states)
+        )
     if array.shape not in ((layout.states,), layout.state_sizes):
-        raise ValueError(f"start must be a state or {layout.states} probabilities, but its shape is {array.shape}")
+        raise ValueError(
+            f"start must be a state or {layout.states} probabilities, but its shape is {array.shape}"
+        )
     return checks.floats(checks.distributions("start", array.ravel()))
 
 
@@ -84,14 +104,23 @@ class Tables:
     factored: bool
 
     def transitions(self, name: str, given: Any, check: Check) -> Any:
-        return self._table(name, given, check, self.layout.transition_scopes, self.layout.state_sizes)
+        return self._table(
+            name, given, check, self.layout.transition_scopes, self.layout.state_sizes
+        )
 
     def rewards(self, name: str, given: Any, check: Check, columns: int | None = None) -> Any:
         scopes = self.layout.reward_scopes
         table = self._table(name, given, check, scopes, [columns] * len(scopes))
         return table if columns else table[0]
 
-    def _table(self, name: str, given: Any, check: Check, scopes: Sequence[Scope], columns: Sequence[int | None]) -> Any:
+    def _table(
+        self,
+        name: str,
+        given: Any,
+        check: Check,
+        scopes: Sequence[Scope],
+        columns: Sequence[int | None],
+    ) -> Any:
         layout, factors = self.layout, []
         per_factor = self.factored and isinstance(given, list)
         if per_factor and len(given) != len(scopes):

@@ -58,7 +58,9 @@ class MDP(Belief):
         layout, factors = self.layout, len(self.layout.reward_scopes)
         actions = checks.indices("actions", trajectory[1], layout.actions)
         if not actions.ndim or (layout.by_step and actions.shape[-1] > layout.horizon):
-            raise ValueError(f"actions must be [..., steps <= {layout.horizon}], not {actions.shape}")
+            raise ValueError(
+                f"actions must be [..., steps <= {layout.horizon}], not {actions.shape}"
+            )
         *episodes, length = actions.shape
         states = checks.indices("states", trajectory[0], layout.states, (*episodes, length + 1))
         rewards = checks.finite("rewards", trajectory[2])
@@ -66,7 +68,11 @@ class MDP(Belief):
         if rewards.shape not in (shape, actions.shape if factors == 1 else shape):
             raise ValueError(f"rewards must be [..., step, factor] = {shape}, not {rewards.shape}")
         self.rewards.check_observed("rewards", rewards)
-        pairs = jnp.broadcast_to(jnp.arange(length, dtype=jnp.int32), actions.shape), states[..., :-1], actions
+        pairs = (
+            jnp.broadcast_to(jnp.arange(length, dtype=jnp.int32), actions.shape),
+            states[..., :-1],
+            actions,
+        )
         return Visits(
             layout.rows(layout.transition_scopes, *pairs),
             layout.state_digits(states[..., 1:]),
@@ -108,11 +114,15 @@ class MDP(Belief):
 
     def check_world(self, environment: Environment) -> None:
         if not isinstance(environment, MDPEnvironment):
-            raise ValueError(f"world must be an MDP, as the prior is, not {type(environment).__name__}")
+            raise ValueError(
+                f"world must be an MDP, as the prior is, not {type(environment).__name__}"
+            )
         ours, theirs = self.layout, environment.layout
         for name in "states", "actions", "horizon":
             if getattr(ours, name) != getattr(theirs, name):
-                sizes = f"{getattr(theirs, name)} in the world, but {getattr(ours, name)} in the prior"
+                sizes = (
+                    f"{getattr(theirs, name)} in the world, but {getattr(ours, name)} in the prior"
+                )
                 raise ValueError(f"world and prior must agree: {name} is {sizes}")
         if len(ours.reward_scopes) != len(theirs.reward_scopes):
             raise ValueError(

@@ -41,7 +41,9 @@ def mdp_rates(belief: "MDP", delta: ArrayLike) -> Rates:
     if not belief.factored:
         return tabular_rates(layout.states, layout.actions, layout.horizon, delta)
     factors = len(layout.reward_scopes), len(layout.state_sizes)
-    return factored_rates(*factors, max(layout.sizes), sum(table_rows(layout)), layout.horizon, delta)
+    return factored_rates(
+        *factors, max(layout.sizes), sum(table_rows(layout)), layout.horizon, delta
+    )
 
 
 class MDPConfidenceSet(ConfidenceSet):
@@ -111,7 +113,9 @@ class MDPConfidenceSet(ConfidenceSet):
 
     def contains(self, environment: MDPEnvironment) -> Array:
         if environment.layout != self.layout:
-            raise ValueError("the environment's sizes and scopes must be those of the confidence set")
+            raise ValueError(
+                "the environment's sizes and scopes must be those of the confidence set"
+            )
         excess = environment.reward_table.mean - self.belief.rewards.mean()
         deviation = excess if self.construction == "tight" else jnp.abs(excess)
         return jnp.all(deviation <= self.reward_bonus) & self.contains_transitions(environment)
@@ -132,7 +136,9 @@ class _TabularSet(MDPConfidenceSet):
 
     def bonus_at(self, step: Array) -> Array:
         layout = self.layout
-        return layout.by_pair(layout.factors(layout.transition_scopes, self.transition_bonus, step)[0])
+        return layout.by_pair(
+            layout.factors(layout.transition_scopes, self.transition_bonus, step)[0]
+        )
 
     def expectation(self, centre: Array, step: Array, values: Array) -> tuple[Array, Array]:
         """The expectation of ``values`` under ``centre``, and how far the true one may be."""
@@ -222,9 +228,13 @@ class FactoredSet(MDPConfidenceSet):
 
 
 @jax.jit(static_argnames="construction")
-def confidence_set(belief: "MDP", delta: Array, construction: Construction, scale: Array) -> MDPConfidenceSet:
+def confidence_set(
+    belief: "MDP", delta: Array, construction: Construction, scale: Array
+) -> MDPConfidenceSet:
     tabular = TabularTightSet if construction == "tight" else TabularInformationSet
-    unset = (FactoredSet if belief.factored else tabular)(belief, delta, construction, scale, scale, scale)
+    unset = (FactoredSet if belief.factored else tabular)(
+        belief, delta, construction, scale, scale, scale
+    )
     return unset.replace(
         reward_bonus=unset.reward_bonus_of(belief.rewards),
         transition_bonus=unset.transition_bonus_of(belief.transitions),

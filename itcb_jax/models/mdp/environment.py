@@ -62,7 +62,9 @@ class MDPEnvironment(Environment):
         return induction.greedy_policy(key, self.layout, self.backup)
 
     def value(self, action: Array) -> Array:
-        return (self.start * induction.policy_values(self.layout, self.backup, self._policy(action))).sum()
+        return (
+            self.start * induction.policy_values(self.layout, self.backup, self._policy(action))
+        ).sum()
 
     def optimal_value(self) -> Array:
         return (self.start * induction.optimal_values(self.layout, self.backup)).sum()

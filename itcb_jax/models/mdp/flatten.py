@@ -32,7 +32,9 @@ def flatten(world: Any) -> Any:
     if not isinstance(drawn, MDPEnvironment):
         raise ValueError(f"world must be an MDP or a prior over MDPs, not {type(world).__name__}")
     layout = drawn.layout
-    arguments.layout([layout.states], [layout.actions], [(0, 1)], [(0, 1)], layout.horizon, layout.by_step)
+    arguments.layout(
+        [layout.states], [layout.actions], [(0, 1)], [(0, 1)], layout.horizon, layout.by_step
+    )
     if layout.is_tabular:
         return world
     return FlattenedWorlds(world) if isinstance(world, Belief) else _flattened(world)
@@ -46,7 +48,9 @@ def _flattened(world: MDPEnvironment) -> MDPEnvironment:
         joint = jnp.ones((1, *layout.grid(layout.axes)), world.start.dtype)
         for factor in transition_factors(layout, world.transition_table, step):
             joint = (joint[:, None] * factor.swapaxes(0, 1)).reshape(-1, *joint.shape[1:])
-        return joint.reshape(layout.states, -1), total_rewards(layout, world.reward_table.mean, step)
+        return joint.reshape(layout.states, -1), total_rewards(
+            layout, world.reward_table.mean, step
+        )
 
     transitions, means = jax.lax.map(block, jnp.arange(layout.blocks))
     rewards = _summed(world.reward_table, means.ravel(), len(layout.reward_scopes))

@@ -3,9 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import jax.numpy as jnp
-import numpy as np
-from jax import Array
 from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.dirichlet import DirichletTable
@@ -23,7 +20,9 @@ class GaussianRewardPrior(Struct):
     noise_std: Any
 
 
-def gaussian_rewards(mean: Any = 0.0, std: Any = 1.0, noise_std: float = 1.0) -> GaussianRewardPrior:
+def gaussian_rewards(
+    mean: Any = 0.0, std: Any = 1.0, noise_std: float = 1.0
+) -> GaussianRewardPrior:
     """A ``reward_prior``: mean rewards are N(mean, std^2), and are observed with Gaussian noise.
 
     ``mean`` and ``std`` broadcast to [state, action], or are given for each reward factor.
@@ -92,16 +91,28 @@ def factored_mdp(
         start: the distribution of the first state's row-major number, or that number.
         by_step: as for :func:`tabular_mdp`.
     """
-    layout = arguments.layout(state_sizes, action_sizes, transition_scopes, reward_scopes, horizon, by_step)
+    layout = arguments.layout(
+        state_sizes, action_sizes, transition_scopes, reward_scopes, horizon, by_step
+    )
     return _prior(layout, transition_prior, reward_prior, reward_scale, start, factored=True)
 
 
-def _prior(layout: Layout, transitions: Any, rewards: Any, scale: float, start: Any, factored: bool) -> MDP:
+def _prior(
+    layout: Layout, transitions: Any, rewards: Any, scale: float, start: Any, factored: bool
+) -> MDP:
     if transitions is None:
         transitions = [2 / size for size in layout.state_sizes] if factored else 2 / layout.states
     tables = arguments.Tables(layout, factored)
-    table = DirichletTable.from_prior(tables.transitions("transition_prior", transitions, checks.concentrations))
-    return MDP(table, _reward_belief(tables, rewards, scale), arguments.start(layout, start), layout, factored)
+    table = DirichletTable.from_prior(
+        tables.transitions("transition_prior", transitions, checks.concentrations)
+    )
+    return MDP(
+        table,
+        _reward_belief(tables, rewards, scale),
+        arguments.start(layout, start),
+        layout,
+        factored,
+    )
 
 
 def _reward_belief(tables: arguments.Tables, prior: Any, scale: float) -> RewardBelief:
@@ -110,7 +121,11 @@ def _reward_belief(tables: arguments.Tables, prior: Any, scale: float) -> Reward
         if scale != 1:
             raise ValueError("reward_scale is for Beta rewards: scale the Gaussian prior instead")
         mean = tables.rewards("the reward prior's mean", prior.mean, checks.finite)
-        std = tables.rewards("the reward prior's std", prior.std, lambda n, x: checks.nonnegative(n, x, None))
+        std = tables.rewards(
+            "the reward prior's std", prior.std, lambda n, x: checks.nonnegative(n, x, None)
+        )
         return NormalTable.from_prior(mean, std, prior.noise_std)
-    table = tables.rewards("reward_prior", 1 if prior is None else prior, checks.concentrations, columns=2)
+    table = tables.rewards(
+        "reward_prior", 1 if prior is None else prior, checks.concentrations, columns=2
+    )
     return BetaTable(DirichletTable.from_prior(table), scale)

@@ -83,7 +83,9 @@ def _scan(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value
 
     def step(carry: list[Array], slices: list[Array]) -> tuple[list[Array], list[Array]]:
         # JAX 0.10 does not vectorise a kernel that has a dynamic slice fused into it.
-        slices = [materialise(x) if value.varies else x for x, value in zip(slices, inputs, strict=True)]
+        slices = [
+            materialise(x) if value.varies else x for x, value in zip(slices, inputs, strict=True)
+        ]
         operands = constants + _values(carry, flags[:carried]) + _values(slices, _flags(inputs))
         outputs = _arrays(evaluate(equation.params["jaxpr"], operands, lanes), flags, lanes)
         return outputs[:carried], outputs[carried:]
@@ -121,7 +123,9 @@ def _while(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Valu
 
     def step(carry: list[Array]) -> list[Array]:
         operands = constants + _values(carry, flags)
-        outputs = _arrays(evaluate(pruned(equation.params["body_jaxpr"]), operands, lanes), flags, lanes)
+        outputs = _arrays(
+            evaluate(pruned(equation.params["body_jaxpr"]), operands, lanes), flags, lanes
+        )
         unfinished = running(carry)
         if not unfinished.varies:
             return outputs

@@ -48,7 +48,9 @@ def _dynamic_slice(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> l
     if not any(start.varies for start in starts):
         corner = [start.array for start in starts]
         corner.append(jnp.zeros_like(corner[0]))
-        return [Value(materialise(lax.dynamic_slice(operand.settled(), corner, (*sizes, lanes))), True)]
+        return [
+            Value(materialise(lax.dynamic_slice(operand.settled(), corner, (*sizes, lanes))), True)
+        ]
     shape = shape_of(equation.invars[0])
     cut = tuple(axis for axis, size in enumerate(sizes) if size < shape[axis])
     if not cut:

@@ -27,8 +27,12 @@ class Program:
     def run(self, leaves: list[Any], varies: list[bool], lanes: int) -> Any:
         """The outputs, lanes first. The argument leaves that ``varies`` marks have lanes first."""
         pairs = zip(leaves, varies, strict=True)
-        inputs = [Value(jnp.moveaxis(x, 0, -1) if has_lanes else x, has_lanes) for x, has_lanes in pairs]
-        outputs = [jnp.moveaxis(x.spread(lanes), -1, 0) for x in evaluate(self.jaxpr, inputs, lanes)]
+        inputs = [
+            Value(jnp.moveaxis(x, 0, -1) if has_lanes else x, has_lanes) for x, has_lanes in pairs
+        ]
+        outputs = [
+            jnp.moveaxis(x.spread(lanes), -1, 0) for x in evaluate(self.jaxpr, inputs, lanes)
+        ]
         return jax.tree.unflatten(jax.tree.structure(self.outputs), outputs)
 
     def footprint(self, varies: list[bool]) -> Footprint:
@@ -63,12 +67,16 @@ def across_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
             return program.run([x[seeds] if many else x for x, many in pairs], varies, lanes)
 
         seeds = jnp.minimum(jnp.arange(-(-count // lanes) * lanes), count - 1).reshape(-1, lanes)
-        return jax.tree.map(lambda x: x.reshape(seeds.size, *x.shape[2:])[:count], lax.map(tile, seeds))
+        return jax.tree.map(
+            lambda x: x.reshape(seeds.size, *x.shape[2:])[:count], lax.map(tile, seeds)
+        )
 
     @custom_vmap
     def single(*arguments: Any) -> Any:
         arguments = jax.tree.map(lambda x: x[None] if _is_key(x) else x, arguments)
-        return jax.tree.map(lambda x: x[0], mapped(1, [_is_key(x) for x in jax.tree.leaves(arguments)], *arguments))
+        return jax.tree.map(
+            lambda x: x[0], mapped(1, [_is_key(x) for x in jax.tree.leaves(arguments)], *arguments)
+        )
 
     @single.def_vmap
     def _(count: int, varies: Any, *arguments: Any) -> tuple[Any, Any]:

@@ -41,7 +41,9 @@ def _elementwise(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> lis
         _expand(value, shape, range(len(shape_of(variable))), lanes)
         for value, variable in zip(values, equation.invars, strict=True)
     ]
-    pending = max(value.pending for value in values) + (_COSTLY_OPERATIONS if name in _COSTLY else 1)
+    pending = max(value.pending for value in values) + (
+        _COSTLY_OPERATIONS if name in _COSTLY else 1
+    )
     return [Value(bind(equation, *operands)[0], True, pending)]
 
 

@@ -34,7 +34,9 @@ def lane_count(footprint: Footprint, seeds: int, device: jax.Device | None = Non
     device = device or jax.local_devices()[0]
     if device.platform != "cpu":
         memory = (device.memory_stats() or {}).get("bytes_limit", _CPU_MEMORY) // 2
-        return max(1, min(_MOST_DEVICE_LANES, memory // footprint.memory, 1 << (seeds - 1).bit_length()))
+        return max(
+            1, min(_MOST_DEVICE_LANES, memory // footprint.memory, 1 << (seeds - 1).bit_length())
+        )
     if footprint.shared > 4 * footprint.largest:
         return max(1, min(_NARROWEST, seeds, _CPU_MEMORY // footprint.memory))
     # One seed's own axes fill the vector units once it is large, and it alone stays in cache.
