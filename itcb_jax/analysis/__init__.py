@@ -1,1 +1,5 @@
-"""."""
+"""Statistics, plots, tables and reports of a sweep's results."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

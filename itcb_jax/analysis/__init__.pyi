@@ -1,0 +1,13 @@
+from .bound_plots import plot_coverage as plot_coverage
+from .bound_plots import plot_information as plot_information
+from .bound_plots import plot_ratio as plot_ratio
+from .bound_plots import plot_regret as plot_regret
+from .export import export_csv as export_csv
+from .plots import plot_curves as plot_curves
+from .plots import plot_final as plot_final
+from .report import write_report as write_report
+from .statistics import last_period as last_period
+from .statistics import loglog_slope as loglog_slope
+from .statistics import paired_differences as paired_differences
+from .statistics import quantiles as quantiles
+from .statistics import summarise as summarise

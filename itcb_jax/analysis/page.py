@@ -1,0 +1,25 @@
+"""Self-contained HTML pages. Templates escape everything that they are given."""
+
+import base64
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from itcb_jax.sweeps.files import write_atomically
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("itcb_jax", "."),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters["png"] = lambda content: (
+    "data:image/png;base64," + base64.b64encode(content).decode()
+)
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
+    """Render a template, named by its path in the package. Its filter ``png`` embeds an image."""
+    write_atomically(path, _TEMPLATES.get_template(template).render(values).encode())
