@@ -20,13 +20,18 @@ def _inert(label: Any) -> Any:
     return f"'{label}" if is_formula else label
 
 
-def export_csv(results: xr.Dataset, path: str | os.PathLike[str]) -> None:
+def export_csv(results: xr.Dataset, path: str | os.PathLike[str], final: bool = False) -> None:
     """Write a row for each agent, point of the grid, seed and period, with a column a quantity.
+
+    With ``final``, only the periods at which runs end are written.
 
     Seeds that are unfinished have no rows. A name that starts with ``=``, ``+``, ``-`` or ``@``
     gets a leading apostrophe, so that a spreadsheet shows it as text.
     """
     table = results[quantities(results)].reset_coords(drop=True)
+    if final:
+        ends = table["periods"] if "periods" in table.dims else table["period"][-1:]
+        table = table.sel(period=ends.values)
     dims = list(next(iter(table.values())).dims)
     texts = {
         dim: [_inert(x) for x in table[dim].values.tolist()]

@@ -98,10 +98,10 @@ def _working_precision(leaf: Any) -> Any:
     return array.astype(np.int32) if array.dtype == np.int64 else array
 
 
-def warn_of(caveats: list[str], agent: str) -> None:
+def warn_of(caveats: list[str], agent: str, stacklevel: int = 3) -> None:
     if caveats:
         message = f"{agent} runs, but its guarantee does not hold. {'. '.join(caveats)}."
-        warnings.warn(message, AssumptionWarning, stacklevel=3)
+        warnings.warn(message, AssumptionWarning, stacklevel=stacklevel)
 
 
 def typed_key(key: Any) -> Array:

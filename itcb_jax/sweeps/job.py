@@ -21,7 +21,7 @@ Values = dict[str, np.ndarray]
 """Each recorded quantity, [seed, period]."""
 
 
-class AgentFailedError(RuntimeError):
+class AgentFailedError(ValueError):
     """An agent chose an invalid action, as it does when its scores are NaN."""
 
 

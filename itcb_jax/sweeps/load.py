@@ -96,6 +96,12 @@ def stored_dataset(store: Path, manifest: Manifest) -> xr.Dataset:
     return results.assign_coords(finished=(["agent", *manifest.grid, "seed"], finished))
 
 
+def stores_in(folder: Path) -> list[Path]:
+    """The stores that a folder of experiments left, if ``folder`` is not one itself."""
+    is_store = (folder / MANIFEST).is_file()
+    return [] if is_store else sorted(found.parent for found in folder.glob(f"*/{MANIFEST}"))
+
+
 def load(path: str | os.PathLike[str]) -> xr.Dataset:
     """The results that ``sweep(..., out=path)`` or ``itcb run`` stored, read as they are indexed.
 
@@ -104,7 +110,7 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
     """
     store = Path(path)
     if (manifest := read_manifest(store)) is None:
-        inside = sorted(str(found.parent) for found in store.glob(f"*/{MANIFEST}"))
+        inside = list(map(str, stores_in(store)))
         mend = (
             f"choose one of {', '.join(inside)}"
             if inside

@@ -70,14 +70,14 @@ def sweep(
     {'agent': 1, 'seed': 100, 'period': 20}
     """
     plan = plan_sweep(prior, agents, periods, seeds, seed, world, record, at, grid)
-    for agent, caveats in plan.caveats.items():
-        warn_of(caveats, f"Agent {agent!r}")
     return run_plan(plan, out, chunk_size, cluster, progress)
 
 
 def run_plan(
     plan: Plan, out: Any, chunk_size: int | None, cluster: Any, progress: bool | None
 ) -> xr.Dataset:
+    for agent, caveats in plan.caveats.items():
+        warn_of(caveats, f"Agent {agent!r}", stacklevel=4)
     lanes = None if chunk_size is None else checks.count("chunk_size", chunk_size, most=MOST_LANES)
     needs = resources.needs_of(plan, lanes)
     devices = resources.local_devices(

@@ -2,8 +2,11 @@
 
 import concurrent.futures
 import contextlib
+import functools
 import itertools
+import pickle
 import queue
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -11,6 +14,7 @@ from typing import Any, NamedTuple
 import jax
 
 from itcb_jax.extras import optional_module
+from itcb_jax.numerics.struct import Struct
 from itcb_jax.sweeps.job import Job, Values
 from itcb_jax.sweeps.manifest import JobRecord, versions
 
@@ -79,14 +83,26 @@ class Threads(Workers):
         return concurrent.futures.wait(futures, return_when="FIRST_COMPLETED").done
 
 
-def _run_remotely(job: Job, seeds: range, lanes: int) -> Outcome:
+def _packed(job: Job) -> bytes:
+    """The job with users' classes pickled by value, so that workers need none of their files."""
+    cloudpickle, kinds = optional_module("cloudpickle", "cluster"), [Struct]
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    names = {kind.__module__ for kind in kinds if not kind.__module__.startswith("itcb_jax.")}
+    with contextlib.ExitStack() as stack:
+        for name in names.intersection(sys.modules) - cloudpickle.list_registry_pickle_by_value():
+            cloudpickle.register_pickle_by_value(sys.modules[name])
+            stack.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
+        return bytes(cloudpickle.dumps(job))
+
+
+_unpacked = functools.lru_cache(maxsize=8)(pickle.loads)
+
+
+def _run_remotely(packed: bytes, seeds: range, lanes: int) -> Outcome:
     devices = jax.local_devices()
     device = devices[hash((seeds.start,)) % len(devices)]
-    return job.run(seeds, lanes, device), _origin(device)
-
-
-def _held(job: Job) -> Job:
-    return job
+    return _unpacked(packed).run(seeds, lanes, device), _origin(device)
 
 
 class Cluster(Workers):
@@ -116,7 +132,7 @@ class Cluster(Workers):
     def submit(self, chunk: Chunk) -> Any:
         if chunk.job not in self._jobs:
             # A task, unlike scattered data, is computed again if the worker that holds it dies.
-            self._jobs[chunk.job] = self._client.submit(_held, chunk.job, pure=False)
+            self._jobs[chunk.job] = self._client.submit(bytes, _packed(chunk.job), pure=False)
         return self._client.submit(
             _run_remotely, self._jobs[chunk.job], chunk.seeds, chunk.lanes, pure=False
         )

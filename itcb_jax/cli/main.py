@@ -1,0 +1,165 @@
+"""The commands and their options. Each imports what it needs, so that ``--help`` is quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from itcb_jax.cli import process
+
+app = typer.Typer(
+    help="Bayesian regret experiments. Start with `itcb run demo`.",
+    epilog="Set ITCB_TRACEBACK=1 to see where an error arose.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+ExperimentName = Annotated[
+    str, Argument(help="A TOML file, a folder of them, or a bundled experiment.")
+]
+Results = Annotated[Path, Argument(help="The directory that `itcb run` wrote.")]
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from itcb_jax import __version__
+
+        print(f"itcb_jax {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Holds the options that belong to no command."""
+
+
+@app.command()
+@process.plain_messages()
+def run(
+    experiment: ExperimentName,
+    out: Annotated[
+        Path | None, Option(help="Where to store results. [default: results/NAME]")
+    ] = None,
+    seeds: Annotated[int | None, Option(help="Replaces the file's seeds.")] = None,
+    periods: Annotated[int | None, Option(help="Replaces the file's periods.")] = None,
+    chunk_size: Annotated[int | None, Option(help="How many seeds to compute at once.")] = None,
+    cluster: Annotated[
+        str | None, Option(help="The address of a Dask scheduler to run on.")
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="State the work, memory and disk needed.")
+    ] = False,
+) -> None:
+    """Run or resume an experiment, print its results and save a plot."""
+    from itcb_jax.cli import running
+
+    plans = running.plans_of(experiment, seeds, periods)
+    if dry_run:
+        running.describe(plans, chunk_size)
+    else:
+        process.use_compilation_cache()
+        running.run(
+            plans, out or Path("results", Path(experiment).resolve().stem), chunk_size, cluster
+        )
+
+
+@app.command("list")
+@process.plain_messages()
+def list_() -> None:
+    """Show the models, worlds, agents, recorders and bundled experiments."""
+    from itcb_jax.cli.listing import listing
+
+    print(listing())
+
+
+@app.command()
+@process.plain_messages()
+def new(
+    file: Annotated[Path, Argument(help="The file to create.")] = Path("experiment.toml"),
+    like: Annotated[str, Option(help="The bundled experiment to copy.")] = "example",
+) -> None:
+    """Write a commented experiment file to edit."""
+    from itcb_jax.experiments.catalogue import experiment_files
+
+    text = experiment_files(like)[0].read_bytes()
+    if file.exists():
+        raise ValueError(f"{file} exists already: give another name")
+    file.write_bytes(text)
+    print(f"Wrote {file}. Edit it, then give it to `itcb run`.")
+
+
+@app.command()
+@process.plain_messages()
+def report(
+    results: Results,
+    out: Annotated[Path | None, Option(help="Where to write. [default: RESULTS/report]")] = None,
+) -> None:
+    """Write an HTML page, PDF and PNG figures, and a LaTeX table."""
+    from itcb_jax.analysis.report import write_report
+    from itcb_jax.sweeps.load import load, stores_in
+
+    for store in stores_in(results) or [results]:
+        folder = store / "report" if out is None else out / store.relative_to(results)
+        print(f"Wrote {write_report(load(store), folder, store.resolve().name)}")
+
+
+@app.command()
+@process.plain_messages()
+def export(
+    results: Results,
+    out: Annotated[
+        Path | None, Option(help="The file to write. [default: RESULTS/results.csv]")
+    ] = None,
+    final: Annotated[bool, Option("--final", help="Only each run's last period.")] = False,
+) -> None:
+    """Write tidy CSV: a row for each agent, setting, seed and period."""
+    from itcb_jax.analysis.export import export_csv
+    from itcb_jax.sweeps.load import load
+
+    export_csv(load(results), file := out or results / "results.csv", final)
+    print(f"Wrote {file}")
+
+
+@app.command()
+@process.plain_messages()
+def replay(
+    experiment: ExperimentName,
+    agent: Annotated[str, Argument(help="The agent's name in the file.")],
+    seed: Annotated[int, Argument(help="The seed's number, from 0.")],
+    out: Annotated[Path, Option(help="The NumPy .npz file to write.")] = Path("trace.npz"),
+    point: Annotated[
+        list[int] | None, Option(help="Once for each axis of a grid: the value's index.")
+    ] = None,
+) -> None:
+    """Run one seed again, and save its world and every action and outcome."""
+    from itcb_jax.cli import running
+
+    process.use_compilation_cache()
+    running.replay(running.plans_of(experiment), agent, seed, point or [], out)
+
+
+@app.command()
+@process.plain_messages()
+def reproduce(
+    out: Annotated[Path, Option(help="Where to write.")] = Path("results", "reproduce"),
+    quick: Annotated[
+        bool, Option("--quick", help="A small version, with wider intervals.")
+    ] = False,
+) -> None:
+    """Check the paper's claims, and write a report. Fails if a claim that should hold does not."""
+    from itcb_jax.reproduce.run import reproduce as check_claims
+
+    process.use_compilation_cache()
+    if not check_claims(out, quick):
+        raise typer.Exit(1)
+
+
+def main() -> None:
+    app(prog_name="itcb")

@@ -1,0 +1,123 @@
+"""An experiment file as a sweep's plan."""
+
+import contextlib
+import copy
+import dataclasses
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Self
+
+import jax
+
+from itcb_jax.experiments.build import Builder
+from itcb_jax.experiments.schema import (
+    Document,
+    ExperimentError,
+    Table,
+    dotted,
+    read_toml,
+    suggestion,
+    validated,
+)
+from itcb_jax.sweeps.plan import Plan, Varied, plan_sweep
+
+
+@contextlib.contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ExperimentError(f"{path}: {error}") from error
+
+
+@dataclasses.dataclass
+class Experiment:
+    path: Path
+    document: Document
+
+    @classmethod
+    def read(cls, path: Path, **overrides: Any) -> Self:
+        with _naming(path):
+            given = {key: value for key, value in overrides.items() if value is not None}
+            return cls(path, validated(Document, read_toml(path) | given))
+
+    def plan(self) -> Plan:
+        document = self.document
+        is_double = (
+            document.precision == "float64" if document.precision else jax.config.jax_enable_x64
+        )
+        with _naming(self.path), jax.enable_x64(is_double):
+            plan = _plan(document, Builder(self.path.parent))
+        # TOML has dates and infinities, which JSON lacks.
+        plan.source = json.loads(document.model_dump_json(exclude_unset=True))
+        return plan
+
+
+def _plan(document: Document, builder: Builder) -> Plan:
+    grid = dict(_axes(document.grid))
+    if document.periods is None and "periods" not in grid:
+        raise ExperimentError("periods is missing: add it above the first [table]")
+    if document.prior is None and document.world is None:
+        raise ExperimentError("[prior] is missing: add it, or a [world] to take its default prior")
+    tables = {"prior": document.prior or {"kind": "default_prior"}}
+    tables |= {} if document.world is None else {"world": document.world}
+    tables |= {f"agents.{name}": table for name, table in document.agents.items()}
+    owners = {axis: _owner(axis, tables) for axis in grid if axis != "periods"}
+
+    def made(place: str, values: Table) -> Any:
+        table = copy.deepcopy(tables[place])
+        for axis, value in values.items():
+            if owners[axis] == place:
+                _assign(table, axis.removeprefix(f"{place}.").split("."), value, axis)
+        return builder.build(
+            table, place, **{other: made(other, values) for other in inputs(place)}
+        )
+
+    def inputs(place: str) -> list[str]:
+        takes_world = tables[place].get("kind") == "default_prior" and "world" in tables
+        return ["world"] if place == "prior" and takes_world else []
+
+    def varied(place: str) -> Varied:
+        axes = tuple(axis for axis, owner in owners.items() if owner in (place, *inputs(place)))
+        build: Callable[..., Any] = lambda **values: made(place, values)  # noqa: E731
+        return Varied(axes, build)
+
+    record: Any = document.record
+    if isinstance(record, dict):
+        record = {
+            k: v if isinstance(v, str) else builder.build(v, f"record.{k}")
+            for k, v in record.items()
+        }
+    agents = {name: varied(f"agents.{name}") for name in document.agents}
+    world = varied("world") if "world" in tables else None
+    sizes: tuple[Any, ...] = document.periods, document.seeds, document.seed
+    return plan_sweep(varied("prior"), agents, *sizes, world, record, document.at, grid)  # type: ignore[call-arg]
+
+
+def _axes(grid: Table, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML reads a dotted key as nested tables, unless it is quoted. Both mean the same here."""
+    for key, values in grid.items():
+        yield from (
+            _axes(values, dotted(prefix, key))
+            if isinstance(values, dict)
+            else [(dotted(prefix, key), values)]
+        )
+
+
+def _owner(axis: str, tables: dict[str, Table]) -> str:
+    if owners := [place for place in tables if axis.startswith(f"{place}.")]:
+        return max(owners, key=len)
+    mend = suggestion(
+        axis, ["periods", *(f"{place}.{axis.rpartition('.')[2]}" for place in tables)]
+    )
+    raise ExperimentError(
+        f"grid: {axis!r} is not periods, nor a setting of one of the tables: {mend}"
+    )
+
+
+def _assign(table: Any, keys: list[str], value: Any, axis: str) -> None:
+    for key in keys[:-1]:
+        if not isinstance(table := table.get(key), dict):
+            raise ExperimentError(f"grid: {axis!r} needs {key} to be a table with a kind")
+    table[keys[-1]] = value

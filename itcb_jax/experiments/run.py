@@ -1,0 +1,35 @@
+"""Running an experiment file from Python."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from itcb_jax.experiments.catalogue import experiment_files
+from itcb_jax.experiments.experiment import Experiment
+from itcb_jax.experiments.schema import ExperimentError
+from itcb_jax.sweeps.sweep import run_plan
+
+
+def run_experiment(
+    file: str | os.PathLike[str],
+    out: str | os.PathLike[str] | None = None,
+    *,
+    seeds: int | None = None,
+    periods: int | None = None,
+    chunk_size: int | None = None,
+    cluster: Any = None,
+    progress: bool | None = None,
+) -> xr.Dataset:
+    """Run an experiment file, or a bundled experiment, as ``itcb run`` does.
+
+    ``seeds`` and ``periods`` replace the file's. The other arguments are those of :func:`sweep`.
+    """
+    files = experiment_files(Path(file))
+    if len(files) > 1:
+        raise ExperimentError(
+            f"{file} is several experiments: run each of {', '.join(map(str, files))}"
+        )
+    plan = Experiment.read(files[0], seeds=seeds, periods=periods).plan()
+    return run_plan(plan, out, chunk_size, cluster, progress)
