@@ -1,12 +1,22 @@
 """The protocol of agents."""
 
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, Self, TypeVar, cast
 
-from jax import Array
+import jax
+from jax import Array, lax
 from jax.typing import ArrayLike
 
+from itcb_jax.agents.logs import checked_log
 from itcb_jax.numerics.struct import Struct
 from itcb_jax.protocols import Belief, UnsupportedError
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def compiled(method: Method) -> Method:
+    """``jax.jit``, so that driving an agent by hand does not compile its loops at every call."""
+    return cast(Method, jax.jit(method))
 
 
 class Agent(Struct):
@@ -28,6 +38,25 @@ class Agent(Struct):
         """The state after an outcome."""
         return state.update(action, outcome)
 
+    def update_from_log(self, state: Any, actions: Any, outcomes: Any, contexts: Any = None) -> Any:
+        """The state after many periods, stacked on a leading axis, as repeated updates give it.
+
+        A contextual bandit's ``contexts`` are the actions of each period, [period, count, dim].
+        """
+        log = checked_log(getattr(state, "belief", state), actions, outcomes, contexts)
+        if contexts is not None and len(log[2]):
+            state = self.observe(state, log[2][0])
+        return self._replayed(state, log) if len(jax.tree.leaves(log)[0]) else state
+
+    @compiled
+    def _replayed(self, state: Any, log: tuple[Any, Any, Any]) -> Any:
+        def one_period(state: Any, seen: tuple[Any, Any, Any]) -> tuple[Any, None]:
+            action, outcome, context = seen
+            state = state if context is None else self.observe(state, context)
+            return self.update(state, action, outcome), None
+
+        return lax.scan(one_period, state, log)[0]
+
     def observe(self, state: Any, context: Any) -> Any:
         """The state once a contextual bandit has shown the period's actions."""
         if not hasattr(state, "with_context"):
@@ -48,3 +77,11 @@ class Agent(Struct):
         """The exact posterior, if the state holds it: recorders then need not keep their own."""
         inherited = type(self).init is Agent.init and type(self).update is Agent.update
         return state if inherited else None
+
+
+def require_model(agent: str, prior: Any, is_supported: bool, needs: str) -> None:
+    """Refuse a prior on which an agent is not defined."""
+    if not is_supported:
+        raise UnsupportedError(
+            f"{agent} is not defined on this {type(prior).__name__}: it needs {needs}"
+        )

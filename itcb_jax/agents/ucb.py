@@ -5,7 +5,8 @@ from typing import Any, Self
 from jax import Array
 from jax.typing import ArrayLike
 
-from itcb_jax.agents.base import Agent
+from itcb_jax.agents.base import Agent, compiled
+from itcb_jax.agents.logs import checked_period
 from itcb_jax.numerics import checks
 from itcb_jax.protocols import Belief, ConfidenceSet, Construction
 
@@ -24,6 +25,7 @@ class Optimist(Agent):
         return cls(checked, checks.nonnegative("scale", scale), *settings)
 
     def resolved(self, periods: Any) -> Self:
+        periods = periods if checks.is_traced(periods) else checks.count("periods", periods)
         return self.replace(delta=1 / periods) if self.delta is None else self
 
 
@@ -33,14 +35,23 @@ class ConfidenceSetUCB(Optimist):
     def init(self, key: Array, prior: Belief, periods: ArrayLike) -> ConfidenceSet:
         return prior.confidence_set(self.resolved(periods).delta, self.construction, self.scale)
 
+    @compiled
     def act(self, key: Array, state: ConfidenceSet) -> Any:
         return state.optimistic_action(key)
+
+    def update(self, state: ConfidenceSet, action: Any, outcome: Any) -> ConfidenceSet:
+        return _updated(state, *checked_period(state.belief, action, outcome))
 
     def caveats(self, prior: Belief) -> list[str]:
         return prior.broken_assumptions() if self.construction == "information" else []
 
     def posterior(self, state: ConfidenceSet) -> Belief:
         return state.belief
+
+
+@compiled
+def _updated(state: ConfidenceSet, action: Any, outcome: Any) -> ConfidenceSet:
+    return state.update(action, outcome)
 
 
 def information_ucb(delta: float | None = None, scale: float = 1.0) -> ConfidenceSetUCB:

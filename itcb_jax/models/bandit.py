@@ -54,6 +54,11 @@ class BanditBelief(Belief):
         """The information that each action's outcome would give."""
         raise NotImplementedError
 
+    def sample_means(self, key: Array, count: int) -> Array:
+        """Independent posterior draws of every action's mean outcome, [action, draw]."""
+        keys = jax.vmap(random.fold_in, (None, 0))(key, jnp.arange(count))
+        return jax.vmap(lambda key: self.sample(key).means, out_axes=1)(keys)  # type: ignore[attr-defined]
+
     def tracking(self) -> Self:
         """The same belief, set up for an agent that reads every action's variance each period."""
         return self

@@ -11,7 +11,7 @@ from itcb_jax.conjugate.rewards import BernoulliRewards, BetaTable
 from itcb_jax.models.assumptions import reward_faults
 from itcb_jax.models.bandit import BanditBelief, BanditEnvironment, Intervals
 from itcb_jax.models.rates import tabular_rates
-from itcb_jax.numerics import checks
+from itcb_jax.numerics import checks, gamma
 from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.protocols import Construction, Environment
 
@@ -46,6 +46,10 @@ class BernoulliBandit(BanditBelief):
 
     def sample(self, key: Array) -> BernoulliEnvironment:
         return BernoulliEnvironment(self.rewards.sample(key).mean)
+
+    def sample_means(self, key: Array, count: int) -> Array:
+        alpha = self.rewards.table.alpha
+        return gamma.dirichlet(key, jnp.broadcast_to(alpha[..., None], (*alpha.shape, count)))[0]
 
     def mean_environment(self) -> BernoulliEnvironment:
         return BernoulliEnvironment(self.action_means())

@@ -72,26 +72,66 @@ class LinearBandit(BanditBelief):
         """The environment with this theta: a fixed world to run in."""
         theta = checks.finite("parameter", parameter)
         theta = checks.broadcast("parameter", theta, self.gaussian.origin.shape, "dim")
+        return self._environment(checks.floats(theta))
+
+    def _environment(self, theta: Array) -> LinearEnvironment:
         redraw = self.draw_actions if self.contextual else None
-        return LinearEnvironment.create(
-            checks.floats(theta), self.actions, self.noise_std, self.clip, redraw
-        )
+        return LinearEnvironment.create(theta, self.actions, self.noise_std, self.clip, redraw)
 
     def sample(self, key: Array) -> LinearEnvironment:
         if self.known_actions is None:
             actions_key, key = random.split(key)
             return self.with_context(self.draw_actions(actions_key)).sample(key)
-        return self.environment(self.gaussian.sample(key))
+        return self._environment(self.gaussian.sample(key))
+
+    def sample_parameters(self, key: Array, count: int) -> Array:
+        """Independent posterior draws of theta, [dim, draw]."""
+        root = self.gaussian.root.value
+        spread = product(root, random.normal(key, (len(root), count), root.dtype))
+        return self.mean[:, None] + jax.vmap(self.gaussian._lift, 1, 1)(spread)
+
+    def sample_means(self, key: Array, count: int) -> Array:
+        return product(self.actions, self.sample_parameters(key, count))
 
     def mean_environment(self) -> LinearEnvironment:
-        return self.environment(self.mean)
+        return self._environment(self.mean)
 
     def update(self, action: ArrayLike, outcome: ArrayLike) -> Self:
         """The posterior after observing an action's outcome: never its clipped reward."""
-        action, outcome = self.checked(action, outcome)
+        return self._updated(*self.checked(action, outcome))
+
+    @jax.jit
+    def _updated(self, action: Array, outcome: Array) -> Self:
         gaussian, correction = self.gaussian.update(self.actions[action], outcome, self.noise_std)
         moments = self.moments and self.moments.corrected(correction, gaussian, self.actions)
         return self.replace(gaussian=gaussian, moments=moments)
+
+    def update_from_log(self, actions: Any, outcomes: Any, contexts: Any = None) -> Self:
+        """The posterior after many periods. ``contexts`` holds each one's actions, if they change."""
+        if contexts is None:
+            return super().update_from_log(actions, outcomes)
+        actions, outcomes, contexts = self.checked_with_contexts(actions, outcomes, contexts)
+        if not len(actions):
+            return self
+        periods = jnp.arange(len(actions))
+        chosen = self.with_context(contexts[periods, actions])
+        return chosen.update_from_log(periods, outcomes).with_context(contexts[-1])
+
+    def checked_with_contexts(
+        self, actions: Any, outcomes: Any, contexts: Any
+    ) -> tuple[Array, Array, Array]:
+        """A contextual bandit's log, as arrays."""
+        if not self.contextual:
+            raise ValueError("contexts are for a contextual_linear_bandit: leave them out")
+        outcomes, shown = (
+            checks.finite("outcomes", outcomes, 1),
+            checks.finite("contexts", contexts, 3),
+        )
+        periods, dim = len(outcomes), len(self.gaussian.origin)
+        if shown.shape[::2] != (periods, dim):
+            raise ValueError(f"contexts must be [{periods}, count, {dim}], not {shown.shape}")
+        chosen = checks.indices("actions", actions, shown.shape[1], (periods,))
+        return chosen, checks.floats(outcomes), checks.floats(shown)
 
     def information(self, action: Array, outcome: Any = None) -> Array:
         return variance_information(self.gaussian.variance(self.actions[action]), self.noise_std)

@@ -1,0 +1,49 @@
+"""GP-UCB."""
+
+import math
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from itcb_jax.agents.base import compiled, require_model
+from itcb_jax.agents.counted import Counted
+from itcb_jax.agents.ucb import Optimist
+from itcb_jax.models.linear.belief import LinearBandit
+from itcb_jax.numerics.choice import random_argmax
+from itcb_jax.protocols import Belief
+
+
+class GPUCB(Optimist):
+    def init(self, key: Array, prior: LinearBandit, periods: ArrayLike) -> Counted:
+        needs = "a linear or Gaussian-process bandit"
+        require_model("gp_ucb", prior, isinstance(prior, LinearBandit), needs)
+        return Counted.starting_from(prior, self.resolved(periods).delta)
+
+    def scores(self, state: Counted) -> Array:
+        """Each action's upper confidence bound."""
+        belief, delta = state.belief, state.constant
+        events = math.log(belief.arms * math.pi**2 / 6) + 2 * jnp.log(state.period)
+        beta = 2 * (events - jnp.log(delta))
+        return belief.action_means() + self.scale * jnp.sqrt(beta * belief.action_variances())
+
+    @compiled
+    def act(self, key: Array, state: Counted) -> Array:
+        return random_argmax(key, self.scores(state))
+
+    def posterior(self, state: Counted) -> Belief:
+        return state.belief
+
+
+def gp_ucb(delta: float | None = None, scale: float = 1.0) -> GPUCB:
+    """Choose the highest posterior mean plus sqrt(beta_t) standard deviations.
+
+    beta_t = 2 log(actions t^2 pi^2 / (6 delta)) is from Theorem 1 of Srinivas, Krause, Kakade and
+    Seeger, "Information-theoretic regret bounds for Gaussian process optimization in the bandit
+    setting", IEEE Transactions on Information Theory, 2012.
+
+    Args:
+        delta: the chance that a bound ever fails. The default is 1 / periods.
+        scale: multiplies every bonus. Anything but 1 voids the guarantee.
+    """
+    return GPUCB.create(delta, scale)

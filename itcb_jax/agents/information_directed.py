@@ -1,0 +1,114 @@
+"""Variance-based information-directed sampling, from posterior draws."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from itcb_jax.agents.base import Agent, compiled, require_model
+from itcb_jax.conjugate.gaussian import product
+from itcb_jax.models.bandit import BanditBelief
+from itcb_jax.models.linear.belief import LinearBandit
+from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.choice import best_index, random_argmax, tie_breakers
+from itcb_jax.numerics.fold import materialise
+from itcb_jax.numerics.struct import static
+from itcb_jax.protocols import Belief
+
+MOST_SAMPLES = 100_000
+
+
+class Mixture(NamedTuple):
+    """Play ``informative`` with probability ``chance``, and otherwise ``cheap``."""
+
+    cheap: Array
+    informative: Array
+    chance: Array
+
+
+def best_mixture(key: Array, regrets: Array, gains: Array) -> Mixture:
+    """The distribution over actions with the least (mean regret)^2 / (mean gain).
+
+    It lies on the lower convex hull of the points (gain, regret), along which the ratio is convex.
+    So walk the hull from the least regret until the ratio stops falling: no pairs are enumerated.
+    """
+    tie_breaker = tie_breakers(key)
+
+    def edge_from(corner: Array) -> Mixture:
+        regret, gain = regrets[corner], gains[corner]
+        rise, run = regrets - regret, gains - gain
+        flattest = best_index(tie_breaker, jnp.where(run > 0, -rise / run, -jnp.inf))
+        rise, run = rise[flattest], run[flattest]
+        chance = jnp.where(rise > 0, regret / rise - 2 * gain / run, 1)
+        return Mixture(corner, flattest, jnp.where((run > 0) & (regret > 0), chance, 0))
+
+    start = edge_from(best_index(tie_breaker, -regrets))
+    edge = lax.while_loop(lambda e: e.chance >= 1, lambda e: edge_from(e.informative), start)
+    return edge._replace(chance=jnp.maximum(edge.chance, 0))
+
+
+def between_groups(draws: Array, best: Array, actions: int) -> Array:
+    """F, such that F'F is the covariance of E[draw | best action], for draws [dim, draw]."""
+    count = len(best)
+    if actions > count:
+        # Most actions are best in no draw: name each group by its first draw instead.
+        best = jnp.argmax(best[:, None] == best[None], axis=0)
+    groups, centred = min(actions, count), draws - draws.mean(1, keepdims=True)
+    members = (best[None] == jnp.arange(groups)[:, None]).astype(draws.dtype)
+    sizes = jnp.maximum(members.sum(1, keepdims=True), 1)
+    return product(members, centred.T) * lax.rsqrt(sizes * count)
+
+
+class InformationDirected(Agent):
+    samples: int = static()
+
+    def init(self, key: Array, prior: BanditBelief, periods: ArrayLike) -> BanditBelief:
+        require_model("information_directed", prior, isinstance(prior, BanditBelief), "a bandit")
+        checks.count("samples times actions", self.samples * prior.arms, most=checks.LARGEST_TABLE)
+        return prior
+
+    def regrets_and_gains(self, key: Array, belief: BanditBelief) -> tuple[Array, Array]:
+        """Each action's expected regret, and the variance of E[its mean outcome | best action]."""
+        if not isinstance(belief, LinearBandit):
+            draw_key, tie_key = random.split(key)
+            means = belief.sample_means(draw_key, self.samples)
+            factor = between_groups(means, random_argmax(tie_key, means), belief.arms)
+            return _regrets(means), jnp.square(factor).sum(0)
+        actions, thetas = belief.actions, belief.sample_parameters(key, self.samples)
+        means = materialise(product(actions, thetas))
+        factor = between_groups(thetas, jnp.argmax(means, axis=0), belief.arms)
+        if len(factor) > 2 * len(thetas):
+            gains = (product(actions, product(factor.T, factor)) * actions).sum(1)
+        else:
+            gains = jnp.square(product(actions, factor.T)).sum(1)
+        return _regrets(belief.mean_environment().mean_reward(means)), gains
+
+    @compiled
+    def act(self, key: Array, state: BanditBelief) -> Array:
+        draw_key, tie_key, coin_key = random.split(key, 3)
+        mixture = best_mixture(tie_key, *materialise(self.regrets_and_gains(draw_key, state)))
+        explores = random.uniform(coin_key) < mixture.chance
+        return jnp.where(explores, mixture.informative, mixture.cheap)
+
+    def posterior(self, state: Belief) -> Belief:
+        return state
+
+
+def _regrets(rewards: Array) -> Array:
+    return (rewards.max(0, keepdims=True) - rewards).mean(1)
+
+
+def information_directed(samples: int = 256) -> InformationDirected:
+    """Randomise between two actions, to minimise (expected regret)^2 / (information gained).
+
+    An action's information is measured by the variance of its mean outcome's conditional
+    expectation, given which action is best. This is the sample-based, variance-based algorithm of
+    Russo and Van Roy, "Learning to optimize via information-directed sampling", Operations
+    Research, 2018. Under ``clip``, regret is in rewards and information is in outcomes.
+
+    Args:
+        samples: the posterior draws that estimate both quantities each period. Time grows in
+            proportion. The paper's bounds are for the limit of many.
+    """
+    return InformationDirected(checks.count("samples", samples, 2, MOST_SAMPLES))
