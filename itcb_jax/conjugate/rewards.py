@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.scipy.special import ndtri
 
@@ -10,8 +11,12 @@ from itcb_jax.conjugate.dirichlet import DirichletTable
 from itcb_jax.conjugate.gaussian import variance_information
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.beta_quantile import beta_upper_quantile
+from itcb_jax.numerics.choice import categorical, running_total
 from itcb_jax.numerics.compensated import CompensatedSum
 from itcb_jax.numerics.struct import Struct, static
+
+# Plain float32 sums of up to this many rewards are accurate to about 1e-4.
+_SHORT_LOG = 4096
 
 
 class Rewards(Struct):
@@ -20,6 +25,11 @@ class Rewards(Struct):
     mean: Array
 
     def draw(self, key: Array, rows: Array, successors: Array | None = None) -> Array:
+        """The rewards paid in some rows. ``successors`` are the states that those steps led to."""
+        raise NotImplementedError
+
+    def variance(self) -> Array:
+        """The variance of each row's reward."""
         raise NotImplementedError
 
     @property
@@ -37,6 +47,9 @@ class BernoulliRewards(Rewards):
         uniform = random.uniform(key, rows.shape, self.mean.dtype)
         return (uniform * self.scale < self.mean[rows]).astype(self.mean.dtype) * self.scale
 
+    def variance(self) -> Array:
+        return self.mean * (self.scale - self.mean)
+
     @property
     def success(self) -> float:
         return self.scale
@@ -46,9 +59,44 @@ class GaussianRewards(Rewards):
     """Pays the mean plus noise, of which there may be none."""
 
     noise_std: Array
+    """One number, or one for each row."""
 
     def draw(self, key: Array, rows: Array, successors: Array | None = None) -> Array:
-        return self.mean[rows] + self.noise_std * random.normal(key, rows.shape, self.mean.dtype)
+        std = self.noise_std[rows] if jnp.ndim(self.noise_std) else self.noise_std
+        return self.mean[rows] + std * random.normal(key, rows.shape, self.mean.dtype)
+
+    def variance(self) -> Array:
+        return jnp.broadcast_to(self.noise_std**2, self.mean.shape)
+
+
+class BranchRewards(Rewards):
+    """Rewards that depend on the next state, in a tabular MDP. Arrays are [branch, row].
+
+    A branch is one way in which a step can go. Several may lead to one state and pay differently.
+    """
+
+    successors: Array
+    chances: Array
+    paid: Rewards
+    """What each branch pays, with [branch, row] flattened."""
+
+    def draw(self, key: Array, rows: Array, successors: Array | None = None) -> Array:
+        assert successors is not None
+        branch_key, reward_key = random.split(key)
+        agrees = self.successors[:, rows] == successors.reshape(1, *rows.shape)
+        totals = running_total(jnp.where(agrees, self.chances[:, rows], 0))
+        branch = categorical(random.uniform(branch_key, rows.shape, self.mean.dtype), totals)
+        return self.paid.draw(reward_key, branch * len(self.mean) + rows)
+
+    def variance(self) -> Array:
+        means, noise = (
+            x.reshape(self.chances.shape) for x in (self.paid.mean, self.paid.variance())
+        )
+        return (self.chances * (jnp.square(means - self.mean[None]) + noise)).sum(0)
+
+    @property
+    def success(self) -> float | None:
+        return self.paid.success
 
 
 class BetaTable(Struct):
@@ -98,7 +146,10 @@ class BetaTable(Struct):
 
     def check_observed(self, name: str, rewards: Any) -> None:
         demand = f"must be 0 or {self.scale:g} under a Beta prior"
-        checks.require(name, rewards, lambda x: (x == 0) | (x == self.scale), demand)
+        # A float32 run pays the scale as rounded.
+        checks.require(
+            name, rewards, lambda x: (x == 0) | np.isclose(x, self.scale, 1e-7, 0), demand
+        )
 
     def check_world(self, rewards: Rewards) -> None:
         if rewards.success != self.scale:
@@ -151,8 +202,17 @@ class NormalTable(Struct):
         return self.with_means(self.mean() + jnp.sqrt(self.variance()) * noise)
 
     def update(self, rows: Array, rewards: Array) -> Self:
-        excess = jnp.zeros_like(self.prior_mean).at[rows].add(rewards - self.prior_mean[rows])
-        return self.replace(counts=self.counts.at[rows].add(1), excess=self.excess.add(excess))
+        def by_row(terms: Array) -> Array:
+            return jnp.zeros_like(self.prior_mean).at[rows].add(terms)
+
+        terms = rewards - self.prior_mean[rows]
+        excess, counts = by_row(terms), self.counts.at[rows].add(1)
+        if rows.size > _SHORT_LOG:
+            # A second pass, about the first one's averages, recovers what its rounding lost.
+            added = counts - self.counts
+            average = excess / jnp.maximum(added, 1)
+            excess = added * average + by_row(terms - average[rows])
+        return self.replace(counts=counts, excess=self.excess.add(excess))
 
     def path_information(self, rows: Array, rewards: Array) -> Array:
         def visit(counts: Array, visited: Array) -> tuple[Array, Array]:

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple, Self
 
-import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -24,6 +24,25 @@ class Visits(NamedTuple):
     successors: Array
     reward_rows: Array
     rewards: Array
+
+
+class Steps(NamedTuple):
+    """Observed steps, as equally shaped arrays. Rewards have a further axis of factors."""
+
+    steps: Any
+    states: Any
+    actions: Any
+    successors: Any
+    rewards: Any
+
+    def visits(self, layout: Layout) -> Visits:
+        pairs = self.steps, self.states, self.actions
+        return Visits(
+            layout.rows(layout.transition_scopes, *pairs),
+            layout.state_digits(self.successors),
+            layout.rows(layout.reward_scopes, *pairs),
+            checks.floats(self.rewards),
+        )
 
 
 class MDP(Belief):
@@ -53,9 +72,13 @@ class MDP(Belief):
     def random_action(self, key: Array) -> Array:
         return random.integers(key, self.layout.actions, (self.layout.horizon, self.layout.states))
 
-    def visits(self, trajectory: Trajectory) -> Visits:
-        """The rows that trajectories visited. They may end before the horizon."""
+    def steps(self, trajectory: Trajectory) -> Steps:
+        """Trajectories, checked. They may have leading axes, and may end before the horizon."""
         layout, factors = self.layout, len(self.layout.reward_scopes)
+        if not isinstance(trajectory, tuple | list) or len(trajectory) != 3:
+            raise ValueError(
+                f"an MDP's outcome must be a Trajectory(states, actions, rewards), not {trajectory!r:.60}"
+            )
         actions = checks.indices("actions", trajectory[1], layout.actions)
         if not actions.ndim or (layout.by_step and actions.shape[-1] > layout.horizon):
             raise ValueError(
@@ -68,17 +91,15 @@ class MDP(Belief):
         if rewards.shape not in (shape, actions.shape if factors == 1 else shape):
             raise ValueError(f"rewards must be [..., step, factor] = {shape}, not {rewards.shape}")
         self.rewards.check_observed("rewards", rewards)
-        pairs = (
-            jnp.broadcast_to(jnp.arange(length, dtype=jnp.int32), actions.shape),
-            states[..., :-1],
-            actions,
-        )
-        return Visits(
-            layout.rows(layout.transition_scopes, *pairs),
-            layout.state_digits(states[..., 1:]),
-            layout.rows(layout.reward_scopes, *pairs),
-            checks.floats(rewards).reshape(shape),
-        )
+        if not checks.is_traced(states, actions):
+            # Slicing on the device would compile once for each length of log.
+            states = np.asarray(states)  # type: ignore[assignment]
+        steps = np.broadcast_to(np.arange(length, dtype=np.int32), actions.shape)
+        return Steps(steps, states[..., :-1], actions, states[..., 1:], rewards.reshape(shape))
+
+    def visits(self, trajectory: Trajectory) -> Visits:
+        """The rows that trajectories visited."""
+        return self.steps(trajectory).visits(self.layout)
 
     def update(self, action: Any, outcome: Trajectory) -> Self:
         """The posterior after a trajectory. The policy adds nothing to it, and may be None."""

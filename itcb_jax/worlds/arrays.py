@@ -1,0 +1,85 @@
+"""A tabular MDP from arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from itcb_jax.conjugate.rewards import Rewards
+from itcb_jax.models.mdp.arguments import Tables
+from itcb_jax.models.mdp.environment import MDPEnvironment
+from itcb_jax.numerics import checks
+from itcb_jax.worlds.assembly import branch_payments, environment, payments, tabular_layout
+
+
+def from_arrays(
+    transitions: ArrayLike,
+    rewards: ArrayLike,
+    horizon: int,
+    start: ArrayLike | None = None,
+    *,
+    terminal: Sequence[int] = (),
+    noise_std: ArrayLike | None = None,
+    by_step: bool | None = None,
+) -> MDPEnvironment:
+    """A tabular MDP with these transitions and mean rewards, in any units.
+
+    Args:
+        transitions: probabilities [state, action, next state], or [step, state, action, next state].
+        rewards: [state, action], or [state, action, next state]. If ``by_step``, each form has a
+            leading axis of steps, and [state, action] serves for every step.
+        horizon: the steps in an episode.
+        start: the first state's distribution, or its number. The default is uniform.
+        terminal: states that absorb and pay nothing more, whatever their rows say.
+        noise_std: adds Gaussian noise to the rewards: one number, or [state, action]. By default,
+            rewards that all lie in [0, 1] are the chances of paying 1, which a Beta prior can
+            learn, and any others are paid exactly. 0 always pays exactly.
+        by_step: whether the arrays depend on the step. By default they do if either has four axes.
+
+    >>> import itcb_jax as itcb
+    >>> world = from_arrays([[[0, 1]], [[0, 1]]], [[-3.0], [10.0]], horizon=3, start=0)
+    >>> float(itcb.optimal_value(world))
+    17.0
+    """
+    moves, paid = checks.finite("transitions", transitions), checks.finite("rewards", rewards)
+    if moves.ndim not in (3, 4) or moves.shape[-1] != moves.shape[-3] or not moves.size:
+        raise ValueError(
+            "transitions must be [state, action, next state], with or without a leading axis of "
+            f"steps, but its shape is {moves.shape}"
+        )
+    states, actions = moves.shape[-3:-1]
+    by_step = 4 in (moves.ndim, paid.ndim) if by_step is None else by_step
+    layout = tabular_layout(states, actions, horizon, by_step)
+    tables, pair = Tables(layout, factored=False), (states, actions)
+    steps = (layout.horizon,) * layout.by_step
+    if paid.shape not in (pair, (*steps, *pair), (*steps, *pair, states)):
+        raise ValueError(
+            f"rewards must be {[*steps, *pair]}, or {[*steps, *pair, states]} to depend on the next "
+            f"state, but its shape is {paid.shape}"
+            + ": to vary by step, pass by_step=True"
+            * (not steps)
+        )
+
+    xp: Any = jnp if checks.is_traced(moves, paid, noise_std) else np
+    with jax.ensure_compile_time_eval():
+        ended = np.isin(np.arange(states), checks.indices("terminal", terminal, states))[:, None]
+    if ended.any():
+        moves = xp.where(ended[..., None], np.eye(states)[:, None], moves)
+    table = tables.transitions("transitions", moves, checks.distributions)
+    is_live = tables.rewards("terminal", ~ended, checks.finite)
+    noise = None
+    if noise_std is not None:
+        noise = tables.rewards("noise_std", noise_std, checks.finite) * is_live
+
+    payment: Rewards
+    if paid.ndim == 3 + len(steps):
+        branches = tables.rewards("rewards", paid, checks.finite, states) * is_live
+        branches = xp.where(table > 0, branches, 0) if not checks.is_traced(table) else branches
+        noise = None if noise is None else xp.tile(noise, states)
+        payment = branch_payments(np.indices(table.shape)[0], table, branches, noise)
+    else:
+        payment = payments(tables.rewards("rewards", paid, checks.finite) * is_live, noise)
+    return environment(layout, table, payment, start)
