@@ -39,6 +39,7 @@ from .models.mdp.flatten import flatten as flatten
 from .models.mdp.priors import factored_mdp as factored_mdp
 from .models.mdp.priors import gaussian_rewards as gaussian_rewards
 from .models.mdp.priors import tabular_mdp as tabular_mdp
+from .numerics import random as random
 from .numerics.choice import random_argmax as random_argmax
 from .numerics.struct import static as static
 from .protocols import AssumptionWarning as AssumptionWarning

@@ -2,6 +2,7 @@ from .bound_plots import plot_coverage as plot_coverage
 from .bound_plots import plot_information as plot_information
 from .bound_plots import plot_ratio as plot_ratio
 from .bound_plots import plot_regret as plot_regret
+from .bound_plots import regret_bounds as regret_bounds
 from .export import export_csv as export_csv
 from .plots import plot_curves as plot_curves
 from .plots import plot_final as plot_final

@@ -46,7 +46,7 @@ class Gaussian(Struct):
         sums = CompensatedSum.starting_at(shift), UnitSum.starting_at(root)
         return cls(checks.floats(mean), checks.floats(basis), *sums)
 
-    def _lift(self, whitened: Array) -> Array:
+    def lift(self, whitened: Array) -> Array:
         return self.basis * whitened if self.basis.ndim == 1 else product(self.basis, whitened)
 
     def _whiten(self, features: Array) -> Array:
@@ -56,7 +56,7 @@ class Gaussian(Struct):
 
     @property
     def mean(self) -> Array:
-        return self.origin + self._lift(self.shift.value)
+        return self.origin + self.lift(self.shift.value)
 
     @property
     def cov(self) -> Array:
@@ -72,7 +72,7 @@ class Gaussian(Struct):
 
     def sample(self, key: Array) -> Array:
         noise = random.normal(key, self.shift.value.shape, self.origin.dtype)
-        return self.origin + self._lift(self.shift.value + product(self.root.value, noise))
+        return self.origin + self.lift(self.shift.value + product(self.root.value, noise))
 
     def update(self, features: Array, outcome: Array, noise_std: Array) -> tuple[Self, Correction]:
         """Potter's rank-one update, compensated so that millions of small steps still count."""
@@ -83,7 +83,7 @@ class Gaussian(Struct):
         shrink = materialise(gain * (-1 / (total + noise_std * jnp.sqrt(total))))
         root = self.root.add(shrink[:, None] * projected[None])
         posterior = self.replace(shift=self.shift.add(gain * step), root=root)
-        return posterior, Correction(self._lift(gain), step, total)
+        return posterior, Correction(self.lift(gain), step, total)
 
     def divergence(self) -> Array:
         """KL(posterior || prior)."""

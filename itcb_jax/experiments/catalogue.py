@@ -1,6 +1,7 @@
 """What an experiment's ``kind`` may name, and the experiments that ship with the package."""
 
 import functools
+import importlib.util
 import inspect
 from collections.abc import Callable
 from pathlib import Path
@@ -25,6 +26,8 @@ def kinds() -> dict[str, Kinds]:
         "flatten": itcb_jax.flatten
     }
     for name in itcb_jax.__all__:
+        if importlib.util.find_spec(f"itcb_jax.{name}"):
+            continue  # A subpackage, which may be slow to import.
         function = getattr(itcb_jax, name)
         made = inspect.isfunction(function) and function.__annotations__.get("return")
         if isinstance(made, type) and issubclass(made, Struct):

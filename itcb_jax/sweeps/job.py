@@ -53,9 +53,7 @@ class Kernel:
     def executable(self, lanes: int, device: jax.Device) -> Any:
         with self._compiling:
             if (lanes, device) not in self._executables:
-                traced = self.traced(
-                    lanes, device.platform, jax.sharding.SingleDeviceSharding(device)
-                )
+                traced = self.traced(lanes, device.platform, jax.device_put(0, device).sharding)
                 self._executables[lanes, device] = traced.lower().compile()
             return self._executables[lanes, device]
 

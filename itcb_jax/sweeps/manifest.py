@@ -79,7 +79,7 @@ def _record(
     agent: str, point: Point, job: Job, software: dict[str, str], with_code: bool
 ) -> JobRecord:
     settings = {
-        part: _describe(getattr(job.setup, part))
+        part: describe(getattr(job.setup, part))
         for part in ("prior", "world", "agent", "recorders")
     }
     text, code = repr(settings), None
@@ -87,7 +87,7 @@ def _record(
         closed = job.kernel().program.jaxpr
         code = _digest(
             re.sub(r"0x[0-9a-f]+", "", str(closed.jaxpr))
-            + repr([_describe(x) for x in closed.consts])
+            + repr([describe(x) for x in closed.consts])
         )
     return JobRecord(
         agent=agent,
@@ -115,25 +115,25 @@ def _name(thing: Any) -> str:
     return f"itcb_jax.{name}" if module.startswith("itcb_jax.") else name
 
 
-def _describe(value: Any) -> Any:
+def describe(value: Any) -> Any:
     """A value as JSON data."""
     if isinstance(value, Struct) or (
         dataclasses.is_dataclass(value) and not isinstance(value, type)
     ):
         fields = dataclasses.fields(value)  # type: ignore[arg-type]
         return {"type": _name(type(value))} | {
-            field.name: _describe(getattr(value, field.name)) for field in fields
+            field.name: describe(getattr(value, field.name)) for field in fields
         }
     if isinstance(value, dict):
-        return {str(key): _describe(item) for key, item in value.items()}
+        return {str(key): describe(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_describe(item) for item in value]
+        return [describe(item) for item in value]
     if value is None or isinstance(value, str | bool | int):
         return value
     if callable(value):
         return {
             "function": _name(getattr(value, "func", value)),
-            "arguments": _describe(getattr(value, "args", ())),
+            "arguments": describe(getattr(value, "args", ())),
         }
     if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
         value = jax.random.key_data(value)

@@ -1,0 +1,147 @@
+"""Whatever a user writes for one seed, lanes must give what ``jax.vmap`` gives."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+from itcb_jax.numerics.fold import fold
+from itcb_jax.numerics.lanes import Program, across_lanes
+
+SHARED = np.random.default_rng(0).normal(size=(20, 6)).astype(np.float32)
+
+
+def shapes(key, x, i):
+    y = jnp.concatenate([x[::2, ::-1].T, jnp.ones((6, 1))], 1).reshape(3, -1)
+    return (
+        y,
+        jnp.stack([x, 2 * x], -1),
+        jnp.split(x, [3]),
+        jnp.pad(x, 1),
+        jnp.tile(x[0], 2),
+        jnp.unstack(x, axis=1),
+    )
+
+
+def reductions(key, x, i):
+    return (
+        x.sum(),
+        x.max(0),
+        x.min(1),
+        (x > 0).any(1),
+        x.prod(1),
+        x.argmax(0),
+        x.argmin(),
+        x.var(),
+        x.cumsum(1),
+    )
+
+
+def products(key, x, i):
+    cube = x.reshape(4, 5, 6)
+    return (
+        SHARED @ x[0],
+        x @ SHARED.T,
+        x.T @ x,
+        x[0] @ x[1],
+        jnp.outer(x[0], x[1]),
+        jnp.einsum("abc,abd->acd", cube, cube),
+        jnp.einsum("abc,bac->c", cube, SHARED.reshape(5, 4, 6)),
+    )
+
+
+def indexing(key, x, i):
+    rows = jnp.stack([i, 3, i])
+    return (
+        x[i],
+        x[rows, 1:3],
+        jnp.asarray(SHARED)[rows],
+        x[i + 100],
+        x.at[i + 100].get(mode="fill", fill_value=7),
+        lax.dynamic_slice(x, (i, 2), (4, 3)),
+        lax.dynamic_update_slice(x, jnp.ones((2, 2)), (i, 1)),
+        x.at[rows].add(1),
+        x.at[i, 2].set(5),
+        x.at[-1 - i].max(0),
+        jnp.zeros(20).at[i].add(x[0, 0]),
+        jnp.take_along_axis(x, jnp.argsort(x, 0), 0),
+    )
+
+
+def control_flow(key, x, i):
+    scanned = lax.scan(
+        lambda c, row: ((c[0] + 1, c[1] * 0.5 + row), c[0] * row),
+        (0, jnp.zeros(6)),
+        x,
+        reverse=True,
+    )
+    looped = lax.while_loop(
+        lambda c: c[0] < i, lambda c: (c[0] + 1, c[1] + x[c[0]]), (0, jnp.zeros(6))
+    )
+    branched = lax.cond(i > 9, lambda: x[0], lambda: jnp.ones(6))
+    switched = lax.switch(i % 3, [jnp.sin, jnp.cos, jnp.zeros_like], x)
+    return scanned, looped, branched, switched, lax.fori_loop(0, 3, lambda k, y: y + x[k], x[0])
+
+
+def libraries(key, x, i):
+    gram = x.T @ x + jnp.eye(6)
+    draws = (
+        jax.random.normal(key, (3,)),
+        jax.random.categorical(key, x[0]),
+        jax.random.randint(key, (2,), 0, 9),
+    )
+    folded = jax.random.bits(jax.random.fold_in(jax.random.split(key, 3)[2], i), (2, 3))
+    slope = jax.grad(lambda y: jax.nn.logsumexp(jax.nn.relu(y)))(x[0])
+    return (
+        jnp.linalg.solve(gram, x[0]),
+        jnp.linalg.cholesky(gram),
+        draws,
+        folded,
+        slope,
+        lax.top_k(x[0], 2),
+    )
+
+
+def arguments(count):
+    rng = np.random.default_rng(count)
+    x, i = (
+        rng.normal(size=(count, 20, 6)).astype(np.float32),
+        rng.integers(20, size=count).astype(np.int32),
+    )
+    return jax.random.split(jax.random.key(0), count), x, i
+
+
+def assert_same(found, expected):
+    jax.tree.map(
+        lambda a, b: np.testing.assert_allclose(a, b, rtol=2e-4, atol=2e-5, strict=True),
+        found,
+        expected,
+    )
+
+
+@pytest.mark.parametrize(
+    "function", [shapes, reductions, products, indexing, control_flow, libraries]
+)
+def test_lanes_agree_with_vmap(function):
+    batch = arguments(5)
+    program = Program(function, *(x[0] for x in batch))
+    found = jax.jit(lambda *leaves: program.run(list(leaves), [True] * 3, 5))(*batch)
+    assert_same(found, jax.jit(jax.vmap(function))(*batch))
+
+
+def test_nested_vmaps_and_shared_arguments():
+    def function(key, x, i):
+        return x[i].sum() + jax.random.uniform(key)
+
+    def nested(f):
+        return jax.jit(jax.vmap(jax.vmap(f, (0, None, 0)), (None, 0, None)))
+
+    key, x, i = arguments(70)
+    assert_same(nested(across_lanes(function))(key, x[:3], i), nested(function)(key, x[:3], i))
+
+
+@pytest.mark.parametrize("length", [1, 16, 17, 101, 1000])
+def test_fold_takes_every_term_once(length):
+    terms = np.random.default_rng(length).integers(1000, size=(length, 2))
+    np.testing.assert_array_equal(jax.jit(lambda x: fold(jnp.add, x))(terms), terms.sum(0))

@@ -1,0 +1,95 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from itcb_jax.numerics import gamma, quantiles, random
+from itcb_jax.numerics.beta_quantile import beta_upper_quantile
+from itcb_jax.numerics.choice import categorical, random_argmax, running_total
+from support import errors_from, keys
+
+KEY = jax.random.key(7)
+CELLS = np.unique(np.r_[np.geomspace(1, 2**22, 600), np.linspace(1, 2**22, 600)].astype(int)) - 0.5
+UNIFORMS = (np.r_[CELLS, 2**23 - CELLS] / 2**23).astype(np.float32)
+
+
+def test_words_and_keys_are_jaxs_own_bit_for_bit():
+    left, right = random.words(KEY, (5, 7))
+    np.testing.assert_array_equal(left ^ right, jax.random.bits(KEY, (5, 7), jnp.uint32))
+    assert random.fold_in(KEY, 123456) == jax.random.fold_in(KEY, 123456)
+    assert (jnp.stack(random.split(KEY, 3)) == jax.random.split(KEY, 3)).all()
+
+
+def test_uniforms_never_reach_the_ends():
+    ends = random.unit_interval(jnp.array([0, 2**32 - 1], jnp.uint32))
+    np.testing.assert_array_equal(ends, np.float32([2.0**-24, 1 - 2.0**-24]))
+
+
+def test_the_normal_quantile_matches_scipy():
+    found = jax.jit(quantiles.normal_quantile)(UNIFORMS)
+    np.testing.assert_allclose(found, special.ndtri(UNIFORMS.astype(float)), atol=5e-6)
+
+
+def test_the_fitted_gamma_quantile_is_within_1e_5_in_probability():
+    # Draws multiply a Gamma(alpha + 1) by an independent factor, which cannot increase this error.
+    shapes = np.float32(1 + np.geomspace(1e-4, 1e8, 300))[:, None]
+    log_ratio = np.asarray(jax.jit(quantiles.gamma_log_ratio)(UNIFORMS, shapes), float)
+    exact = shapes.astype(float)
+    assert np.abs(special.gammainc(exact, exact * np.exp(log_ratio)) - UNIFORMS).max() < 1e-5
+
+
+def test_the_logarithm_is_accurate_near_one_and_near_zero():
+    np.testing.assert_allclose(
+        jax.jit(quantiles.logarithm)(UNIFORMS), np.log(UNIFORMS.astype(float)), rtol=1e-6
+    )
+
+
+def test_log_gamma_draws_pass_a_test_that_a_one_percent_error_fails(precision):
+    shapes = np.array([1e-4, 0.01, 0.2, 1, 2.5, 40, 1e4, 1e6])
+    draws = jax.jit(gamma.log_gamma)(
+        KEY, jnp.broadcast_to(jnp.asarray(shapes)[:, None], (8, 200_000))
+    )
+    assert draws.dtype == precision
+    for shape, row in zip(shapes, np.asarray(draws, float), strict=True):
+        assert stats.kstest(row, stats.loggamma(shape).cdf).pvalue > 1e-4, shape
+    assert stats.kstest(np.asarray(draws[4], float), stats.loggamma(2.5 * 1.01).cdf).pvalue < 1e-4
+
+
+def test_dirichlet_draws_at_extreme_concentrations(precision):
+    rows = np.array([[0, 1e-4, 1], [1e-4, 1e-4, 1e-4], [0.3, 2, 5], [1e8, 1e8, 2e8]])
+    alpha = jnp.broadcast_to(jnp.asarray(rows.T)[..., None], (3, 4, 100_000))
+    draws = np.asarray(jax.jit(gamma.dirichlet)(KEY, alpha), float)
+    np.testing.assert_allclose(draws.sum(0), 1, atol=1e-6)
+    assert (draws[0, 0] == 0).all()
+    assert errors_from(draws[:, 1].T, 1 / 3) < 4
+    assert stats.kstest(draws[0, 2], stats.beta(0.3, 7).cdf).pvalue > 1e-4
+    assert stats.kstest(draws[0, 3], stats.beta(1e8, 3e8).cdf).pvalue > 1e-4
+
+
+def test_beta_quantiles_match_scipy(precision):
+    shapes = [0.5, 1, 3, 50, 1e4]
+    a, b, tail = (x.ravel() for x in np.meshgrid(shapes, shapes, [0.9, 0.3, 1e-2, 1e-5, 1e-9]))
+    found = jax.jit(beta_upper_quantile)(*map(jnp.asarray, (a, b, tail)))
+    errors = np.abs(np.asarray(found, float) - stats.beta.isf(tail, a, b)) / stats.beta.std(a, b)
+    assert errors.max() < (5e-3 if precision == "float32" else 1e-7)
+
+
+@pytest.mark.parametrize("count", [7, 100])
+def test_ties_break_evenly_and_nan_chooses_nothing(count):
+    tied = [0, 2, 3, count - 1]
+    scores = np.zeros(count, np.float32)
+    scores[tied] = np.inf
+    choose = jax.jit(jax.vmap(random_argmax, (0, None)))
+    chosen = np.asarray(choose(keys(20_000), scores))
+    assert set(chosen) == set(tied)
+    assert errors_from(chosen[:, None] == tied, 0.25) < 4
+    scores[1] = np.nan
+    assert (choose(keys(20_000), scores) == -1).all()
+
+
+def test_a_category_of_probability_zero_is_never_drawn():
+    totals = running_total(jnp.array([0, 0.1, 0, 0.6, 0.3, 0]))
+    drawn = np.asarray(jax.vmap(categorical, (0, None))(UNIFORMS, totals))
+    assert set(drawn) == {1, 3, 4}
+    np.testing.assert_array_equal(drawn == 1, UNIFORMS <= 0.1)
