@@ -1,0 +1,82 @@
+"""The fitting problem of a linear bandit's Gaussian prior."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from itcb_jax.conjugate.evidence import linear_evidence
+from itcb_jax.conjugate.gaussian import Gaussian
+from itcb_jax.fitting import settings
+from itcb_jax.fitting.problem import Problem, Statistics, Values, joined, read_logs
+from itcb_jax.fitting.settings import Shifted, Tie
+from itcb_jax.models.linear.belief import LinearBandit
+from itcb_jax.numerics import checks
+
+
+class Regressions(Statistics):
+    """For each task, the R of the QR factorisation of [features, outcomes], padded with zeros."""
+
+    roots: Any
+    counts: Any
+
+    def evidence(self, values: Values) -> Array:
+        prior = values["mean"], values["scale"], values["noise"]
+        return jax.vmap(
+            lambda root, count: linear_evidence(*prior, root[:, :-1], root[:, -1], count)
+        )(self.roots, self.counts).sum()
+
+
+def linear_problem(prior: LinearBandit, logs: Any, tie: Tie) -> Problem:
+    mean, basis = (np.asarray(x, float) for x in _mean_and_basis(prior.gaussian))
+    dim = len(mean)
+
+    def read(actions: Any, outcomes: Any) -> np.ndarray:
+        outcomes, given = checks.finite("outcomes", outcomes, 1), checks.finite("actions", actions)
+        if given.ndim == 1 and prior.draw_actions is None:
+            numbers = checks.indices("actions", given, prior.arms, outcomes.shape)
+            given = np.asarray(prior.actions)[np.asarray(numbers)]
+        if given.shape != (len(outcomes), dim):
+            raise ValueError(
+                f"actions must be the chosen actions' features, {[len(outcomes), dim]}, or their "
+                f"numbers if the prior's actions are fixed, but its shape is {given.shape}"
+            )
+        return np.column_stack([given, outcomes])
+
+    def prior_with(values: Values) -> LinearBandit:
+        fitted = values["scale"]
+        is_diagonal = np.array_equal(fitted != 0, np.eye(dim))
+        gaussian = Gaussian.from_prior(values["mean"], np.diag(fitted) if is_diagonal else fitted)
+        noise_std = checks.floats(values["noise"])
+        return prior.replace(gaussian=gaussian, noise_std=noise_std, moments=None)
+
+    tasks = read_logs(logs, read)
+    table = joined(tasks)[1]
+    height = min(max(map(len, tasks)), dim + 1)
+    roots = [np.linalg.qr(np.pad(task, ((0, height), (0, 0))), "r")[:height] for task in tasks]
+    statistics = Regressions(np.stack(roots), np.array([len(task) for task in tasks], float))
+
+    # The first guess pools the tasks, and fits one mean to them by least squares.
+    features, outcomes, entries = table[:, :-1], table[:, -1], np.arange(dim)
+    directions = np.ones((dim, 1)) if tie == "all" else np.eye(dim)
+    design = features @ directions
+    guess = mean + directions @ np.linalg.lstsq(design, outcomes - features @ mean)[0]
+    spread = settings.outcome_spread(
+        np.mean((outcomes - features @ guess) ** 2), np.mean(outcomes**2)
+    )
+    reach = np.sqrt(np.mean(design**2, 0))
+    units = directions @ (spread / np.where(reach > 0, reach, np.inf))
+    predicted = np.sqrt(np.square(features @ basis).sum(1).mean())
+    scales = (entries * (tie == "none"))[:, None]
+    found = settings.scale_and_noise(basis, scales, predicted, prior.noise_std, spread)
+    found["mean"] = Shifted(mean, guess, entries * (tie != "all"), units)
+    return Problem(found, [statistics], prior_with)
+
+
+@jax.jit
+def _mean_and_basis(gaussian: Gaussian) -> tuple[Array, Array]:
+    return gaussian.mean, gaussian.project(
+        jnp.eye(len(gaussian.origin), dtype=gaussian.origin.dtype)
+    )

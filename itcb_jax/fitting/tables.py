@@ -1,0 +1,163 @@
+"""Fitting problems for priors that are tables: Bernoulli bandits and MDPs."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from itcb_jax.conjugate.dirichlet import DirichletTable
+from itcb_jax.conjugate.evidence import dirichlet_evidence, normal_evidence
+from itcb_jax.conjugate.rewards import BetaTable, NormalTable, RewardBelief
+from itcb_jax.fitting import settings
+from itcb_jax.fitting.problem import Problem, Statistics, Values, joined, read_logs
+from itcb_jax.fitting.settings import Setting, Shifted, Tie
+from itcb_jax.models.bernoulli.bandit import BernoulliBandit
+from itcb_jax.models.mdp.belief import MDP, Steps
+from itcb_jax.models.mdp.environment import Trajectory
+from itcb_jax.planning.layout import Layout, Scope
+
+Part = tuple[dict[str, Setting], Statistics]
+
+
+class Counts(Statistics):
+    """One column for each row that a task visited."""
+
+    name: str
+    rows: Any
+    counts: Any
+
+    def evidence(self, values: Values) -> Array:
+        return dirichlet_evidence(values[self.name][:, self.rows], self.counts).sum()
+
+
+class Moments(Statistics):
+    """One entry for each row that a task visited."""
+
+    rows: Any
+    count: Any
+    average: Any
+    scatter: Any
+
+    def evidence(self, values: Values) -> Array:
+        prior = values["mean"][self.rows], values["scale"][self.rows], values["noise"]
+        return normal_evidence(*prior, self.count, self.average, self.scatter).sum()
+
+
+def bernoulli_problem(prior: BernoulliBandit, logs: Any, tie: Tie) -> Problem:
+    def read(actions: Any, outcomes: Any) -> list[np.ndarray]:
+        return [np.asarray(x) for x in prior.checked(actions, outcomes, 1)]
+
+    tasks, (arms, rewards) = joined(read_logs(logs, read))
+    found, statistics = _rewards(
+        prior.rewards, np.zeros(prior.arms, int), tie, tasks, arms, rewards
+    )
+    return Problem(
+        found,
+        [statistics],
+        lambda values: prior.replace(rewards=_reward_prior(prior.rewards, values)),
+    )
+
+
+def mdp_problem(prior: MDP, logs: Any, tie: Tie) -> Problem:
+    layout = prior.layout
+
+    def flat(episodes: Any) -> Steps:
+        *pairs, rewards = prior.steps(episodes)
+        return Steps(
+            *(np.asarray(x).ravel() for x in pairs), rewards.reshape(-1, rewards.shape[-1])
+        )
+
+    def read(_policies: Any, outcomes: Any) -> Steps:
+        is_list = isinstance(outcomes, list) and all(isinstance(x, Trajectory) for x in outcomes)
+        if is_list and outcomes:
+            return jax.tree.map(lambda *parts: np.concatenate(parts), *map(flat, outcomes))
+        return flat(outcomes)
+
+    def prior_with(values: Values) -> MDP:
+        transitions = DirichletTable.from_prior(values["transitions"])
+        return prior.replace(transitions=transitions, rewards=_reward_prior(prior.rewards, values))
+
+    def by_factor(rows: Array, observed: Any) -> list[np.ndarray]:
+        return [np.repeat(tasks, rows.shape[1]), np.asarray(rows).ravel(), np.ravel(observed)]
+
+    tasks, steps = joined(read_logs(logs, read))
+    visits = _visits(steps, layout)
+    transitions = _dirichlets(
+        "transitions",
+        prior.transitions,
+        _factors(layout, layout.transition_scopes),
+        tie,
+        *by_factor(visits.transition_rows, np.asarray(visits.successors)),
+    )
+    rewards = _rewards(
+        prior.rewards,
+        _factors(layout, layout.reward_scopes),
+        tie,
+        *by_factor(visits.reward_rows, steps.rewards),
+    )
+    return Problem(transitions[0] | rewards[0], [transitions[1], rewards[1]], prior_with)
+
+
+_visits = jax.jit(Steps.visits, static_argnums=1)
+
+
+def _factors(layout: Layout, scopes: tuple[Scope, ...]) -> np.ndarray:
+    """The factor of each row of a table."""
+    return np.tile(
+        np.repeat(np.arange(len(scopes)), np.diff(layout.offsets(scopes))), layout.blocks
+    )
+
+
+def _visited(tasks: np.ndarray, rows: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The row of each pair of a task and a row that occurs, and each observation's pair."""
+    pairs, members = np.unique(tasks.astype(np.int64) * size + rows, return_inverse=True)
+    return pairs % size, members
+
+
+def _dirichlets(name: str, table: DirichletTable, factors: Any, tie: Tie, *seen: Any) -> Part:
+    tasks, rows, categories = seen
+    alpha = np.asarray(table.prior, float) + np.asarray(table.counts)
+    if (is_impossible := alpha[categories, rows] == 0).any():
+        raise ValueError(
+            f"logs[{tasks[is_impossible.argmax()]}] holds {name} to which the prior gives no "
+            "chance: fitting keeps zeros, so start from a prior that allows them"
+        )
+    visited, members = _visited(tasks, rows, len(factors))
+    counts = np.zeros((len(alpha), len(visited)))
+    np.add.at(counts, (categories, members), 1)
+    return {name: settings.concentrations(alpha, factors, tie)}, Counts(name, visited, counts)
+
+
+def _rewards(belief: RewardBelief, factors: Any, tie: Tie, *seen: Any) -> Part:
+    tasks, rows, rewards = seen
+    if isinstance(belief, BetaTable):
+        failures = (rewards == 0).astype(int)
+        return _dirichlets("rewards", belief.table, factors, tie, tasks, rows, failures)
+
+    visited, members = _visited(tasks, rows, len(factors))
+    count = np.bincount(members).astype(float)
+    average = np.bincount(members, rewards) / count
+    moments = Moments(
+        visited, count, average, np.bincount(members, (rewards - average[members]) ** 2)
+    )
+
+    mean, variance = (np.asarray(x, float) for x in _moments_of(belief))
+    shifts = np.bincount(factors[rows], rewards - mean[rows]) / np.bincount(factors[rows])
+    guess = mean + shifts[factors]
+    spread = settings.outcome_spread(np.mean((rewards - guess[rows]) ** 2), np.mean(rewards**2))
+    groups = np.arange(len(factors)) if tie == "none" else factors
+    predicted = variance[rows].mean() ** 0.5
+    found = settings.scale_and_noise(variance**0.5, groups, predicted, belief.noise_std, spread)
+    return found | {"mean": Shifted(mean, guess, groups, spread)}, moments
+
+
+@jax.jit
+def _moments_of(belief: NormalTable) -> tuple[Array, Array]:
+    return belief.mean(), belief.variance()
+
+
+def _reward_prior(belief: RewardBelief, values: Values) -> Any:
+    if isinstance(belief, BetaTable):
+        return belief.replace(table=DirichletTable.from_prior(values["rewards"]))
+    return NormalTable.from_prior(values["mean"], values["scale"], values["noise"])
