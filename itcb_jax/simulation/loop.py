@@ -98,6 +98,7 @@ class Setup(Struct):
     ) -> tuple[Progress, tuple[Any, Any], dict[str, Array]]:
         period, environment, optimal_value, state, belief, failed = progress
         action = self.agent.act(random.fold_in(streams.agent, period), state)
+        action = jax.tree.map(jnp.asarray, action)
         failed |= ~environment.admits(action)
         outcome = environment.step(random.fold_in(streams.outcome, period), action)
         amounts = self._measure(Recorder, streams, progress, action, outcome)

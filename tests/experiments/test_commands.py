@@ -1,0 +1,200 @@
+import csv
+import html
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import xarray as xr
+from typer.testing import CliRunner
+
+import itcb_jax as itcb
+from itcb_jax.analysis.style import panels, rendered
+from itcb_jax.cli import process
+from itcb_jax.cli.main import app
+from itcb_jax.experiments.catalogue import bundled
+from itcb_jax.experiments.experiment import Experiment
+
+NAME = "<b>$x_1$ & ../=1"
+EXPERIMENT = f"""
+periods = 200
+seeds = 100
+
+[prior]
+kind = "bernoulli_bandit"
+arms = 3
+
+[agents.'{NAME}']
+kind = "thompson"
+
+[agents."=1+1"]
+kind = "information_ucb"
+
+[agents._hidden]
+kind = "information_ucb"
+"""
+use_compilation_cache = process.use_compilation_cache
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(process, "use_compilation_cache", lambda: None)
+    (tmp_path / "small.toml").write_text(EXPERIMENT)
+
+
+def itcb_command(*arguments, status=0):
+    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+def test_a_file_gives_the_sweep_that_python_does(tmp_path):
+    (tmp_path / "small.toml").write_text(
+        EXPERIMENT + '[grid]\nprior.reward_prior = [1, 9]\n"agents.=1+1.scale" = [0.1, 1]'
+    )
+    output = itcb_command("run", "small.toml")
+    results = itcb.load("results/small")
+    assert results["regret"].dims == (
+        "agent",
+        "prior.reward_prior",
+        "agents.=1+1.scale",
+        "seed",
+        "period",
+    )
+    agents = {
+        NAME: itcb.thompson(),
+        "=1+1": itcb.information_ucb(scale=0.1),
+        "_hidden": itcb.information_ucb(),
+    }
+    expected = itcb.sweep(itcb.bernoulli_bandit(3, reward_prior=9), agents, 200, 100)
+    xr.testing.assert_equal(
+        results.sel({"prior.reward_prior": 9, "agents.=1+1.scale": 0.1}, drop=True), expected
+    )
+    row = re.search(r"_hidden +9 +0.1 +100 +([\d.]+) ±", output)
+    assert float(row[1]) == pytest.approx(expected["regret"][2, :, -1].mean(), abs=0.1)
+    assert (tmp_path / "results/small/overview.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_names_stay_text_and_nothing_leaves_the_directory(tmp_path):
+    assert NAME in itcb_command("run", "small.toml", "--out", "a/out")
+    itcb_command("report", "a/out")
+    itcb_command("export", "a/out")
+    out = tmp_path / "a/out"
+    assert {path for path in tmp_path.rglob("*") if not path.is_relative_to(out)} == {
+        tmp_path / "a",
+        tmp_path / "small.toml",
+    }
+
+    page = (out / "report/report.html").read_text(encoding="utf-8")
+    assert f"<td>{html.escape(NAME)}</td>" in page
+    assert "<b>" not in page
+    assert all(source.startswith("data:") for source in re.findall(r'(?:src|href)="([^"]*)', page))
+    assert (
+        r"\textless{}b\textgreater{}\$x\_1\$ \& ../=1 &" in (out / "report/table.tex").read_text()
+    )
+    assert (out / "report/regret.pdf").read_bytes().startswith(b"%PDF")
+
+    rows = list(csv.DictReader((out / "results.csv").open(encoding="utf-8")))
+    assert {row["agent"] for row in rows} == {NAME, "'=1+1", "_hidden"}
+    np.testing.assert_array_equal(
+        np.float32([row["regret"] for row in rows]), itcb.load(out)["regret"].values.ravel()
+    )
+
+    figure, (ax,) = panels()
+    itcb.analysis.plot_curves(itcb.load(out)["regret"], ax)
+    # An SVG notes each string that it draws, and mathematics would draw the x in italics.
+    drawing = rendered(figure, "svg").decode()
+    assert len(ax.get_legend().get_texts()) == 3
+    assert "DejaVuSans-24" in drawing
+    assert "Oblique" not in drawing
+
+
+def test_replay_saves_the_stored_seeds_trace():
+    itcb_command("replay", "small.toml", NAME, "42")
+    trace, regret = np.load("trace.npz"), itcb.run_experiment("small.toml")["regret"][0, 42, -1]
+    assert (
+        trace["environment.means"].max() - trace["environment.means"][trace["action"]]
+    ).sum() == pytest.approx(regret, rel=1e-5)
+
+
+def test_new_writes_an_example_and_never_overwrites(tmp_path):
+    itcb_command("new")
+    output = itcb_command("run", "experiment.toml", "--dry-run")
+    assert all(
+        word in output
+        for word in ("6,144,000 seed-periods", "in 2 compiled programs", "memory:", "disk:")
+    )
+    assert "exists already" in itcb_command("new", "small.toml", status=1)
+    assert (tmp_path / "small.toml").read_text() == EXPERIMENT
+    assert not (tmp_path / "results").exists()
+
+
+@pytest.mark.parametrize("name", sorted(set(bundled()) - {"demo", "example"}))
+def test_bundled_experiments_are_valid(name):
+    assert len(Experiment.read(bundled()[name]).plan().jobs) > 1
+
+
+def test_list_shows_kinds_with_their_settings():
+    output = itcb_command("list")
+    assert all(
+        word in output
+        for word in ("tabular_mdp", "river_swim", "tight_ucb", "noise_std=1.0", "coverage", "demo")
+    )
+
+
+def test_help_imports_no_numerical_library():
+    command = [sys.executable, "-X", "importtime", "-m", "itcb_jax", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "reproduce" in result.stdout
+    assert not re.search(r"\| +(jax|numpy)\b", result.stderr)
+
+
+def test_the_compilation_cache_is_private(tmp_path, monkeypatch):
+    import jax
+
+    settings = {}
+    monkeypatch.setattr(
+        process.platformdirs, "user_cache_path", lambda *_, **__: tmp_path / "cache"
+    )
+    monkeypatch.setattr(type(jax.config), "jax_compilation_cache_dir", None)
+    monkeypatch.setattr(jax.config, "update", settings.__setitem__)
+    (tmp_path / "cache").mkdir(0o777)
+    use_compilation_cache()
+    assert (tmp_path / "cache").stat().st_mode & 0o777 == 0o700
+    assert settings["jax_compilation_cache_dir"].startswith(str(tmp_path / "cache"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("periods", "perods", "perods is not a setting: did you mean 'periods'?"),
+        ("periods = 200", "", "periods is missing"),
+        ("seeds = 100", 'seeds = "many"', "seeds must be a"),
+        ("seeds = 100", "seeds = -1", "seeds must be a whole number from 1"),
+        ("seeds = 100", 'record = ["regrets"]', "did you mean 'regret'?"),
+        ("arms = 3", "arm = 3", "prior.arm is not a setting: did you mean 'arms'?"),
+        ("arms = 3", "", "prior.arms is missing"),
+        ("arms = 3", "arms = 0", "in [prior], arms must be a whole number"),
+        ("arms = 3", "arms = 3\nseed = 1", "move it above the first [table]"),
+        (
+            "arms = 3",
+            "arms = 3\nreward_prior = 'gone.csv'",
+            "prior.reward_prior: there is no file 'gone.csv'",
+        ),
+        ('"thompson"', '"thomson"', "did you mean 'thompson'?"),
+        ('"thompson"', '"absent:Agent"', "No module named 'absent'"),
+        ('"thompson"', "“thompson”", "line 10"),
+        ('"thompson"', '"ucbvi"', "cannot run"),
+        ('kind = "thompson"', "", "needs a line kind"),
+        ("[prior]", "[grid]\narms = [1, 2]\n[prior]", "prior.arms"),
+        ("[prior]", "[grid]\nprior.arms = 3\n[prior]", "must be a non-empty list"),
+    ],
+)
+def test_a_mistake_names_the_file_the_key_and_the_mend(old, new, message, tmp_path):
+    (tmp_path / "small.toml").write_text(EXPERIMENT.replace(old, new), encoding="utf-8")
+    output = itcb_command("run", "small.toml", status=1)
+    assert output.startswith("error: small.toml: ")
+    assert message in output
+    assert not (tmp_path / "results").exists()

@@ -1,0 +1,89 @@
+"""Mean regret and information against simulations that share no code with the package."""
+
+import numpy as np
+import pytest
+
+import itcb_jax as itcb
+from benchmarks.baselines import compiled_loops
+from support import errors_between, errors_from, final
+
+AGENTS = {
+    "thompson": itcb.thompson(),
+    "information_ucb": itcb.information_ucb(),
+    "tight_ucb": itcb.tight_ucb(),
+}
+RECORD = "regret", "information", "divergence"
+ACTIONS = np.random.default_rng(0).normal(size=(30, 5)) / 5**0.5
+
+
+def assert_information_matches_divergence(results):
+    for agent in results["agent"].values:
+        path_sum, divergence = (final(results, name, agent=agent) for name in RECORD[1:])
+        assert (
+            errors_from(path_sum - divergence, 0) < 4 < errors_from(1.1 * path_sum - divergence, 0)
+        )
+
+
+def assert_regret_never_falls(results):
+    regret = results["regret"]
+    assert (regret.diff("period") >= -1e-5 * (1 + regret[..., 1:])).all()
+
+
+@pytest.fixture(scope="module")
+def tabular():
+    return itcb.sweep(itcb.tabular_mdp(10, 2, 10), AGENTS, 1000, seeds=128, record=RECORD)
+
+
+@pytest.mark.parametrize(
+    ("agent", "mean", "error"),
+    [("thompson", 66, 3), ("information_ucb", 1192, 37), ("tight_ucb", 201, 6)],
+)
+def test_tabular_regret_matches_a_separate_simulation(tabular, agent, mean, error):
+    regret = final(tabular, agent=agent)
+    assert errors_from(regret, mean, error) < 4 < errors_from(1.4 * regret, mean, error)
+
+
+def test_tabular_information_matches_divergence(tabular):
+    assert_information_matches_divergence(tabular)
+    assert_regret_never_falls(tabular)
+
+
+def test_tabular_thompson_matches_the_compiled_loop():
+    def regret(horizon):
+        return compiled_loops.tabular_thompson(
+            np.random.default_rng(0), 10, 2, horizon, 100, 1000
+        ).sum(1)
+
+    ours = final(
+        itcb.sweep(
+            itcb.tabular_mdp(10, 2, 10), {"ts": itcb.thompson()}, 100, seeds=4096, record=RECORD
+        )
+    )
+    assert errors_between(ours, regret(10)) < 4 < errors_between(ours, regret(9))
+
+
+def test_linear_thompson_matches_the_compiled_loop():
+    reference = compiled_loops.linear_thompson(np.random.default_rng(0), ACTIONS, 200, 4096).sum(1)
+    results = itcb.sweep(
+        lambda noise_std: itcb.linear_bandit(ACTIONS, noise_std=noise_std),
+        {"ts": itcb.thompson()},
+        200,
+        seeds=4096,
+        record=RECORD,
+        grid={"noise_std": [1.0, 1.1]},
+    )
+    assert errors_between(final(results, noise_std=1.0), reference) < 4
+    assert errors_between(final(results, noise_std=1.1), reference) > 4
+    assert_information_matches_divergence(results.sel(noise_std=1.0))
+    assert_regret_never_falls(results)
+
+
+def test_factored_agents_learn_and_their_information_matches_divergence(float64):
+    prior = itcb.factored_mdp([2, 3], [2, 2], [[0, 2], [0, 1, 3]], [[0, 2], [1]], 4)
+    agents = {name: AGENTS[name] for name in ("thompson", "tight_ucb")}
+    results = itcb.sweep(prior, agents, 300, seeds=128, record=RECORD, at=[30, 270, 300])
+    assert results["regret"].dtype == np.float64
+    assert_information_matches_divergence(results)
+    assert_regret_never_falls(results)
+    first, before, last = results["regret"].mean("seed").values.T
+    assert (last - before < first / 2).all()

@@ -1,0 +1,174 @@
+import errno
+import json
+import os
+import shutil
+from pathlib import Path
+
+import filelock
+import numpy as np
+import pytest
+import xarray as xr
+
+import itcb_jax as itcb
+from itcb_jax.sweeps.chunk_files import StoreError
+from itcb_jax.sweeps.load import UnfinishedWarning
+from itcb_jax.sweeps.store import DamagedChunkWarning
+
+SETTINGS = {
+    "prior": itcb.bernoulli_bandit(3),
+    "agents": {"ucb": itcb.information_ucb(0.1)},
+    "periods": 200,
+    "seeds": 300,
+}
+
+
+def run(out=None, **changes):
+    return itcb.sweep(**SETTINGS | changes, out=out)
+
+
+def snapshot(folder):
+    return {
+        path: (path.read_bytes(), path.stat().st_mtime_ns)
+        for path in folder.rglob("*")
+        if path.is_file()
+    }
+
+
+@pytest.fixture
+def store(tmp_path):
+    run(tmp_path / "store")
+    return tmp_path / "store"
+
+
+def test_a_store_holds_what_memory_does_and_indexes_lazily(store):
+    expected, loaded = run(), itcb.load(store)
+    xr.testing.assert_equal(loaded, expected)
+    selection = {"seed": [299, 3, 130], "period": slice(None, None, -7), "agent": 0}
+    xr.testing.assert_equal(itcb.load(store).isel(selection), expected.isel(selection))
+
+
+def test_a_chunk_is_plain_netcdf_that_describes_itself(store):
+    with xr.open_dataset(min(store.rglob("*.nc")), engine="h5netcdf") as chunk:
+        assert {
+            "format_version",
+            "experiment",
+            "inputs",
+            "dtype",
+            "device",
+            "jax",
+            "itcb_jax",
+        } <= set(chunk.attrs)
+        assert json.loads(chunk.attrs["experiment"])["jobs"][0]["periods"] == 200
+        np.testing.assert_array_equal(chunk["regret"], run()["regret"][0].sel(seed=chunk["seed"]))
+
+
+def test_more_seeds_and_agents_leave_finished_chunks_untouched(store):
+    before = snapshot(store / "chunks")
+    run(store)
+    assert snapshot(store / "chunks") == before
+    more = {"seeds": 500, "agents": SETTINGS["agents"] | {"narrow": itcb.information_ucb(0.1, 0.1)}}
+    xr.testing.assert_equal(run(store, **more), run(**more))
+    assert before.items() <= snapshot(store / "chunks").items()
+    xr.testing.assert_equal(run(store, seeds=200), run(seeds=200))
+    assert dict(itcb.load(store).sizes) == {"agent": 2, "seed": 500, "period": 64}
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"periods": 201}, "200 periods"),
+        ({"seed": 1}, "seed"),
+        ({"prior": itcb.bernoulli_bandit(3, reward_prior=2)}, "another prior"),
+        (
+            {
+                "prior": itcb.bernoulli_bandit(3, reward_prior=2),
+                "agents": {"new": itcb.information_ucb()},
+            },
+            "another prior",
+        ),
+        ({"world": itcb.bernoulli_bandit(3, reward_prior=2)}, "another world"),
+        ({"agents": {"ucb": itcb.information_ucb(0.2)}}, "'ucb' has other settings"),
+        ({"record": "regret"}, "quantities"),
+        ({"at": [200]}, "recorded"),
+    ],
+)
+def test_another_experiment_is_refused_and_nothing_changes(store, change, cause):
+    before = snapshot(store)
+    with pytest.raises(StoreError, match=f"different experiment .*{cause}"):
+        run(store, **change)
+    assert snapshot(store) == before
+
+
+def test_a_change_to_a_users_code_is_another_experiment(tmp_path):
+    def agent(arm):
+        class Mine(itcb.Agent):
+            def act(self, key, state):
+                return arm
+
+        return {"mine": Mine()}
+
+    run(tmp_path, agents=agent(0), record="regret")
+    run(tmp_path, agents=agent(0), record="regret")
+    with pytest.raises(StoreError, match="your own code"):
+        run(tmp_path, agents=agent(1), record="regret")
+
+
+def test_a_damaged_chunk_is_named_and_recomputed(store):
+    path = max(store.rglob("*.nc"))
+    content = bytearray(path.read_bytes())
+    content[-100] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(StoreError, match=path.name):
+        itcb.load(store).load()
+    with pytest.warns(DamagedChunkWarning, match=path.name):
+        xr.testing.assert_equal(run(store), run())
+
+
+def test_an_unfinished_store_says_so(store):
+    next(store.rglob("job0_seeds0-*.nc")).unlink()
+    with pytest.warns(UnfinishedWarning):
+        results = itcb.load(store)
+    assert not results.attrs["complete"]
+    assert 0 < results["finished"].mean() < 1
+    assert (results["regret"].notnull() == results["finished"]).all()
+
+
+def test_a_second_run_is_turned_away(store):
+    with filelock.FileLock(store / ".lock"), pytest.raises(StoreError, match="another run"):
+        run(store, seeds=400)
+    assert itcb.load(store).sizes["seed"] == 300
+
+
+def test_a_full_disk_leaves_a_store_that_resumes(tmp_path, monkeypatch):
+    writes = []
+
+    def fsync(descriptor):
+        writes.append(descriptor)
+        if len(writes) > 2:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(os, "fsync", fsync)
+        run(tmp_path)
+    assert [path.suffix for path in (tmp_path / "chunks").iterdir()] == [".nc"]
+    xr.testing.assert_equal(run(tmp_path), run())
+
+
+def test_what_is_not_a_store_is_named(store, tmp_path):
+    with pytest.raises(StoreError, match="holds no results: choose one of .*store"):
+        itcb.load(tmp_path)
+    manifest = store / "itcb-store.json"
+    manifest.write_text('{"format_version": 99}')
+    with pytest.raises(StoreError, match="needs a later itcb_jax"):
+        itcb.load(store)
+    manifest.write_text("{")
+    with pytest.raises(StoreError, match="damaged"):
+        run(store)
+
+
+def test_a_store_of_format_1_opens_whole(tmp_path):
+    reference = Path(__file__).parents[1] / "reference"
+    results = itcb.load(shutil.copytree(reference / "store_format_1", tmp_path / "old"))
+    assert dict(results["regret"].sizes) == {"agent": 2, "prior.arms": 2, "seed": 3, "period": 2}
+    expected = json.loads((reference / "store_format_1.json").read_text())
+    assert {name: results[name].values.tolist() for name in results} == expected
