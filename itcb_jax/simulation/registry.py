@@ -4,6 +4,14 @@ import difflib
 import re
 from collections.abc import Iterable, Mapping
 
+from itcb_jax.simulation.confidence_recorders import (
+    ColdVisits,
+    Coverage,
+    Rate,
+    TransitionWidth,
+    Width,
+)
+from itcb_jax.simulation.equation import Equation
 from itcb_jax.simulation.recorders import (
     Divergence,
     Information,
@@ -20,6 +28,12 @@ RECORDERS: dict[str, Recorder | Snapshot] = {
     "information": Information(),
     "reward": Reward(),
     "divergence": Divergence(),
+    "coverage": Coverage(),
+    "width": Width(),
+    "transition_width": TransitionWidth(),
+    "rate": Rate(),
+    "cold_visits": ColdVisits(),
+    "equation": Equation(),
 }
 RESERVED = (
     "agent",

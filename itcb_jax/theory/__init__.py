@@ -1,1 +1,35 @@
-"""."""
+"""The paper's regret bounds, information ceilings, confidence sets and conjectures."""
+
+from itcb_jax.simulation.confidence_recorders import Coverage, Rate, TransitionWidth, Width
+from itcb_jax.simulation.equation import Equation
+from itcb_jax.theory.bound import Bound
+from itcb_jax.theory.ceilings import information_ceiling
+from itcb_jax.theory.confidence import (
+    calibrated_rate,
+    outcome_confidence_set,
+    reward_confidence_set,
+    subgaussian_rate,
+)
+from itcb_jax.theory.conjectures import conjecture_ratio, dirichlet_ceiling, symmetric_information
+from itcb_jax.theory.regret import cumulative_bound, rate, regret_bound, slack_sum
+
+__all__ = [
+    "Bound",
+    "Coverage",
+    "Equation",
+    "Rate",
+    "TransitionWidth",
+    "Width",
+    "calibrated_rate",
+    "conjecture_ratio",
+    "cumulative_bound",
+    "dirichlet_ceiling",
+    "information_ceiling",
+    "outcome_confidence_set",
+    "rate",
+    "regret_bound",
+    "reward_confidence_set",
+    "slack_sum",
+    "subgaussian_rate",
+    "symmetric_information",
+]

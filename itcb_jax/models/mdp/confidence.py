@@ -71,6 +71,11 @@ class MDPConfidenceSet(ConfidenceSet):
         transitions = self.layout.transition_arrays(self.transition_bonus)
         return Parts(self.layout.reward_arrays(self.reward_bonus), transitions)
 
+    @property
+    def vacuous_width(self) -> float:
+        """A transition width from which on a row is not constrained."""
+        raise NotImplementedError
+
     def log_term(self) -> Array:
         """Each constraint of a tight set fails with probability exp(-log_term)."""
         raise NotImplementedError
@@ -162,7 +167,14 @@ class _TabularSet(MDPConfidenceSet):
 
 
 class TabularInformationSet(_TabularSet):
-    """The paper's set (6): ``width.transitions`` bounds each row's error in expected value."""
+    """The paper's set (6): ``width.transitions`` bounds each row's error in expected value.
+
+    Its unit is ``reward_scale``, or for Gaussian rewards the values' span over the horizon.
+    """
+
+    @property
+    def vacuous_width(self) -> float:
+        return self.layout.horizon
 
     def transition_bonus_of(self, table: DirichletTable) -> Array:
         return self.paper_bonus(table)
@@ -186,6 +198,10 @@ class TabularTightSet(_TabularSet):
     ``width.transitions`` is Hoeffding's bonus for values of span 1. Bernstein's may be less.
     """
 
+    @property
+    def vacuous_width(self) -> float:
+        return 1
+
     def log_term(self) -> Array:
         layout = self.layout
         events = layout.states * layout.actions * (layout.horizon + layout.blocks)
@@ -208,6 +224,10 @@ class TabularTightSet(_TabularSet):
 
 class FactoredSet(MDPConfidenceSet):
     """Each transition row lies in an L1 ball, whose radius is ``width.transitions``."""
+
+    @property
+    def vacuous_width(self) -> float:
+        return 2
 
     def log_term(self) -> Array:
         return math.log(2 * sum(table_rows(self.layout))) - jnp.log(self.delta)

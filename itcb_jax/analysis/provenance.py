@@ -1,0 +1,81 @@
+"""How a sweep's results were made, as far as that decides whether a bound is a guarantee."""
+
+import dataclasses
+from typing import Any
+
+import xarray as xr
+
+from itcb_jax.agents.base import Agent
+from itcb_jax.agents.thompson import thompson
+from itcb_jax.agents.ucb import ConfidenceSetUCB
+from itcb_jax.protocols import Belief
+from itcb_jax.sweeps.manifest import JobRecord, Manifest, describe
+from itcb_jax.theory.bound import OTHER_WORLD, Bound
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """One agent's results at one point of a grid."""
+
+    results: xr.Dataset
+    job: JobRecord
+
+    @property
+    def periods(self) -> Any:
+        return self.results["period"].values
+
+    @property
+    def agent(self) -> Agent:
+        """The agent if the paper's bounds might cover it, and otherwise one that they do not."""
+        settings = dict(self.job.settings["agent"])
+        kind = settings.pop("type")
+        if kind == f"itcb_jax.{ConfidenceSetUCB.__name__}":
+            return ConfidenceSetUCB(**settings)
+        return thompson() if kind == describe(thompson())["type"] else Agent()
+
+    def delta(self, recorder: str | None = None) -> float:
+        """The recorder's own delta, or the agent's, or 1 / periods."""
+        owners = self.job.settings["recorders"].get(recorder, {}), self.job.settings["agent"]
+        deltas = (owner.get("delta") for owner in owners)
+        return next(
+            (delta for delta in deltas if isinstance(delta, int | float)), 1 / self.job.periods
+        )
+
+    @property
+    def world_faults(self) -> list[str]:
+        settings = self.job.settings
+        return [] if settings["world"] in (None, settings["prior"]) else [OTHER_WORLD]
+
+    def qualified(self, bound: Bound, prior: Belief) -> Bound:
+        """The bound with a caveat if this run had another world, or another prior."""
+        is_same = describe(prior) == self.job.settings["prior"]
+        others = [] if is_same else ["The results were made with another prior"]
+        return dataclasses.replace(bound, caveats=(*bound.caveats, *self.world_faults, *others))
+
+
+def runs(results: xr.Dataset, *needed: str) -> list[Run]:
+    """Each agent's run, which must have recorded the ``needed`` quantities."""
+    if not isinstance(results, xr.Dataset) or "experiment" not in results.attrs:
+        raise ValueError("results must be the dataset that itcb.sweep or itcb.load returned")
+    for name in needed:
+        if name not in results:
+            raise ValueError(f"results lack {name!r}: add it to the sweep's record")
+    manifest, point = Manifest.model_validate_json(results.attrs["experiment"]), []
+    for axis, labels in manifest.grid.items():
+        if axis not in results.coords or results[axis].ndim:
+            raise ValueError(
+                f"results must be at one point of the grid: use .sel({{{axis!r}: {labels[0]!r}}})"
+            )
+        point.append(labels.index(results[axis].item()))
+    if "period" not in results.dims or "seed" not in results.dims:
+        raise ValueError("results must keep the dimensions 'seed' and 'period'")
+    jobs = {
+        job.agent: job
+        for job in manifest.jobs
+        if all(own in (None, index) for own, index in zip(job.point, point, strict=True))
+    }
+    by_agent = results if "agent" in results.dims else results.expand_dims("agent")
+    return [
+        Run(by_agent.sel(agent=name, period=slice(jobs[name].periods)), jobs[name])
+        for name in by_agent["agent"].values.tolist()
+    ]

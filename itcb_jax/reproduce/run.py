@@ -1,0 +1,96 @@
+"""Runs every check, and writes the report."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from itcb_jax.analysis.page import write_page
+from itcb_jax.analysis.style import save_figure
+from itcb_jax.reproduce import studies
+from itcb_jax.reproduce.claims import LEVEL, Verdict, judge
+from itcb_jax.reproduce.figure_one import check_conjectures
+from itcb_jax.reproduce.formula_checks import check_formulas
+from itcb_jax.reproduce.general_checks import check_general_lemmas
+from itcb_jax.reproduce.mdp_checks import check_mdp_lemmas
+from itcb_jax.reproduce.problems import problems
+from itcb_jax.reproduce.regret_checks import check_problem
+from itcb_jax.reproduce.section import FULL, QUICK, Section, Sizes
+from itcb_jax.sweeps.files import write_atomically
+from itcb_jax.sweeps.manifest import versions
+
+
+def sections(sizes: Sizes) -> Iterator[Section]:
+    yield check_general_lemmas(sizes)
+    runs = {problem.name: (problem, problem.run()) for problem in problems(sizes)}
+    yield from (check_problem(*run) for run in runs.values())
+    yield check_mdp_lemmas(sizes)
+    yield check_formulas(sizes)
+    yield check_conjectures(sizes)
+    yield studies.prior_strength(sizes)
+    yield studies.scaling(sizes)
+    yield studies.factored_against_flat(*runs["factored"])
+
+
+def _numbers(verdict: Verdict) -> list[str]:
+    """The value, interval and bound, with the digits that it takes to tell value from bound."""
+    numbers, digits = (verdict.value, verdict.low, verdict.high, verdict.bound), 4
+    gap = abs(verdict.value - verdict.bound)
+    if verdict.claim.relation != "=" and 0 < gap < abs(verdict.bound) < math.inf:
+        digits = max(digits, min(10, 1 + math.ceil(math.log10(abs(verdict.bound) / gap))))
+    return [
+        (f"{x:,.0f}" if abs(x) >= 1000 else f"{x:.{digits}g}").replace("-", "−") for x in numbers
+    ]
+
+
+def _write_table(path: Path, table: pd.DataFrame) -> None:
+    # With the signature, spreadsheets read the statements' symbols rightly.
+    text = table.to_csv(index=False)
+    write_atomically(path, text.encode("utf-8" if text.isascii() else "utf-8-sig"))
+
+
+def _row(section: Section, verdict: Verdict) -> dict[str, object]:
+    claim = verdict.claim
+    described = {
+        name: getattr(claim, name) for name in ("source", "statement", "relation", "should_hold")
+    }
+    judged = {name: value for name, value in verdict._asdict().items() if name != "claim"}
+    return {"section": section.title, **described, **judged, "verdict": verdict.words}
+
+
+def reproduce(out: Path, quick: bool = False) -> bool:
+    """Check the paper's claims, and write ``report.html``, ``claims.csv``, figures and their data.
+
+    Args:
+        out: the directory to write to.
+        quick: whether to run small problems. The claims are the same, but less is at stake.
+
+    Returns:
+        Whether every claim that should hold does.
+    """
+    out = Path(out)
+    out.mkdir(parents=True, exist_ok=True)
+    found = list(sections(QUICK if quick else FULL))
+    count = sum(len(section.claims) for section in found)
+    judged = [(section, [judge(claim, count) for claim in section.claims]) for section in found]
+    images = {}
+    for exhibit in (exhibit for section in found for exhibit in section.exhibits):
+        images[exhibit.name] = save_figure(exhibit.figure, out, exhibit.name)
+        _write_table(out / f"{exhibit.name}.csv", exhibit.data)
+    rows = [_row(section, verdict) for section, verdicts in judged for verdict in verdicts]
+    _write_table(out / "claims.csv", pd.DataFrame(rows))
+    verdicts = [verdict for _, own in judged for verdict in own]
+    write_page(
+        out / "report.html",
+        "reproduce/report.html",
+        title="Information-theoretic confidence bounds, checked",
+        quick=quick,
+        level=LEVEL,
+        sections=judged,
+        verdicts=verdicts,
+        images=images,
+        numbers=_numbers,
+        versions=versions(),
+    )
+    return all(verdict.holds for verdict in verdicts if verdict.claim.should_hold)
