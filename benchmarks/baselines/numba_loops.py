@@ -1,0 +1,30 @@
+"""The Numba loop for each problem and agent."""
+
+from functools import partial
+
+import numpy as np
+
+from benchmarks.baselines import bandit_loops, compiled_loops, factored_loops, tabular_loops
+from benchmarks.baselines.factored_backup import structure
+from benchmarks.problems import Bernoulli, Factored, GaussianProcess, Linear, Tabular
+
+
+def loop(problem, agent, scale):
+    """A function of (periods, seeds) that gives each period's regret. Its tables are built here."""
+    rng = np.random.default_rng(0)
+    match problem, agent:
+        case Bernoulli(arms), "thompson":
+            return partial(bandit_loops.bernoulli_thompson, rng, arms)
+        case Linear() | GaussianProcess(), "thompson":
+            return partial(compiled_loops.linear_thompson, rng, problem.features())
+        case Linear() | GaussianProcess(), "information_ucb":
+            actions = problem.features()
+            return partial(bandit_loops.linear_ucb, rng, actions, actions.T.copy(), scale)
+        case Tabular(states, actions, horizon), "thompson":
+            return partial(compiled_loops.tabular_thompson, rng, states, actions, horizon)
+        case Tabular(states, actions, horizon), "information_ucb":
+            return partial(tabular_loops.tabular_ucb, rng, states, actions, horizon, scale)
+        case Factored(), "thompson" | "information_ucb":
+            mdp, optimistic = structure(*problem.factors()), agent != "thompson"
+            return partial(factored_loops.factored, rng, mdp, problem.horizon, optimistic, scale)
+    raise ValueError(f"no Numba loop runs {agent} on {problem}")

@@ -1,0 +1,176 @@
+"""Every row of the suite, as data."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib.resources import files
+from typing import NamedTuple
+
+from benchmarks.problems import Bernoulli, Contextual, Factored, GaussianProcess, Linear, Tabular
+from benchmarks.targets import STORING, Target, absolute, costlier, faster
+from benchmarks.tasks import Command, Formula, Run, Task
+from itcb_jax.simulation.registry import RECORDERS
+
+
+class Row(NamedTuple):
+    group: str
+    label: str
+    target: Target
+    ours: Task
+    theirs: Task | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.group}: {self.label}"
+
+
+# A new agent or recorder gets its rows without being listed here.
+AGENTS = re.findall(
+    r"from \.agents\.\w+ import ([a-z]\w*)", (files("itcb_jax") / "__init__.pyi").read_text()
+)
+UCB = "information_ucb"
+BANDIT, SMALL_MDP = Linear(10, 100), Tabular(10, 4, 10)
+
+# Run(problem, periods, the first call's seeds). Those seeds fill a tile of the usual width.
+HEADLINE = [
+    Run(BANDIT, 1000, 1024, seconds=0.25),
+    Run(Linear(50, 1000), 1000, 128, seconds=0.25),
+    Run(SMALL_MDP, 200, 256, seconds=0.25),
+    Run(Tabular(50, 5, 20), 100, 32, seconds=0.25),
+]
+SIZES = [
+    Run(Bernoulli(10), 1000, 256),
+    Run(Linear(2, 7), 1000, 256),
+    Run(Linear(5, 10_000), 500, 64),
+    Run(Linear(200, 7), 500, 16),
+    Run(Linear(200, 10_000), 200, 64),
+    Run(GaussianProcess(1000), 500, 64),
+    Run(GaussianProcess(1000, smooth=False), 100, 4),
+    Run(Tabular(2, 2, 1), 1000, 256),
+    Run(Tabular(5, 20, 3), 500, 128),
+    Run(Tabular(7, 3, 100), 200, 128),
+    Run(Tabular(23, 3, 15), 200, 64),
+    Run(Tabular(200, 4, 10), 100, 2),
+    Run(Tabular(500, 2, 20), 50, 1),
+    Run(Factored((2,) * 3), 200, 128),
+    Run(Factored((2,) * 8), 100, 8),
+    Run(Factored((2,) * 12), 20, 1),
+    Run(Factored((2,) * 14), 10, 1),
+    Run(Factored((2, 3, 4, 5)), 100, 64),
+]
+UCB_SIZES = [
+    Run(Linear(2, 7), 1000, 256, UCB),
+    Run(BANDIT, 1000, 256, UCB),
+    Run(Linear(50, 1000), 1000, 64, UCB),
+    Run(GaussianProcess(1000), 500, 64, UCB),
+    Run(SMALL_MDP, 1000, 128, UCB),
+    Run(Tabular(50, 5, 20), 500, 16, UCB),
+    Run(Tabular(200, 4, 10), 500, 1, UCB),
+    Run(Factored((2,) * 3), 500, 128, UCB),
+    Run(Factored((2,) * 8), 200, 4, UCB),
+    Run(Factored((2, 3, 4, 5)), 200, 16, UCB),
+]
+# These keep their counts of seeds, so a call's fixed cost counts in full.
+BRIEF, LONG = Run(Linear(2, 7), 1000, 1, seconds=0), Run(Linear(2, 7), 10**7, 1, seconds=0)
+FEW, MANY = Run(BANDIT, 10, 1000, seconds=0), Run(BANDIT, 10, 10**6, seconds=0)
+LENGTHS = [
+    BRIEF,
+    LONG,
+    FEW,
+    MANY,
+    Run(BANDIT, 10**5, 7, seconds=0),
+    Run(SMALL_MDP, 10**4, 1, seconds=0),
+]
+MODELS = [
+    Run(Bernoulli(10), 200, 128),
+    Run(Linear(5, 30), 200, 128),
+    Run(Contextual(5, 10), 200, 128),
+    Run(GaussianProcess(50), 100, 128),
+    Run(Tabular(6, 2, 10), 100, 128),
+    Run(Tabular(6, 2, 10, gaussian=True, by_step=True), 100, 128),
+    Run(Factored((2,) * 3, 2, 5), 100, 128),
+]
+FORMULAS = [
+    Formula("dirichlet_information", 10**6, 2),
+    Formula("dirichlet_information", 2000, 1000),
+    Formula("min_dirichlet_information", 200_000, 10),
+    Formula("dirichlet_information_after", 10**6, 10**5),
+    Formula("gaussian_information", 200_000, 50),
+    Formula("gaussian_information_after", 100_000, 50),
+]
+
+
+def _headline(run: Run) -> Iterator[Row]:
+    """One size's rows are neighbours, so that a machine's drift moves both sides of each ratio."""
+    label, everywhere = str(run.problem), replace(run, all_cores=True)
+    informed = replace(run, record=("regret", "information"))
+    yield Row("headline", label, faster(3, 6), run, run.rival("numba"))
+    yield Row("information", label, costlier("rate", 1.3, 1.1), informed, run)
+    yield Row("cores", label, faster(1.6, 1.9), everywhere, run)
+    yield Row("accelerator", label, faster(20, 100), everywhere, replace(everywhere, on_host=True))
+    yield Row("memory", label, absolute("working", "MiB", 1024), run)
+    # vmap needs a batch, and then a full-length run at 50 states would take minutes.
+    seeds, periods = (128, run.periods) if isinstance(run.problem, Linear) else (4, 10)
+    plain = replace(run, by="jax", seeds=seeds, periods=periods, seconds=0)
+    yield Row("plain", label, faster(), run, plain)
+
+
+def _libraries(run: Run) -> Iterator[Row]:
+    on_bandits = {"bayesianbandits": "thompson", "contextualbandits": "lin_ucb"}
+    agents = on_bandits if isinstance(run.problem, Linear) else {"rlberry": "ucbvi"}
+    for library, agent in agents.items():
+        ours = replace(run, agent=agent)
+        theirs = replace(ours.rival(library), seconds=0.1)
+        if library == "rlberry":
+            theirs = replace(theirs, periods=run.periods // 5)
+        yield Row("libraries", f"{run.problem}, {agent}: {library}", faster(10, 20), ours, theirs)
+
+
+def _against_numba(group: str, run: Run, label: str = "") -> Row:
+    return Row(group, f"{run.problem}{label}", faster(2, 4), run, run.rival("numba"))
+
+
+def _rows() -> Iterator[Row]:
+    for run in HEADLINE:
+        yield from _headline(run)
+        yield from _libraries(run)
+    yield from (_against_numba("sizes", run) for run in SIZES)
+    yield from (_against_numba("ucb", run) for run in UCB_SIZES)
+    for run in LENGTHS:
+        yield _against_numba("lengths", run, f", {run.seeds:,} x {run.periods:,}")
+    yield Row("memory", "a million seeds over a thousand", costlier("working", 1.25), MANY, FEW)
+    yield Row(
+        "memory", "ten million periods over a thousand", costlier("working", 1.25), LONG, BRIEF
+    )
+    for group, change in ("float64", {"double": True}), ("simulate", {"by": "simulate"}):
+        for run in HEADLINE:
+            varied = replace(run, seconds=0.1, **change)  # type: ignore[arg-type]
+            yield _against_numba(group, varied)._replace(target=faster())
+
+    for run in MODELS:
+        for agent in AGENTS:
+            ours = replace(run, agent=agent, seconds=0.05, shares=str(run.problem))
+            yield Row("agents", f"{run.problem}, {agent}", absolute("rate", "µs"), ours)
+    for run in Run(BANDIT, 200, 128), Run(SMALL_MDP, 100, 128):
+        bare = replace(run, seconds=0.05, shares=str(run.problem))
+        for name in sorted(set(RECORDERS) - {"regret"}):
+            ours = replace(bare, record=("regret", name))
+            yield Row("recorders", f"{run.problem}, {name}", costlier("rate"), ours, bare)
+    for formula in FORMULAS:
+        label = f"{formula.name}, {formula.count:,} x {formula.size:,}"
+        ours, theirs = (replace(formula, by=by, shares=by) for by in ("itcb", "scipy"))
+        yield Row("formulas", label, faster(), ours, theirs)
+
+    stored = Run(Bernoulli(10), 1000, 10**6, seconds=0, stored=True, all_cores=True)
+    unstored = replace(stored, seeds=2**14, seconds=1, stored=False)
+    yield Row("storing", "share of the time", STORING, stored, unstored)
+    yield Row("storing", "peak memory", absolute("memory", "MiB", 2048), stored)
+    demo = Command(("run", "demo", "--out", "DIR"), by="itcb", all_cores=True, shares="demo")
+    yield Row("cli", "--help", absolute("command", "s", 0.5), Command(("--help",), by="itcb"))
+    yield Row("cli", "run demo, empty cache", absolute("command", "s", 60), demo)
+    yield Row("cli", "run demo, warm cache", absolute("command", "s"), replace(demo, cached=True))
+
+
+ROWS = list(_rows())
+GROUPS = list(dict.fromkeys(row.group for row in ROWS))
+SECOND_HALF = "agents", "recorders", "formulas", "storing", "cli"

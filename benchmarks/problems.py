@@ -1,0 +1,115 @@
+"""The problems that are timed. Each gives itcb_jax a prior, and the baselines the same as arrays."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Bernoulli:
+    arms: int
+
+    def __str__(self) -> str:
+        return f"Bernoulli, {self.arms} arms"
+
+    def prior(self, itcb: Any) -> Any:
+        return itcb.bernoulli_bandit(self.arms)
+
+
+@dataclass(frozen=True)
+class Linear:
+    """Fixed actions of norm 1, a N(0, I) prior and unit noise."""
+
+    dim: int
+    actions: int
+
+    def __str__(self) -> str:
+        return f"linear d={self.dim} K={self.actions}"
+
+    def features(self) -> np.ndarray:
+        directions = np.random.default_rng(0).standard_normal((self.actions, self.dim))
+        return directions / np.linalg.norm(directions, axis=1, keepdims=True)
+
+    def prior(self, itcb: Any) -> Any:
+        return itcb.linear_bandit(self.features())
+
+
+@dataclass(frozen=True)
+class Contextual:
+    dim: int
+    actions: int
+
+    def __str__(self) -> str:
+        return f"contextual d={self.dim} K={self.actions}"
+
+    def prior(self, itcb: Any) -> Any:
+        return itcb.contextual_linear_bandit(itcb.sphere_actions(self.actions, self.dim))
+
+
+@dataclass(frozen=True)
+class GaussianProcess:
+    """Points spread over [0, 1]. The smooth kernel has a low numerical rank; the rough one, full."""
+
+    points: int
+    smooth: bool = True
+    length_scale: float = 0.1
+
+    def __str__(self) -> str:
+        return f"GP, {'RBF' if self.smooth else 'Matern 1/2'} kernel, {self.points} points"
+
+    def features(self) -> np.ndarray:
+        """The linear bandit with this prior. Like ours, it drops what float32 cannot resolve."""
+        points = np.linspace(0, 1, self.points) / self.length_scale
+        distance = np.abs(points[:, None] - points)
+        values, vectors = np.linalg.eigh(np.exp(-(distance**2) / 2 if self.smooth else -distance))
+        kept = np.cumsum(values) > self.points * np.finfo(np.float32).eps
+        return np.ascontiguousarray(vectors[:, kept] * np.sqrt(values[kept]))
+
+    def prior(self, itcb: Any) -> Any:
+        kernel, points = "rbf" if self.smooth else "matern12", np.linspace(0, 1, self.points)
+        return itcb.gaussian_process_bandit(kernel, points, length_scale=self.length_scale)
+
+
+@dataclass(frozen=True)
+class Tabular:
+    states: int
+    actions: int
+    horizon: int
+    gaussian: bool = False
+    by_step: bool = False
+
+    def __str__(self) -> str:
+        kind = ", Gaussian rewards" * self.gaussian + ", by step" * self.by_step
+        return f"tabular S={self.states} A={self.actions} H={self.horizon}{kind}"
+
+    def prior(self, itcb: Any) -> Any:
+        rewards = itcb.gaussian_rewards() if self.gaussian else None
+        sizes = self.states, self.actions, self.horizon
+        return itcb.tabular_mdp(*sizes, reward_prior=rewards, by_step=self.by_step)
+
+
+@dataclass(frozen=True)
+class Factored:
+    """A ring: each variable follows itself, its neighbour and the action, and pays a reward."""
+
+    sizes: tuple[int, ...]
+    actions: int = 4
+    horizon: int = 10
+
+    def __str__(self) -> str:
+        is_binary = set(self.sizes) == {2}
+        sizes = f"2^{len(self.sizes)}" if is_binary else "x".join(map(str, self.sizes))
+        return f"factored S={sizes} A={self.actions} H={self.horizon}"
+
+    def factors(self) -> tuple[Any, ...]:
+        """State sizes, action sizes, transition scopes and reward scopes."""
+        count = action = len(self.sizes)
+        transitions = [((i - 1) % count, i, action) for i in range(count)]
+        return self.sizes, (self.actions,), transitions, [(i, action) for i in range(count)]
+
+    def prior(self, itcb: Any) -> Any:
+        return itcb.factored_mdp(*self.factors(), self.horizon)
+
+
+Problem = Bernoulli | Linear | Contextual | GaussianProcess | Tabular | Factored
