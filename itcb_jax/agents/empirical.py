@@ -1,5 +1,6 @@
 """Counts and sample means: the states of agents that take only their sizes from the prior."""
 
+import math
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -82,7 +83,7 @@ class EmpiricalMDP(Struct):
         return self.replace(
             transition_counts=counts,
             rewards=self.rewards.add(visits.reward_rows, visits.rewards),
-            episodes=self.episodes + 1,
+            episodes=self.episodes + math.prod(visits.rewards.shape[:-2]),
         )
 
     def transitions(self) -> Array:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.ops import segment_sum
 from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent, compiled, require_model
@@ -55,9 +56,8 @@ def between_groups(draws: Array, best: Array, actions: int) -> Array:
         # Most actions are best in no draw: name each group by its first draw instead.
         best = jnp.argmax(best[:, None] == best[None], axis=0)
     groups, centred = min(actions, count), draws - draws.mean(1, keepdims=True)
-    members = (best[None] == jnp.arange(groups)[:, None]).astype(draws.dtype)
-    sizes = jnp.maximum(members.sum(1, keepdims=True), 1)
-    return product(members, centred.T) * lax.rsqrt(sizes * count)
+    sizes, sums = (segment_sum(x, best, groups) for x in (jnp.ones(count), centred.T))
+    return sums * lax.rsqrt(jnp.maximum(sizes, 1) * count)[:, None]
 
 
 class InformationDirected(Agent):
@@ -78,11 +78,16 @@ class InformationDirected(Agent):
         actions, thetas = belief.actions, belief.sample_parameters(key, self.samples)
         means = materialise(product(actions, thetas))
         factor = between_groups(thetas, jnp.argmax(means, axis=0), belief.arms)
+        # Both give |factor @ action|^2: take the order with fewer multiplications.
         if len(factor) > 2 * len(thetas):
             gains = (product(actions, product(factor.T, factor)) * actions).sum(1)
         else:
             gains = jnp.square(product(actions, factor.T)).sum(1)
-        return _regrets(belief.mean_environment().mean_reward(means)), gains
+        if belief.clip is not None:
+            return _regrets(belief.mean_environment().mean_reward(means)), gains
+        # Averaging theta first saves a pass over every action's draws.
+        expected = product(actions, thetas.mean(1))
+        return jnp.maximum(means.max(0).mean() - expected, 0), gains
 
     @compiled
     def act(self, key: Array, state: BanditBelief) -> Array:

@@ -12,7 +12,6 @@ from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import compiled, require_model
 from itcb_jax.agents.ucb import Optimist
-from itcb_jax.conjugate.gaussian import Gaussian
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.choice import random_argmax
@@ -56,12 +55,8 @@ class LinUCB(Optimist):
             typical, widest = self._norm_under(prior)
             bound = typical + widest * jnp.sqrt(2 * log_term)
         if self.ridge is not None:
-            origin = jnp.zeros_like(prior.gaussian.origin)
             std = prior.noise_std / jnp.sqrt(self.ridge)
-            prior, bound = (
-                prior.replace(gaussian=Gaussian.from_prior(origin, origin + std)),
-                bound / std,
-            )
+            prior, bound = prior.isotropic(std), bound / std
         return Ellipsoid(
             prior.tracking(), CompensatedSum.starting_at(log_term), checks.floats(bound)
         )

@@ -68,6 +68,14 @@ class LinearBandit(BanditBelief):
             return self
         return self.replace(moments=ActionMoments.exact(self.gaussian, self.actions))
 
+    def isotropic(self, std: Array) -> "LinearBandit":
+        """The same actions and noise, under the prior N(0, std^2 I)."""
+        origin = jnp.zeros_like(self.gaussian.origin)
+        gaussian, actions = Gaussian.from_prior(origin, origin + std), self.known_actions
+        return LinearBandit(
+            gaussian, self.noise_std, self.clip, actions, None, self.draw_actions, self.contextual
+        )
+
     def environment(self, parameter: ArrayLike) -> LinearEnvironment:
         """The environment with this theta: a fixed world to run in."""
         theta = checks.finite("parameter", parameter)
@@ -88,7 +96,7 @@ class LinearBandit(BanditBelief):
         """Independent posterior draws of theta, [dim, draw]."""
         root = self.gaussian.root.value
         spread = product(root, random.normal(key, (len(root), count), root.dtype))
-        return self.mean[:, None] + jax.vmap(self.gaussian._lift, 1, 1)(spread)
+        return self.mean[:, None] + jax.vmap(self.gaussian.lift, 1, 1)(spread)
 
     def sample_means(self, key: Array, count: int) -> Array:
         return product(self.actions, self.sample_parameters(key, count))

@@ -38,11 +38,11 @@ class GaussianProcessBandit(LinearBandit):
         # A stationary kernel's points tie at first. Rounding in its root must not decide that tie.
         moments: Any = super().tracking().moments
         root = self.gaussian.root.value
-        is_prior = jnp.all(root == jnp.eye(len(root))) & jnp.all(self.gaussian.basis[-1] == 0)
+        is_prior = jnp.all(root == jnp.eye(len(root)))
         variances = jnp.where(is_prior, self.prior_variances, moments.variances)
         return self.replace(moments=moments.replace(variances=variances))
 
-    def environment(self, values: ArrayLike) -> LinearEnvironment:  # type: ignore[override]
+    def environment(self, values: ArrayLike) -> LinearEnvironment:
         """The environment whose function has these values: a fixed world to run in."""
         means = checks.broadcast("values", checks.finite("values", values), (self.arms,), "points")
         means, root, prior_means = checks.floats(means), self.actions[:, :-1], self.actions[:, -1]
