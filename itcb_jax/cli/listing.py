@@ -22,9 +22,7 @@ def _entry(name: str, *paragraphs: str) -> str:
 
 
 def _summary(thing: Any) -> str:
-    return (
-        (inspect.getdoc(thing) or "").partition("\n\n")[0].replace("``", "").replace(":func:", "")
-    )
+    return (inspect.getdoc(thing) or "").partition("\n\n")[0].replace("`", "").replace(":func:", "")
 
 
 def _settings(function: Callable[..., Any]) -> str:
@@ -46,7 +44,8 @@ def _settings(function: Callable[..., Any]) -> str:
 def _bundled(name: str) -> Iterator[str]:
     for file in catalogue.experiment_files(catalogue.bundled()[name]):
         document = Experiment.read(file).document
-        yield f"{document.description}. {document.seeds} seeds, {document.periods} periods: {', '.join(document.agents)}."
+        sizes = f"{document.seeds} seeds, {document.periods} periods"
+        yield f"{document.description}. {sizes}: {', '.join(document.agents)}."
 
 
 def listing() -> str:

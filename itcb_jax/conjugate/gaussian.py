@@ -125,11 +125,13 @@ def variance_information(variance: Array, noise_std: Array) -> Array:
     return jnp.log1p(variance / noise_std**2) / 2
 
 
-def _checked(cov: ArrayLike, action: ArrayLike, noise_std: ArrayLike) -> tuple[Array, ...]:
-    matrix, features = checks.finite("cov", cov, 2), checks.finite("action", action)
+def _checked(
+    cov: ArrayLike, name: str, action: ArrayLike, noise_std: ArrayLike
+) -> tuple[Array, ...]:
+    matrix, features = checks.finite("cov", cov, 2), checks.finite(name, action)
     if not features.ndim or matrix.shape != (features.shape[-1],) * 2:
         shapes = f"{matrix.shape} and {features.shape}"
-        raise ValueError(f"cov must be [dim, dim] and action [..., dim], but they are {shapes}")
+        raise ValueError(f"cov must be [dim, dim] and {name} [..., dim], but they are {shapes}")
     if not checks.is_traced(matrix):
         covariance_root("cov", matrix)
     noise = checks.positive("noise_std", noise_std)
@@ -144,7 +146,7 @@ def gaussian_information(cov: ArrayLike, action: ArrayLike, noise_std: ArrayLike
     >>> round(float(gaussian_information([[1.0]], [1.0], 1.0)), 4)  # log(2) / 2
     0.3466
     """
-    matrix, features, noise = _checked(cov, action, noise_std)
+    matrix, features, noise = _checked(cov, "action", action, noise_std)
     return variance_information(
         jnp.maximum((product(features, matrix) * features).sum(-1), 0), noise
     )
@@ -155,7 +157,7 @@ def gaussian_information_after(cov: ArrayLike, actions: ArrayLike, noise_std: Ar
 
     It equals logdet(I + A cov A' / noise_std^2) / 2, and is summed by the chain rule.
     """
-    matrix, features, noise = _checked(cov, actions, noise_std)
+    matrix, features, noise = _checked(cov, "actions", actions, noise_std)
 
     def observe(matrix: Array, action: Array) -> tuple[Array, Array]:
         gain = product(matrix, action)

@@ -44,7 +44,10 @@ def finite(name: str, value: Any, ndim: int | None = None) -> Any:
         return array.astype(float)
     array = array.astype(np.float64)
     dtype = jnp.result_type(float)
-    require(name, array, lambda x: np.abs(x) <= np.finfo(dtype).max, f"must be finite in {dtype}")
+    most = np.finfo(dtype).max ** 0.5  # so that its square is finite too
+    require(
+        name, array, lambda x: np.abs(x) <= most, f"must be finite, and below {most:.0e} in {dtype}"
+    )
     return array
 
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 
 import h5netcdf
 import numpy as np
-import xarray as xr
 
 from itcb_jax.sweeps.files import write_atomically
 from itcb_jax.sweeps.job import Values
@@ -51,12 +50,15 @@ class ChunkFile(NamedTuple):
         values: Values,
         attributes: dict[str, Any],
     ) -> Self:
-        variables = {name: (("seed", "period"), array) for name, array in values.items()}
-        chunk = xr.Dataset(
-            variables, {"seed": np.arange(seeds.start, seeds.stop), "period": periods}, attributes
-        )
         # Built in memory: HDF5 does not recover from a full disk, and a plain write does.
-        content = chunk.to_netcdf(engine="h5netcdf")
+        with h5netcdf.File(buffer := io.BytesIO(), "w") as file:
+            file.attrs.update(attributes)
+            file.dimensions = {"seed": len(seeds), "period": len(periods)}
+            file.create_variable("seed", ("seed",), data=np.arange(seeds.start, seeds.stop))
+            file.create_variable("period", ("period",), data=np.asarray(periods))
+            for name, array in values.items():
+                file.create_variable(name, ("seed", "period"), data=array)
+        content = buffer.getvalue()
         checksum = zlib.crc32(content)
         path = store / FOLDER / f"job{job}_seeds{seeds[0]}-{seeds[-1]}_{checksum:08x}.nc"
         write_atomically(path, content)

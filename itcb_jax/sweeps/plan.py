@@ -86,7 +86,7 @@ def plan_sweep(
     at: Any = None,
     grid: Mapping[str, Sequence[Any]] | None = None,
 ) -> Plan:
-    axes = _checked_grid(grid or {})
+    axes = _checked_grid({} if grid is None else grid)
     seeds, seed = checks.count("seeds", seeds), checks.count("seed", seed, 0, 2**64 - 1)
     if "periods" in axes and periods is not None:
         raise ValueError("periods is an axis of the grid, so leave the argument out")

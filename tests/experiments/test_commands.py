@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 
+import matplotlib
 import numpy as np
 import pytest
 import xarray as xr
@@ -73,7 +74,7 @@ def test_a_file_gives_the_sweep_that_python_does(tmp_path):
         results.sel({"prior.reward_prior": 9, "agents.=1+1.scale": 0.1}, drop=True), expected
     )
     row = re.search(r"_hidden +9 +0.1 +100 +([\d.]+) ±", output)
-    assert float(row[1]) == pytest.approx(expected["regret"][2, :, -1].mean(), abs=0.1)
+    assert float(row[1]) == pytest.approx(float(expected["regret"][2, :, -1].mean()), abs=0.1)
     assert (tmp_path / "results/small/overview.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -104,11 +105,9 @@ def test_names_stay_text_and_nothing_leaves_the_directory(tmp_path):
 
     figure, (ax,) = panels()
     itcb.analysis.plot_curves(itcb.load(out)["regret"], ax)
-    # An SVG notes each string that it draws, and mathematics would draw the x in italics.
-    drawing = rendered(figure, "svg").decode()
     assert len(ax.get_legend().get_texts()) == 3
-    assert "DejaVuSans-24" in drawing
-    assert "Oblique" not in drawing
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        assert f">{html.escape(NAME)}</text>" in rendered(figure, "svg").decode()
 
 
 def test_replay_saves_the_stored_seeds_trace():
@@ -116,7 +115,7 @@ def test_replay_saves_the_stored_seeds_trace():
     trace, regret = np.load("trace.npz"), itcb.run_experiment("small.toml")["regret"][0, 42, -1]
     assert (
         trace["environment.means"].max() - trace["environment.means"][trace["action"]]
-    ).sum() == pytest.approx(regret, rel=1e-5)
+    ).sum() == pytest.approx(float(regret), rel=1e-5)
 
 
 def test_new_writes_an_example_and_never_overwrites(tmp_path):

@@ -9,7 +9,11 @@ from itcb_jax.experiments.schema import ExperimentError
 
 NUMBERS = [[0.5, -1.0], [2.0, 1e-3], [3.0, 4.0]]
 CLEAN = "0.5,-1\n2,0.001\n3,4\n"
-EXPERIMENT = 'periods = 1e3\nprior = { kind = "linear_bandit", actions = "a.csv", mean = "m.csv" }\nagents."ε".kind = "thompson"\n'
+EXPERIMENT = """
+periods = 1e3
+prior = { kind = "linear_bandit", actions = "a.csv", mean = "m.csv" }
+agents."ε".kind = "thompson"
+"""
 
 
 def read(folder, content, **options):

@@ -155,7 +155,7 @@ def test_a_full_disk_leaves_a_store_that_resumes(tmp_path, monkeypatch):
 
 
 def test_what_is_not_a_store_is_named(store, tmp_path):
-    with pytest.raises(StoreError, match="holds no results: choose one of .*store"):
+    with pytest.raises(StoreError, match=r"holds no results: choose one of .*store"):
         itcb.load(tmp_path)
     manifest = store / "itcb-store.json"
     manifest.write_text('{"format_version": 99}')
