@@ -13,6 +13,7 @@ from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.beta_quantile import beta_upper_quantile
 from itcb_jax.numerics.choice import categorical, running_total
 from itcb_jax.numerics.compensated import CompensatedSum
+from itcb_jax.numerics.fold import materialise
 from itcb_jax.numerics.struct import Struct, static
 
 # Plain float32 sums of up to this many rewards are accurate to about 1e-4.
@@ -211,7 +212,8 @@ class NormalTable(Struct):
             # A second pass, about the first one's averages, recovers what its rounding lost.
             added = counts - self.counts
             average = excess / jnp.maximum(added, 1)
-            excess = added * average + by_row(terms - average[rows])
+            # Without the barrier, XLA would add the small terms straight onto the large total.
+            excess = added * average + materialise(by_row(terms - average[rows]))
         return self.replace(counts=counts, excess=self.excess.add(excess))
 
     def path_information(self, rows: Array, rewards: Array) -> Array:

@@ -10,12 +10,13 @@ import numpy as np
 import optax
 from jax import Array, lax
 
-from itcb_jax.fitting.linear import linear_problem
+from itcb_jax.fitting.linear import linear_problem, process_problem
 from itcb_jax.fitting.problem import Problem, Statistics, Values
 from itcb_jax.fitting.settings import Multiplied, Setting, Tie
 from itcb_jax.fitting.tables import bernoulli_problem, mdp_problem
 from itcb_jax.models.bernoulli.bandit import BernoulliBandit
 from itcb_jax.models.linear.belief import LinearBandit
+from itcb_jax.models.linear.gaussian_process import GaussianProcessBandit
 from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.numerics import checks
 from itcb_jax.protocols import Belief, UnsupportedError
@@ -71,7 +72,7 @@ def fit_prior(
     chosen. A fit that does not converge warns, as well as saying so.
 
     Args:
-        prior: a Bernoulli or linear bandit, or an MDP, to start from. Its concentrations and scales
+        prior: a built-in bandit or MDP to start from. Its concentrations and scales
             are multiplied and its means shifted, so its zeros, correlations and start remain.
         logs: for each task, ``(actions, outcomes)`` as ``update_from_log`` takes them, of any
             length. A linear bandit's actions may be their features, [period, dim]. An MDP's may be
@@ -125,12 +126,14 @@ def fit_prior(
 def _problem(prior: Belief, logs: Logs, tie: Tie) -> Problem:
     if isinstance(prior, BernoulliBandit):
         return bernoulli_problem(prior, logs, tie)
+    if isinstance(prior, GaussianProcessBandit):
+        return process_problem(prior, logs, tie)
     if isinstance(prior, LinearBandit):
         return linear_problem(prior, logs, tie)
     if isinstance(prior, MDP):
         return mdp_problem(prior, logs, tie)
     raise UnsupportedError(
-        f"prior must be a Bernoulli bandit, a linear bandit or an MDP, not {type(prior).__name__}"
+        f"prior must be one of the built-in bandits or MDPs, not {type(prior).__name__}"
     )
 
 

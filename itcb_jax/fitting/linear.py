@@ -1,18 +1,18 @@
 """The fitting problem of a linear bandit's Gaussian prior."""
 
-from typing import Any
+from typing import Any, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from itcb_jax.conjugate.evidence import linear_evidence
-from itcb_jax.conjugate.gaussian import Gaussian
+from itcb_jax.conjugate.gaussian import Gaussian, product
 from itcb_jax.fitting import settings
 from itcb_jax.fitting.problem import Problem, Statistics, Values, joined, read_logs
-from itcb_jax.fitting.settings import Shifted, Tie
+from itcb_jax.fitting.settings import Setting, Shifted, Tie
 from itcb_jax.models.linear.belief import LinearBandit
+from itcb_jax.models.linear.gaussian_process import GaussianProcessBandit, gaussian_process_bandit
 from itcb_jax.numerics import checks
 
 
@@ -22,6 +22,13 @@ class Regressions(Statistics):
     roots: Any
     counts: Any
 
+    @classmethod
+    def of(cls, tasks: list[np.ndarray]) -> Self:
+        counts = np.array([len(task) for task in tasks])
+        height = min(counts.max(), tasks[0].shape[1])
+        roots = [np.linalg.qr(np.pad(task, ((0, height), (0, 0))), "r")[:height] for task in tasks]
+        return cls(np.stack(roots), counts.astype(float))
+
     def evidence(self, values: Values) -> Array:
         prior = values["mean"], values["scale"], values["noise"]
         return jax.vmap(
@@ -30,8 +37,7 @@ class Regressions(Statistics):
 
 
 def linear_problem(prior: LinearBandit, logs: Any, tie: Tie) -> Problem:
-    mean, basis = (np.asarray(x, float) for x in _mean_and_basis(prior.gaussian))
-    dim = len(mean)
+    dim = len(prior.gaussian.origin)
 
     def read(actions: Any, outcomes: Any) -> np.ndarray:
         outcomes, given = checks.finite("outcomes", outcomes, 1), checks.finite("actions", actions)
@@ -46,18 +52,40 @@ def linear_problem(prior: LinearBandit, logs: Any, tie: Tie) -> Problem:
         return np.column_stack([given, outcomes])
 
     def prior_with(values: Values) -> LinearBandit:
-        fitted = values["scale"]
-        is_diagonal = np.array_equal(fitted != 0, np.eye(dim))
-        gaussian = Gaussian.from_prior(values["mean"], np.diag(fitted) if is_diagonal else fitted)
+        basis = values["scale"]
+        is_diagonal = np.array_equal(basis != 0, np.eye(dim))
+        gaussian = Gaussian.from_prior(values["mean"], np.diag(basis) if is_diagonal else basis)
         noise_std = checks.floats(values["noise"])
         return prior.replace(gaussian=gaussian, noise_std=noise_std, moments=None)
 
     tasks = read_logs(logs, read)
-    table = joined(tasks)[1]
-    height = min(max(map(len, tasks)), dim + 1)
-    roots = [np.linalg.qr(np.pad(task, ((0, height), (0, 0))), "r")[:height] for task in tasks]
-    statistics = Regressions(np.stack(roots), np.array([len(task) for task in tasks], float))
+    found = _settings(prior, np.eye(dim), joined(tasks)[1], tie)
+    return Problem(found, [Regressions.of(tasks)], prior_with)
 
+
+def process_problem(prior: GaussianProcessBandit, logs: Any, tie: Tie) -> Problem:
+    """The parameter is the function's value at each point, and the points are the rows to tie."""
+
+    def read(actions: Any, outcomes: Any) -> np.ndarray:
+        numbers, outcomes = map(np.asarray, prior.checked(actions, outcomes, 1))
+        return np.column_stack([numbers[:, None] == np.arange(prior.arms), outcomes]).astype(float)
+
+    def prior_with(values: Values) -> LinearBandit:
+        cov, noise_std = values["scale"] @ values["scale"].T, values["noise"]
+        fitted = gaussian_process_bandit(cov, mean=values["mean"], noise_std=noise_std)
+        return fitted.replace(clip=prior.clip)
+
+    tasks = read_logs(logs, read)
+    found = _settings(prior, prior.actions, joined(tasks)[1], "all" if tie == "rows" else tie)
+    return Problem(found, [Regressions.of(tasks)], prior_with)
+
+
+def _settings(prior: LinearBandit, view: Any, table: np.ndarray, tie: Tie) -> dict[str, Setting]:
+    """For the parameter ``view @ theta``, given every task's [features, outcomes]."""
+    mean, basis = (
+        np.asarray(x, float) for x in _mean_and_basis(prior.gaussian, checks.floats(view))
+    )
+    dim = len(mean)
     # The first guess pools the tasks, and fits one mean to them by least squares.
     features, outcomes, entries = table[:, :-1], table[:, -1], np.arange(dim)
     directions = np.ones((dim, 1)) if tie == "all" else np.eye(dim)
@@ -71,12 +99,9 @@ def linear_problem(prior: LinearBandit, logs: Any, tie: Tie) -> Problem:
     predicted = np.sqrt(np.square(features @ basis).sum(1).mean())
     scales = (entries * (tie == "none"))[:, None]
     found = settings.scale_and_noise(basis, scales, predicted, prior.noise_std, spread)
-    found["mean"] = Shifted(mean, guess, entries * (tie != "all"), units)
-    return Problem(found, [statistics], prior_with)
+    return found | {"mean": Shifted(mean, guess, entries * (tie != "all"), units)}
 
 
 @jax.jit
-def _mean_and_basis(gaussian: Gaussian) -> tuple[Array, Array]:
-    return gaussian.mean, gaussian.project(
-        jnp.eye(len(gaussian.origin), dtype=gaussian.origin.dtype)
-    )
+def _mean_and_basis(gaussian: Gaussian, view: Array) -> tuple[Array, Array]:
+    return product(view, gaussian.mean), gaussian.project(view)

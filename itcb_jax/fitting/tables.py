@@ -64,9 +64,8 @@ def mdp_problem(prior: MDP, logs: Any, tie: Tie) -> Problem:
 
     def flat(episodes: Any) -> Steps:
         *pairs, rewards = prior.steps(episodes)
-        return Steps(
-            *(np.asarray(x).ravel() for x in pairs), rewards.reshape(-1, rewards.shape[-1])
-        )
+        by_step = rewards.reshape(-1, rewards.shape[-1])
+        return Steps._make([*map(np.ravel, jax.device_get(pairs)), by_step])
 
     def read(_policies: Any, outcomes: Any) -> Steps:
         is_list = isinstance(outcomes, list) and all(isinstance(x, Trajectory) for x in outcomes)
@@ -112,7 +111,8 @@ def _factors(layout: Layout, scopes: tuple[Scope, ...]) -> np.ndarray:
 def _visited(tasks: np.ndarray, rows: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """The row of each pair of a task and a row that occurs, and each observation's pair."""
     pairs, members = np.unique(tasks.astype(np.int64) * size + rows, return_inverse=True)
-    return pairs % size, members
+    # Pairs with no observations pad the list, so that logs of about one size share their code.
+    return np.resize(pairs % size, 2 ** len(pairs).bit_length()), members
 
 
 def _dirichlets(name: str, table: DirichletTable, factors: Any, tie: Tie, *seen: Any) -> Part:
@@ -136,11 +136,9 @@ def _rewards(belief: RewardBelief, factors: Any, tie: Tie, *seen: Any) -> Part:
         return _dirichlets("rewards", belief.table, factors, tie, tasks, rows, failures)
 
     visited, members = _visited(tasks, rows, len(factors))
-    count = np.bincount(members).astype(float)
-    average = np.bincount(members, rewards) / count
-    moments = Moments(
-        visited, count, average, np.bincount(members, (rewards - average[members]) ** 2)
-    )
+    count = np.bincount(members, minlength=len(visited)).astype(float)
+    average = np.bincount(members, rewards, len(visited)) / np.maximum(count, 1)
+    scatter = np.bincount(members, (rewards - average[members]) ** 2, len(visited))
 
     mean, variance = (np.asarray(x, float) for x in _moments_of(belief))
     shifts = np.bincount(factors[rows], rewards - mean[rows]) / np.bincount(factors[rows])
@@ -149,7 +147,8 @@ def _rewards(belief: RewardBelief, factors: Any, tie: Tie, *seen: Any) -> Part:
     groups = np.arange(len(factors)) if tie == "none" else factors
     predicted = variance[rows].mean() ** 0.5
     found = settings.scale_and_noise(variance**0.5, groups, predicted, belief.noise_std, spread)
-    return found | {"mean": Shifted(mean, guess, groups, spread)}, moments
+    found["mean"] = Shifted(mean, guess, groups, spread)
+    return found, Moments(visited, count, average, scatter)
 
 
 @jax.jit
