@@ -144,7 +144,7 @@ def _rows() -> Iterator[Row]:
     )
     for group, change in ("float64", {"double": True}), ("simulate", {"by": "simulate"}):
         for run in HEADLINE:
-            varied = replace(run, seconds=0.1, **change)  # type: ignore[arg-type]
+            varied = replace(run, seconds=0.1, **change)
             yield _against_numba(group, varied)._replace(target=faster())
 
     for run in MODELS:
@@ -158,8 +158,8 @@ def _rows() -> Iterator[Row]:
             yield Row("recorders", f"{run.problem}, {name}", costlier("rate"), ours, bare)
     for formula in FORMULAS:
         label = f"{formula.name}, {formula.count:,} x {formula.size:,}"
-        ours, theirs = (replace(formula, by=by, shares=by) for by in ("itcb", "scipy"))
-        yield Row("formulas", label, faster(), ours, theirs)
+        sides = (replace(formula, by=by, shares=by) for by in ("itcb", "scipy"))
+        yield Row("formulas", label, faster(), *sides)
 
     stored = Run(Bernoulli(10), 1000, 10**6, seconds=0, stored=True, all_cores=True)
     unstored = replace(stored, seeds=2**14, seconds=1, stored=False)

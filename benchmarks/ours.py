@@ -1,6 +1,7 @@
 """itcb_jax, through its public interfaces."""
 
 import tempfile
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,7 @@ def loop(run: Run, scratch: str) -> Callable[[int, int], Any]:
     prior, make_agent = run.problem.prior(itcb), getattr(itcb, run.agent)
     agent = make_agent() if run.scale is None else make_agent(scale=run.scale)
     entry = getattr(itcb, run.by)
+    warnings.simplefilter("ignore", itcb.AssumptionWarning)
     jax.devices()
 
     def sweep(periods: int, seeds: int) -> Any:

@@ -38,8 +38,8 @@ def library_python(library: str, base_python: str) -> Path:
     if not (python.exists() and stamp.exists() and stamp.read_text() == "\n".join(pins)):
         print(f"Installing {' '.join(pins)} in {folder.name}", flush=True)
         for line in (
-            [base_python, "-m", "venv", "--clear", folder],
-            [python, "-m", "pip", "install", *pins],
+            [base_python, "-m", "venv", "--clear", str(folder)],
+            [str(python), "-m", "pip", "install", *pins],
         ):
             subprocess.run(line, check=True, capture_output=True, text=True)
         stamp.write_text("\n".join(pins))
@@ -72,9 +72,10 @@ class Processes:
         if task not in self._measured:
             try:
                 self._measured[task] = self._ask(task)
-            except subprocess.CalledProcessError as error:
+            except (subprocess.CalledProcessError, FileNotFoundError) as error:
+                cause = getattr(error, "stderr", str(error))[-500:]
                 mend = "pass --python with a Python 3.11"
-                return {"error": f"{error.stderr[-500:]}\ncould not install {task.by}: {mend}"}
+                return {"error": f"{cause}\ncould not install {task.by}: {mend}"}
         return self._measured[task]
 
     def _ask(self, task: Task) -> Figures:

@@ -71,7 +71,7 @@ def check(run: Run, scratch: str) -> Figures:
 
 
 def time_run(run: Run, scratch: str, started: float) -> Figures:
-    loop, seeds, kept = _loop(run, scratch), run.seeds, []
+    loop, seeds, kept = _loop(run, scratch), run.seeds, list[Any]()
 
     def call() -> None:
         kept.clear()
@@ -104,23 +104,28 @@ def time_formula(formula: Formula) -> Figures:
 
 
 def time_command(command: Command, scratch: str) -> Figures:
-    cache = Path(scratch, "cache") if command.shares else Path(tempfile.mkdtemp(dir=scratch))
+    cache = Path(scratch, "cache")
     environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
     del environment["JAX_ENABLE_COMPILATION_CACHE"]
 
     def call() -> None:
-        out = str(Path(tempfile.mkdtemp(dir=scratch), "out"))
-        arguments = [out if word == "DIR" else word for word in command.arguments]
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        arguments = [str(folder / "out") if word == "DIR" else word for word in command.arguments]
         line = [sys.executable, "-m", "itcb_jax", *arguments]
-        done = subprocess.run(line, env=environment, capture_output=True, text=True)
-        if done.returncode:
-            raise RuntimeError(done.stderr)
+        with (folder / "log").open("wb") as log:
+            child = subprocess.Popen(line, env=environment, stdout=log, stderr=log)
+        # Unlike wait, wait4 reports this one child's peak memory.
+        _, child.returncode, usage = os.wait4(child.pid, 0)
+        if child.returncode:
+            raise RuntimeError((folder / "log").read_text("utf-8"))
+        figures["memory"] = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
+    figures: Figures = {}
     if command.cached and not cache.exists():
         call()
-    figures = {"command": _timed(call) if "run" in command.arguments else _best(call)}
-    unit = 2**20 if sys.platform == "darwin" else 2**10
-    return figures | {"memory": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / unit}
+    # A second call would find the cache filled.
+    figures["command"] = _timed(call) if command.shares else _best(call)
+    return figures
 
 
 def answer(task: Any, is_timed: bool, scratch: str, started: float) -> Figures:
@@ -140,9 +145,9 @@ def main(started: float) -> None:
     # Whatever a library prints must not mix with the answers.
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    with tempfile.TemporaryDirectory() as scratch:
-        while sys.stdin.buffer.peek(1):
-            task, is_timed = pickle.load(sys.stdin.buffer)
+    with tempfile.TemporaryDirectory() as scratch, os.fdopen(0, "rb") as tasks:
+        while tasks.peek(1):
+            task, is_timed = pickle.load(tasks)
             print(json.dumps(answer(task, is_timed, scratch, started)), file=answers, flush=True)
 
 
