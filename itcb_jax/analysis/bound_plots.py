@@ -25,7 +25,7 @@ def _mean(data: xr.DataArray) -> Any:
 def _beside(ax: Axes, periods: Any, bound: Bound, colour: str = _GREY, dashes: Any = "--") -> None:
     """Draw a bound. Lines of one name share a grey entry in the legend."""
     label = bound.name if bound.guaranteed else f"{bound.name} (no guarantee)"
-    style = {"linestyle": dashes if bound.guaranteed else ":", "linewidth": 1.1}
+    style: dict[str, Any] = {"linestyle": dashes if bound.guaranteed else ":", "linewidth": 1.1}
     ax.plot(periods, np.broadcast_to(bound.value, periods.shape), color=colour, **style)
     if label not in ax.get_legend_handles_labels()[1]:
         ax.plot([], [], color=_GREY, label=label, **style)
@@ -34,6 +34,13 @@ def _beside(ax: Axes, periods: Any, bound: Bound, colour: str = _GREY, dashes: A
 def _finished(ax: Axes, quantity: str, scale: str = "log") -> Axes:
     ax.set(xlabel="period", ylabel=quantity, xscale="log", yscale=scale)
     legend(ax)
+    return ax
+
+
+def _with_room_below(ax: Axes) -> Axes:
+    """Curves and bounds fill a logarithmic plot, so extend it downward for the legend."""
+    (bottom, top), entries = ax.get_ylim(), len(ax.get_legend_handles_labels()[1])
+    ax.set_ylim(bottom * (bottom / top) ** min(0.09 * entries, 1), top)
     return ax
 
 
@@ -64,7 +71,7 @@ def plot_regret(
         _beside(
             ax, run.periods, run.qualified(Bound("trivial bound", bound.trivial), prior), dashes="-"
         )
-    return _finished(ax, "regret")
+    return _with_room_below(_finished(ax, "regret"))
 
 
 def plot_information(
@@ -112,9 +119,10 @@ def plot_ratio(
     ax = plot_curves(xr.concat(ratios, "agent", coords="minimal", compat="override"), ax, level)
     for index, (run, limit) in enumerate(zip(found, limits, strict=True)):
         _beside(ax, run.periods, limit, line_style(index)["color"])
-    if per_period:
-        return _finished(ax, r"$E_\ell[\Delta_\ell]\,/\,\sqrt{I_\ell}$")
-    return _finished(ax, r"regret$\,/\,\sqrt{L\,I}$")
+    label = (
+        r"$E_\ell[\Delta_\ell]\,/\,\sqrt{I_\ell}$" if per_period else r"regret$\,/\,\sqrt{L\,I}$"
+    )
+    return _with_room_below(_finished(ax, label))
 
 
 def proportion_interval(successes: Any, trials: Any, tail: float) -> Sequence[Any]:
@@ -155,9 +163,7 @@ def plot_coverage(
 
 def _set_faults(run: Run, prior: Belief, quantity: str) -> tuple[str, ...]:
     given = run.job.settings["recorders"].get(quantity, {})
-    scale, construction = (
-        getattr(run.agent, name, default) if given.get(name) is None else given[name]
-        for name, default in (("scale", 1), ("construction", "information"))
-    )
+    scale = getattr(run.agent, "scale", 1) if given.get("scale") is None else given["scale"]
+    construction = given.get("construction") or getattr(run.agent, "construction", "information")
     broken = prior.broken_assumptions() if construction == "information" else []
     return *broken, *(["The set is shrunk"] if scale < 1 else [])

@@ -1,5 +1,7 @@
 """Figure 1, computed exactly, and the two conjectures that it was drawn to support."""
 
+# ruff: noqa: RUF001
+
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,12 +10,15 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy import special, stats
 
-from itcb_jax.analysis.style import legend, line_style, panels
+from itcb_jax.analysis.style import legend, line_style
 from itcb_jax.reproduce.claims import Claim, Measured
+from itcb_jax.reproduce.panels import lettered_panels
 from itcb_jax.reproduce.section import Exhibit, Section, Sizes
 from itcb_jax.theory import conjecture_ratio, dirichlet_ceiling, symmetric_information
 
 _CATEGORIES = [2, 3, 5, 10, 20, 50, 100, 200, 400, 800]
+_MANY_CATEGORIES = [3000, 10_000, 100_000]
+"""Too many to simulate, but they show where the curves of panel (a) straighten."""
 _FIXED = 800
 _MASS = 2.0
 
@@ -39,10 +44,10 @@ def _grid(sizes: Sizes, draws: int) -> pd.DataFrame:
     rng, rows = np.random.default_rng(0), []
     powers = np.arange(1, np.log10(sizes.largest_n) + 1)
     between = np.geomspace(1, sizes.largest_n, 4 * len(powers) + 1).round()
-    for categories in _CATEGORIES:
+    for categories in _CATEGORIES + _MANY_CATEGORIES:
         for n in np.unique(between if categories == _FIXED else 10**powers).astype(int):
             row = {"categories": categories, "n": n, "exact": symmetric_information(categories, n)}
-            if n in 10**powers:
+            if n in 10**powers and categories in _CATEGORIES:
                 samples = _divergences(rng, categories, n, draws)
                 row |= {"monte_carlo": samples.mean(), "standard_error": stats.sem(samples)}
             rows.append(row)
@@ -59,16 +64,15 @@ def _curve(ax: Axes, points: pd.DataFrame, over: str, index: int, label: str) ->
 
 
 def _figure_one(grid: pd.DataFrame) -> Exhibit:
-    figure, (left, right) = panels(1, 2)
-    for index, (n, points) in enumerate(grid.dropna().groupby("n")):
+    figure, (left, right) = lettered_panels(1, 2)
+    for index, (n, points) in enumerate(grid[grid["n"].isin(grid.dropna()["n"])].groupby("n")):
         _curve(left, points, "categories", index, f"$n = 10^{len(str(n)) - 1}$")
     fixed = grid[grid["categories"] == _FIXED]
     _curve(right, fixed, "n", 0, f"$N = {_FIXED}$")
     right.plot(
         fixed["n"], fixed["ceiling"], "--", color="0.35", linewidth=1.1, label="corrected bound"
     )
-    for ax, letter, axis in (left, "a", "categories $N$"), (right, "b", "observations $n$"):
-        ax.set_title(f"({letter})", loc="left", fontsize="medium")
+    for ax, axis in (left, "categories $N$"), (right, "observations $n$"):
         ax.set_xlabel(axis)
         legend(ax)
     caption = (
@@ -78,13 +82,16 @@ def _figure_one(grid: pd.DataFrame) -> Exhibit:
     return Exhibit("figure_1", caption, figure, grid)
 
 
+def _ratio_rows(rows: list[tuple[int, float, float]]) -> pd.DataFrame:
+    frame = pd.DataFrame(rows, columns=["categories", "n", "concentration"])
+    return frame.assign(ratio=[conjecture_ratio(*row) for row in rows])
+
+
 def _ratios(constant: float) -> Exhibit:
-    figure, (left, right) = panels(1, 2)
-    rows = [(_FIXED, 10.0**power, _MASS / _FIXED) for power in np.geomspace(1, 300, 14).round()]
-    rows += [(n, 10**4, own) for n in _CATEGORIES for own in (1.0, _MASS / n)]
-    data = pd.DataFrame(rows, columns=["categories", "n", "concentration"])
-    data["ratio"] = [conjecture_ratio(*row) for row in rows]
-    far, uniform, sparse = data[:14], data[14::2], data[15::2]
+    figure, (left, right) = lettered_panels(1, 2)
+    far = _ratio_rows([(_FIXED, 10.0**x, _MASS / _FIXED) for x in np.geomspace(1, 140, 12).round()])
+    uniform = _ratio_rows([(count, 10**4, 1.0) for count in _CATEGORIES])
+    sparse = _ratio_rows([(count, 10**4, _MASS / count) for count in _CATEGORIES])
     left.plot(
         np.log10(far["n"]), far["ratio"], label=rf"$\alpha = 2/N$, $N = {_FIXED}$", **line_style(0)
     )
@@ -97,17 +104,16 @@ def _ratios(constant: float) -> Exhibit:
             **line_style(index),
         )
     right.set_xlabel("categories $N$")
-    for ax, letter in (left, "a"), (right, "b"):
+    for ax in left, right:
         ax.axhline(
             constant, linestyle="--", color="0.35", linewidth=1.1, label="largest in Figure 1"
         )
         ax.set(xscale="log", ylabel=r"$I\,/\,(\log N\,\log n)$", ylim=0)
-        ax.set_title(f"({letter})", loc="left", fontsize="medium")
         legend(ax)
     caption = (
         "Conjecture 19 says that this ratio is bounded. It tends to (N − 1) / (2 log N) as n grows."
     )
-    return Exhibit("conjecture_19", caption, figure, data)
+    return Exhibit("conjecture_19", caption, figure, pd.concat([far, sparse, uniform]))
 
 
 def _conjecture_19(grid: pd.DataFrame, constant: float) -> Iterator[Claim]:
@@ -135,7 +141,7 @@ def _pair_information(states: int, visits: int, concentration: float | None) -> 
     """Exact, for random actions at a horizon of 1: a pair's visits are then binomial."""
     pairs = 2 * states
     counts = stats.binom(visits * pairs, 1 / pairs)
-    likely = np.arange(counts.ppf(1e-7), counts.isf(1e-7) + 1)
+    likely = np.arange(counts.ppf(1e-6), counts.isf(1e-6) + 1)
     gains = [
         symmetric_information(states, n, concentration) + symmetric_information(2, n)
         for n in likely
@@ -149,11 +155,11 @@ def _conjecture_18(constant: float) -> Iterator[Claim]:
         "I = O(S A), literally: a pair's information levels off, so its slope in log T tends to 0"
     )
     yield Claim("Conjecture 18", statement, Measured(rise), "≤", 0, should_hold=False)
-    states, visits = 500, 1000
+    states, visits = 1250, 4000
     bound = constant * np.log(2 * states) * np.log(2 * states * visits)
     for prior, own in ("2/S", None), ("1", 1.0):
         statement = (
-            f"I / (S A) ≤ c log 2S log T, for α = {prior}, with S = {states}, A = 2, τ = 1, T = 10⁶ "
+            f"I / (S A) ≤ c log 2S log T, for α = {prior}, with S = {states}, A = 2, τ = 1, T = 10⁷ "
             "and random actions"
         )
         gained = Measured(_pair_information(states, visits, own))
@@ -178,7 +184,7 @@ def check_conjectures(sizes: Sizes) -> Section:
     ]
     text = (
         f"The conjectures leave their constant open. These rows take c = {constant:.2f}, the least that "
-        "fits Figure 1 from n = 10 on. No larger c would do, since the ratio below is unbounded."
+        "fits Figure 1 from n = 10 on. Any larger c fails too, further out, since the ratio is unbounded."
     )
     shown = simulated[simulated["categories"].isin([2, 10, 100, _FIXED])]
     table = shown.pivot(index="categories", columns="n", values="exact").map("{:.3f}".format)

@@ -1,5 +1,7 @@
 """The information formulas and their inequalities: Lemmas 14 to 17, and 21."""
 
+# ruff: noqa: RUF001
+
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Lemmas 3 and 4 at the least Gamma that their premise allows, and an agent that they exclude."""
 
+# ruff: noqa: RUF001
+
 from collections.abc import Iterator
 from typing import Any
 
@@ -51,7 +53,10 @@ def _lemmas(sizes: Sizes) -> Iterator[Claim]:
 
 def _greedy_control() -> Claim:
     """A known arm looks slightly better than an unknown one, so a greedy agent learns nothing."""
-    trap, equation = linear_bandit(np.eye(2), mean=[0.1, 0], cov=[0, 1]), Equation(0.01, 1000)
+    trap, equation = (
+        linear_bandit(np.eye(2), mean=np.array([0.1, 0]), cov=np.array([0, 1])),
+        Equation(0.01, 1000),
+    )
     results = sweep(trap, greedy(), 10, 8, record={"equation": equation}, at=10)
     statement = (
         f"{EQUATION_STATEMENT}, for a greedy agent that a known arm lures from an unknown one"

@@ -1,5 +1,7 @@
 """The lemmas that break an MDP into rows, and the sum of the epsilons."""
 
+# ruff: noqa: RUF001
+
 from collections.abc import Iterator
 from typing import Any
 

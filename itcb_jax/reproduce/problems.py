@@ -75,7 +75,7 @@ def problems(sizes: Sizes) -> list[Problem]:
         Problem(
             "linear",
             "The linear bandit",
-            f"{linear}. Rewards are clipped to {list(CLIP)}",
+            f"{linear}. Rewards are clipped to ±{CLIP[1]:g}",
             linear_bandit(actions, clip=CLIP),
             *("Lemma 5", 0.4, BOTH, *long_run),
         ),

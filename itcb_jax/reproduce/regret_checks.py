@@ -1,5 +1,7 @@
 """Equation 1, the propositions, the ceilings and the sets' coverage, on one problem's sweep."""
 
+# ruff: noqa: RUF001
+
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,9 +9,10 @@ import numpy as np
 import xarray as xr
 
 from itcb_jax.analysis import bound_plots
-from itcb_jax.analysis.style import legend, line_style, panels
+from itcb_jax.analysis.style import legend, line_style
 from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.reproduce.claims import Claim, Measured, mean_of, share_of
+from itcb_jax.reproduce.panels import lettered_panels
 from itcb_jax.reproduce.problems import COVERAGE_DELTA, EQUATION, Problem
 from itcb_jax.reproduce.section import Exhibit, Section, summary_rows
 from itcb_jax.theory import information_ceiling, regret_bound
@@ -71,7 +74,7 @@ def _coverage_claims(problem: Problem, results: xr.Dataset) -> Iterator[Claim]:
 
 
 def _exhibit(problem: Problem, results: xr.Dataset) -> Exhibit:
-    figure, axes = panels(2, 2)
+    figure, axes = lettered_panels(2, 2)
     bound_plots.plot_regret(results, problem.prior, axes[0])
     bound_plots.plot_information(results, problem.prior, axes[1])
     bound_plots.plot_ratio(results, problem.prior, axes[2])
@@ -81,8 +84,6 @@ def _exhibit(problem: Problem, results: xr.Dataset) -> Exhibit:
     axes[3].plot(results["period"], shrunk, label=label, **line_style(2))
     axes[3].set_ylim(-0.03, 1.03)
     legend(axes[3])
-    for ax, letter in zip(axes, "abcd", strict=True):
-        ax.set_title(f"({letter})", loc="left", fontsize="medium")
     caption = (
         "(a) Regret, and each agent's bound with its measured information. (b) Information and its "
         "ceilings. (c) One period's regret over the root of its information, and the most that "
@@ -91,7 +92,8 @@ def _exhibit(problem: Problem, results: xr.Dataset) -> Exhibit:
     data, bounds = summary_rows(results), bound_plots.regret_bounds(results, problem.prior)
     limits = {
         "regret": [bound.value for bound in bounds.values()],
-        "information": [information_ceiling(problem.prior, results["period"]).value] * len(bounds),
+        "information": [information_ceiling(problem.prior, results["period"].values).value]
+        * len(bounds),
     }
     for quantity, values in limits.items():
         data.loc[data["quantity"] == quantity, "bound"] = np.ravel(values)

@@ -1,5 +1,7 @@
 """Runs every check, and writes the report."""
 
+# ruff: noqa: RUF001
+
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -37,7 +39,10 @@ def _numbers(verdict: Verdict) -> list[str]:
     """The value, interval and bound, with the digits that it takes to tell value from bound."""
     numbers, digits = (verdict.value, verdict.low, verdict.high, verdict.bound), 4
     gap = abs(verdict.value - verdict.bound)
-    if verdict.claim.relation != "=" and 0 < gap < abs(verdict.bound) < math.inf:
+    if (
+        verdict.claim.relation != "="
+        and verdict.claim.measured.rounding < gap < abs(verdict.bound) < math.inf
+    ):
         digits = max(digits, min(10, 1 + math.ceil(math.log10(abs(verdict.bound) / gap))))
     return [
         (f"{x:,.0f}" if abs(x) >= 1000 else f"{x:.{digits}g}").replace("-", "−") for x in numbers

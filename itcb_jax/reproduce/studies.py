@@ -10,19 +10,20 @@ from matplotlib.axes import Axes
 
 from itcb_jax.analysis.plots import plot_curves, plot_final
 from itcb_jax.analysis.statistics import last_period, loglog_slope, paired_differences
-from itcb_jax.analysis.style import legend, line_style, panels
+from itcb_jax.analysis.style import COLOURS, legend
 from itcb_jax.analysis.tables import with_margin
 from itcb_jax.models.linear.priors import linear_bandit
 from itcb_jax.models.mdp.flatten import flatten
 from itcb_jax.models.mdp.priors import tabular_mdp
 from itcb_jax.reproduce.claims import Claim, mean_of
+from itcb_jax.reproduce.panels import lettered_panels, plain_ticks
 from itcb_jax.reproduce.problems import THOMPSON, Problem, spread_periods, unit_actions
 from itcb_jax.reproduce.section import Exhibit, Section, Sizes, summary_rows
 from itcb_jax.sweeps.sweep import sweep
 from itcb_jax.theory import regret_bound
 
 _QUANTITIES = {"regret": "regret", "information": "information (nats)"}
-_STRENGTHS = [1, 4, 16, 64, 256, 1024, 4096]
+_STRENGTHS = [1, 4, 16, 64, 256, 1024]
 _ARMS = 100
 
 
@@ -41,7 +42,6 @@ def _panel(ax: Axes, data: xr.DataArray, axis: str, label: str) -> None:
     plot_final(data, axis, ax).set(
         xlabel=label, ylabel=_QUANTITIES[str(data.name)], xscale="log", yscale="log"
     )
-    legend(ax)
 
 
 def prior_strength(sizes: Sizes) -> Section:
@@ -55,10 +55,10 @@ def prior_strength(sizes: Sizes) -> Section:
         alpha, beta = 2 / states + strength * transitions, 1 + strength * rewards
         return tabular_mdp(states, 2, sizes.horizon, transition_prior=alpha, reward_prior=beta)
 
-    (figure, axes), rows, claims = panels(2, 2), {}, []
+    (figure, axes), rows, claims = lettered_panels(2, 2), {}, []
     studies = [
         ("linear bandit", linear, "prior precision"),
-        ("tabular MDP", tabular, "prior counts a row"),
+        ("tabular MDP", tabular, "prior counts in each row"),
     ]
     for column, (name, prior, label) in enumerate(studies):
         results = _finals(sizes, prior, "strength", _STRENGTHS)
@@ -77,15 +77,17 @@ def prior_strength(sizes: Sizes) -> Section:
         for ax, quantity in zip(axes[column::2], _QUANTITIES, strict=True):
             _panel(ax, results[quantity], "strength", label)
         axes[column].plot(
-            _STRENGTHS, values, **line_style(0) | {"linestyle": "--", "label": "its bound"}
+            _STRENGTHS, values, "--", color=COLOURS[0], linewidth=1.1, label="its bound"
         )
         axes[column].set_title(name, fontsize="medium")
         legend(axes[column])
+        plain_ticks(axes[column + 2])
         rows[name] = frame = summary_rows(results)
         frame.loc[frame["quantity"] == "regret", "bound"] = values
     text = (
         f"Thompson sampling for {sizes.periods:,} periods, as the prior concentrates on a fixed mean. "
-        "There is less to learn, and regret and its bound fall with the information."
+        "There is less to learn, so the bound falls. Regret need not fall at once, since actions that "
+        "differ less take longer to tell apart."
     )
     caption = "Final regret and information against the prior's strength, with 95% intervals."
     data = pd.concat(rows, names=["model", None]).reset_index("model")
@@ -103,7 +105,7 @@ def scaling(sizes: Sizes) -> Section:
         ("states", "S", sizes.state_counts, lambda size: tabular_mdp(size, 2, sizes.horizon)),
         ("horizon", "τ", sizes.horizons, lambda size: tabular_mdp(sizes.states, 2, size)),
     ]
-    (figure, axes), rows, table = panels(2, 3), {}, []
+    (figure, axes), rows, table = lettered_panels(2, 3), {}, []
     for column, (name, symbol, values, prior) in enumerate(studies):
         results, slopes = _finals(sizes, prior, "size", values), {}
         for ax, quantity in zip(axes[column::3], _QUANTITIES, strict=True):
@@ -118,6 +120,7 @@ def scaling(sizes: Sizes) -> Section:
             ax.plot(values, line, "--", color="0.35", linewidth=1.1, label=f"slope {words}")
             ax.set_xticks(values, map(str, values))
             ax.set_xticks([], minor=True)
+            plain_ticks(ax)
             legend(ax)
         bounds = [regret_bound(prior(size), sizes.periods).value for size in values]
         slopes["slope of the bound"] = f"{np.polyfit(np.log(values), np.log(bounds), 1)[0]:.2f}"
@@ -147,7 +150,7 @@ def factored_against_flat(problem: Problem, factored: xr.Dataset) -> Section:
         factored[list(_QUANTITIES)].sel(agent=["Thompson"]).assign_coords(agent=["factored"])
     )
     both = xr.concat([structured, flat], "agent")
-    figure, axes = panels(1, 2)
+    figure, axes = lettered_panels(1, 2)
     for ax, (quantity, label) in zip(axes, _QUANTITIES.items(), strict=True):
         plot_curves(both[quantity], ax).set(ylabel=label, xscale="log", yscale="log")
     saved = paired_differences(last_period(both["regret"]), "factored").squeeze()

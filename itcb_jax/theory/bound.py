@@ -65,7 +65,8 @@ def checked_model(prior: Any) -> Model:
 def whole_numbers(name: str, value: Any, least: int = 1) -> np.ndarray:
     """Counts as doubles, since they may pass any integer type's range."""
     with jax.enable_x64(True):
-        array = checks.finite(name, float(value) if type(value) is int else value)
+        fits = type(value) is int and abs(value) < 1e308
+        array = checks.finite(name, float(value) if fits else value)
     demand = f"must hold whole numbers of at least {least}"
     checks.require(name, array, lambda x: (x >= least) & (x == np.floor(x)), demand)
     if not array.size:
@@ -76,6 +77,7 @@ def whole_numbers(name: str, value: Any, least: int = 1) -> np.ndarray:
 def world_faults(prior: Belief, world: Belief | Environment | None) -> list[str]:
     if not isinstance(world, Belief | Environment | None):
         raise ValueError(f"world must be a prior, an environment or None, not {world!r:.60}")
-    ours, theirs = (jax.tree.flatten(tree) for tree in (prior, world or prior))
+    ours: Any = jax.tree.flatten(prior)
+    theirs = jax.tree.flatten(world or prior)
     same = ours[1] == theirs[1] and all(map(np.array_equal, ours[0], theirs[0]))
     return [] if same else [OTHER_WORLD]

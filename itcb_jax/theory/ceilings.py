@@ -66,7 +66,7 @@ def _linear(prior: LinearBandit, periods: np.ndarray, form: Form) -> tuple[Any, 
         raise ValueError("form 'mass' is for Dirichlet priors: use 'sharp' or 'paper' here")
     actions, noise, dimension = extremes(prior), float(prior.noise_std) ** 2, len(prior.mean)
     if form == "sharp":
-        return _gaussian(dimension, actions.variance / noise, periods), actions.faults
+        return _gaussian(actions.rank, actions.variance / noise, periods), actions.faults
     long = [f"Lemma 7 needs actions of norm at most 1, but one may reach {actions.norm:.3g}"]
     value = dimension / 2 * np.log1p(largest_eigenvalue(prior) * periods / noise)
     return value, actions.faults + (long if actions.norm > 1 + ROUNDING else [])
@@ -99,10 +99,8 @@ def _sharp_factor(alpha: np.ndarray, steps: np.ndarray) -> Any:
     categories, mass = np.count_nonzero(alpha, 1).max(), alpha.sum(1).min()
     visits = steps / len(alpha)
     # The sum of 1 / (mass + k) over k < visits, by the midpoint rule, which needs a mass of 1.
-    if mass >= 1:
-        harmonic = np.log1p(visits / (mass - 0.5))
-    else:
-        harmonic = 1 / mass + np.log1p(visits / (mass + 0.5))
+    first, mass = (0, mass) if mass >= 1 else (1 / mass, mass + 1)
+    harmonic = first + np.log1p(visits / (mass - 0.5))
     return len(alpha) * (categories - 1) / 2 * harmonic
 
 

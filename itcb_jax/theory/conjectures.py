@@ -23,7 +23,7 @@ def symmetric_information(categories: int, n: float, concentration: float | None
 
     Args:
         categories: N.
-        n: the number of draws. The sum is exact up to 1e7. From there to 1e300, quadrature is
+        n: the number of draws. The sum is exact up to 1e7. From there to 1e150, quadrature is
             within 1e-6 of it, relatively, and needs a concentration of at most 1.
         concentration: each category's parameter. The default is the paper's 2 / N.
 
@@ -31,8 +31,8 @@ def symmetric_information(categories: int, n: float, concentration: float | None
     125.993
     """
     categories = checks.count("categories", categories, most=MOST_CATEGORIES)
-    if (counted := whole_numbers("n", n, 0)).ndim or counted > 1e300:
-        raise ValueError(f"n must be one number of at most 1e300, not {n!r:.60}")
+    if (counted := whole_numbers("n", n, 0)).ndim or counted > 1e150:
+        raise ValueError(f"n must be one number of at most 1e150, not {n!r:.60}")
     draws = float(counted)
     own = float(
         checks.positive("concentration", 2 / categories if concentration is None else concentration)

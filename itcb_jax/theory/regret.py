@@ -82,7 +82,7 @@ def slack_sum(prior: Belief, periods: ArrayLike, delta: float) -> Any:
     last_episode = 1 if model.layout.by_step else horizon
 
     def most_visits(factors: list[np.ndarray]) -> np.ndarray:
-        masses = np.concatenate([alpha.sum(1) for alpha in factors] or [[np.inf]])
+        masses = np.concatenate([alpha.sum(1) for alpha in factors] or [np.full(1, np.inf)])
         lacking = np.ceil(horizon - 1 - masses * (1 + ROUNDING))
         return np.where(lacking > 0, lacking - 1 + last_episode, 0)
 
@@ -101,7 +101,7 @@ def regret_bound(
     """The bound on the Bayesian regret of Thompson sampling and the paper's UCB.
 
     It is Gamma sqrt(L I) + :func:`slack_sum`: Proposition 6, 11 or 13, or for a Bernoulli bandit
-    Proposition 2 with Lemma 3. Unclipped linear rewards need only half of Gamma.
+    Proposition 2 with the Gamma of Lemma 3. Unclipped linear rewards need only half of Gamma.
 
     Args:
         prior: a linear bandit, a Bernoulli bandit or an MDP.
@@ -114,13 +114,14 @@ def regret_bound(
 
     >>> import itcb_jax as itcb
     >>> regret_bound(itcb.linear_bandit([[1.0, 0.0], [0.0, 1.0]]), 1000)
-    Proposition 6, for unclipped rewards: 567.9
+    Proposition 6, unclipped: 567.9
     """
     model, periods = checked_model(prior), whole_numbers("periods", periods)
     if not isinstance(agent, Agent | None):
         raise ValueError(f"agent must be an agent, such as itcb.thompson(), not {agent!r:.60}")
-    agent = agent and agent.resolved(periods.max())
-    delta = getattr(agent, "delta", 1 / periods.max()) if delta is None else delta
+    own = getattr(agent, "delta", None)
+    own = 1 / periods.max() if own is None else own
+    delta = own if delta is None else delta
     faults = [*model.broken_assumptions(), *world_faults(model, world)]
     if isinstance(model, LinearBandit):
         faults += extremes(model).faults
@@ -130,28 +131,28 @@ def regret_bound(
     coefficient, slack = _terms(model, delta).coefficient, slack_sum(model, periods, delta)
     return Bound(
         _name(model),
-        cumulative_bound(coefficient, periods, information, slack),  # type: ignore[arg-type]
-        tuple(dict.fromkeys(faults + _agent_faults(agent, float(delta)))),
+        cumulative_bound(coefficient, periods, information, slack),
+        tuple(dict.fromkeys(faults + _agent_faults(agent, float(own), float(delta)))),
         (periods * _worst_regret(model))[()],
     )
 
 
-def _agent_faults(agent: Agent | None, delta: float) -> list[str]:
+def _agent_faults(agent: Agent | None, own: float, delta: float) -> list[str]:
     if agent is None or type(agent) is Thompson:
         return []
     if type(agent) is not ConfidenceSetUCB or agent.construction != "information":
         return ["The paper's bounds are for thompson and information_ucb only"]
     faults = [] if agent.scale == 1 else [f"The agent's bonuses are scaled by {agent.scale:g}"]
-    if not np.isclose(agent.delta, delta, atol=0):
-        faults.append(f"The agent's delta is {agent.delta:g}, not {delta:g}")
+    if not np.isclose(own, delta, atol=0):
+        faults.append(f"The agent's delta is {own:g}, not {delta:g}")
     return faults
 
 
 def _name(model: Model) -> str:
     if isinstance(model, LinearBandit):
-        return "Proposition 6" + ", for unclipped rewards" * (model.clip is None)
+        return "Proposition 6" + ", unclipped" * (model.clip is None)
     if isinstance(model, BernoulliBandit):
-        return "Proposition 2 with Lemma 3"
+        return "Proposition 2"
     return "Proposition 13" if model.factored else "Proposition 11"
 
 

@@ -5,7 +5,7 @@ from jax import Array
 from jax.scipy.special import ndtri
 from jax.typing import ArrayLike
 
-from itcb_jax.models.bandit import Intervals
+from itcb_jax.models.bandit import BanditEnvironment, Intervals
 from itcb_jax.protocols import Construction
 
 
@@ -33,3 +33,10 @@ class LinearIntervals(Intervals):
             return -self.scale * ndtri(self.delta / (4 * belief.arms)) * jnp.sqrt(variances)
         rate = linear_rate(variances.max(), belief.noise_std, belief.arms, self.delta)
         return self.scale * rate / 2 * jnp.sqrt(belief.action_information())
+
+    def contains(self, environment: BanditEnvironment) -> Array:
+        # Under a singular prior, an action's interval may be narrower than its mean's rounding.
+        terms = (jnp.abs(self.belief.actions) * jnp.abs(self.belief.mean)[None]).sum(1)
+        size = jnp.maximum(terms, jnp.abs(environment.means).max())
+        rounding = 4 * jnp.finfo(size.dtype).eps * size
+        return jnp.all(jnp.abs(environment.means - self.centre) <= self.width + rounding)

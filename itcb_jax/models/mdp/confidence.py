@@ -16,7 +16,7 @@ from itcb_jax.planning import induction
 from itcb_jax.planning.elimination import expected_values, total_rewards
 from itcb_jax.planning.layout import Layout
 from itcb_jax.planning.optimism import fixed_value_deviation, nested_optimism
-from itcb_jax.protocols import ConfidenceSet, Construction
+from itcb_jax.protocols import Belief, ConfidenceSet, Construction
 
 if TYPE_CHECKING:
     from itcb_jax.models.mdp.belief import MDP
@@ -263,7 +263,7 @@ def confidence_set(
 
 def optimistic_values(belief: "MDP", delta: ArrayLike) -> Array:
     """An MDP's optimistic Q under the paper's confidence sets, [horizon, state, action]."""
-    confidence = belief.confidence_set(delta)
+    confidence = belief.confidence_set(delta) if isinstance(belief, Belief) else None
     if not isinstance(confidence, MDPConfidenceSet):
         raise ValueError(f"belief must be about an MDP, not {type(belief).__name__}")
     return jax.jit(MDPConfidenceSet.optimistic_values)(confidence)
