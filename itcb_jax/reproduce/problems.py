@@ -113,6 +113,6 @@ def problems(sizes: Sizes) -> list[Problem]:
         "A tabular MDP small enough for its bound to bite",
         "2 states, 2 actions and a horizon of 2, with the default priors",
         tabular_mdp(2, 2, 2),
-        *("Lemma 10", 0.06, BOTH, 10**6, 64),
+        *("Lemma 10", 0.04, BOTH, 10**6, 256),
     )
     return found if sizes.is_quick else [*found[:-1], smallest, found[-1]]
