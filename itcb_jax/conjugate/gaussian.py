@@ -125,6 +125,11 @@ def variance_information(variance: Array, noise_std: Array) -> Array:
     return jnp.log1p(variance / noise_std**2) / 2
 
 
+def _not_negative(variance: Array) -> Array:
+    """Undoes rounding. ``jnp.maximum`` would halve the gradient at zero."""
+    return jnp.where(variance < 0, 0, variance)
+
+
 def _checked(
     cov: ArrayLike, name: str, action: ArrayLike, noise_std: ArrayLike
 ) -> tuple[Array, ...]:
@@ -148,7 +153,7 @@ def gaussian_information(cov: ArrayLike, action: ArrayLike, noise_std: ArrayLike
     """
     matrix, features, noise = _checked(cov, "action", action, noise_std)
     return variance_information(
-        jnp.maximum((product(features, matrix) * features).sum(-1), 0), noise
+        _not_negative((product(features, matrix) * features).sum(-1)), noise
     )
 
 
@@ -161,7 +166,7 @@ def gaussian_information_after(cov: ArrayLike, actions: ArrayLike, noise_std: Ar
 
     def observe(matrix: Array, action: Array) -> tuple[Array, Array]:
         gain = product(matrix, action)
-        variance = jnp.maximum(product(action, gain), 0)
+        variance = _not_negative(product(action, gain))
         return matrix - jnp.outer(gain, gain) / (variance + noise**2), variance
 
     variances = lax.scan(observe, matrix, features.reshape(-1, len(matrix)))[1]

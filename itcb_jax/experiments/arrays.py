@@ -113,7 +113,7 @@ class ArrayFile(pydantic.BaseModel):
             pass
         mend = (
             "Every row needs the same number of plain numbers, and no label. For other marks, write "
-            f'{{ file = "{self.file}", delimiter = ";", decimal = "," }}'
+            f'{{ file = "{self.file}", delimiter = ";", decimal = "," }}, or "\\t" for tabs'
         )
         found = f"holds {cell!r:.40}, which is not a finite number" if cell else "is empty"
         raise ExperimentError(f"{self.file}, line {line}, column {column + 1} {found}. {mend}")

@@ -67,7 +67,12 @@ def validated(model: type[Model], table: Table, place: str = "") -> Model:
     wanted = dict.fromkeys(
         e["msg"].removeprefix("Input should be ") for e in errors if e["loc"][0] == key
     )
-    demand = " or ".join(wanted).replace("valid dictionary", "table").replace("valid ", "")
+    demand = (
+        " or ".join(wanted)
+        .replace("valid dictionary", "table")
+        .replace("valid integer", "whole number")
+        .replace("valid ", "")
+    )
     raise ExperimentError(f"{dotted(place, key)} must be {demand}, not {table[str(key)]!r:.60}")
 
 
@@ -88,7 +93,7 @@ def read_toml(path: Path) -> Table:
         place = re.search(r"line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
         mend = (
-            'Text takes straight "quotes", paths take /, numbers are written as 0.5, and keys as '
+            'Text takes straight "quotes", spaces are plain, paths take /, numbers are written as 0.5, and keys as '
             "key = value, once each"
         )
         raise ExperimentError(f"this is not TOML. {error}: {line.strip()!r:.100}. {mend}") from None
