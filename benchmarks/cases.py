@@ -53,9 +53,9 @@ SIZES = [
     Run(Tabular(200, 4, 10), 100, 2),
     Run(Tabular(500, 2, 20), 50, 1),
     Run(Factored((2,) * 3), 200, 128),
-    Run(Factored((2,) * 8), 100, 8),
-    Run(Factored((2,) * 12), 20, 1),
-    Run(Factored((2,) * 14), 10, 1),
+    Run(Factored((2,) * 8), 100, 64),
+    Run(Factored((2,) * 12), 10, 64),
+    Run(Factored((2,) * 14), 10, 32),
     Run(Factored((2, 3, 4, 5)), 100, 64),
 ]
 UCB_SIZES = [
@@ -67,8 +67,8 @@ UCB_SIZES = [
     Run(Tabular(50, 5, 20), 500, 16, UCB),
     Run(Tabular(200, 4, 10), 500, 1, UCB),
     Run(Factored((2,) * 3), 500, 128, UCB),
-    Run(Factored((2,) * 8), 200, 4, UCB),
-    Run(Factored((2, 3, 4, 5)), 200, 16, UCB),
+    Run(Factored((2,) * 8), 200, 64, UCB),
+    Run(Factored((2, 3, 4, 5)), 200, 64, UCB),
 ]
 # These keep their counts of seeds, so a call's fixed cost counts in full.
 BRIEF, LONG = Run(Linear(2, 7), 1000, 1, seconds=0), Run(Linear(2, 7), 10**7, 1, seconds=0)
@@ -80,6 +80,7 @@ LENGTHS = [
     MANY,
     Run(BANDIT, 10**5, 7, seconds=0),
     Run(SMALL_MDP, 10**4, 1, seconds=0),
+    Run(Factored((2,) * 8), 1000, 1, seconds=0),
 ]
 MODELS = [
     Run(Bernoulli(10), 200, 128),

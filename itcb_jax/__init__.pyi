@@ -22,8 +22,8 @@ from .conjugate.dirichlet_information import (
     dirichlet_information_after as dirichlet_information_after,
 )
 from .conjugate.dirichlet_information import min_dirichlet_information as min_dirichlet_information
-from .conjugate.gaussian import gaussian_information as gaussian_information
-from .conjugate.gaussian import gaussian_information_after as gaussian_information_after
+from .conjugate.gaussian_information import gaussian_information as gaussian_information
+from .conjugate.gaussian_information import gaussian_information_after as gaussian_information_after
 from .experiments.run import run_experiment as run_experiment
 from .models.bandit import BanditBelief as BanditBelief
 from .models.bandit import BanditEnvironment as BanditEnvironment

@@ -9,9 +9,9 @@ from jax import Array
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.models.mdp.environment import Trajectory
+from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.numerics.compensated import CompensatedSum
-from itcb_jax.numerics.fold import materialise
 from itcb_jax.numerics.struct import Struct
 from itcb_jax.planning import induction
 from itcb_jax.planning.elimination import expected_values, total_rewards

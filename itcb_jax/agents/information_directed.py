@@ -12,8 +12,8 @@ from itcb_jax.conjugate.gaussian import product
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.choice import best_index, random_argmax, tie_breakers
-from itcb_jax.numerics.fold import materialise
 from itcb_jax.numerics.struct import static
 from itcb_jax.protocols import Belief
 

@@ -12,7 +12,7 @@ from itcb_jax.agents.empirical import EmpiricalMDP
 from itcb_jax.agents.tabular import RewardRange, at_step, no_experience, unbounded_rewards
 from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.fold import materialise
+from itcb_jax.numerics.barrier import materialise
 from itcb_jax.planning import induction
 from itcb_jax.planning.elimination import expected_values
 from itcb_jax.protocols import Belief

@@ -14,8 +14,8 @@ from itcb_jax.agents.ucb import Optimist
 from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.models.mdp.environment import Trajectory
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.choice import random_argmax
-from itcb_jax.numerics.fold import materialise
 from itcb_jax.numerics.struct import Struct, static
 from itcb_jax.planning import induction
 from itcb_jax.planning.elimination import expected_values

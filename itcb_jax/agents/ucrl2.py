@@ -13,7 +13,7 @@ from itcb_jax.agents.tabular import RewardRange, at_step, no_experience, unbound
 from itcb_jax.agents.ucb import Optimist
 from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.fold import materialise
+from itcb_jax.numerics.barrier import materialise
 from itcb_jax.planning import induction
 from itcb_jax.protocols import Belief
 

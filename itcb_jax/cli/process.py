@@ -4,6 +4,7 @@ import contextlib
 import errno
 import io
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Iterator
@@ -31,18 +32,22 @@ def _explained(error: Exception) -> str:
     return str(error)
 
 
+def _interrupted(*_: Any) -> None:
+    """Exits at once, which a store survives. An exception could be lost in a library's destructor,
+    and would then wait for compiled code, which cannot be stopped."""
+    os.write(2, f"\nInterrupted. {_RESUME}.\n".encode())
+    os._exit(130)
+
+
 @contextlib.contextmanager
 def plain_messages() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    handler = signal.signal(signal.SIGINT, _interrupted)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _warn
             yield
-    except KeyboardInterrupt:
-        _say(f"\nInterrupted. {_RESUME}.")
-        # A normal exit would wait for the compiled code that is running, which cannot be stopped.
-        os._exit(130)
     except BrokenPipeError:
         raise
     except (ValueError, OSError, MemoryError, ImportError) as error:
@@ -50,6 +55,8 @@ def plain_messages() -> Iterator[None]:
             raise
         _say(f"error: {_explained(error)}")
         raise SystemExit(1) from None
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def use_compilation_cache() -> None:

@@ -11,7 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.fold import materialise
+from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.special import digamma_gap, scaled_gap, scaled_gap_rise
 
 MOST_OBSERVATIONS = 10**8
@@ -28,7 +28,7 @@ def column_information(alpha: Array, added: ArrayLike = 0) -> Array:
     smaller = alpha < largest[None]
     repeats = jnp.sum(~smaller, 0, dtype=alpha.dtype) - 1
     rest = jnp.where(smaller, alpha, 0).sum(0) + repeats * largest
-    gaps = materialise(scaled_gap(alpha))
+    gaps = materialise(scaled_gap(materialise(alpha.ravel()))).reshape(alpha.shape)
     rest_gaps = jnp.where(smaller, gaps, 0).sum(0) + repeats * scaled_gap(largest)
     leader, rest = materialise((largest + added, rest))
     return materialise((rest_gaps - scaled_gap_rise(leader, rest)) / (leader + rest))

@@ -5,11 +5,10 @@ from typing import Any, NamedTuple, Self
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike
 
 from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.compensated import CompensatedSum, UnitSum
-from itcb_jax.numerics.fold import materialise
 from itcb_jax.numerics.struct import Struct
 
 
@@ -123,51 +122,3 @@ def covariance_root(name: str, cov: Any) -> Any:
 def variance_information(variance: Array, noise_std: Array) -> Array:
     """Lemma 14, given the variance of the observation's mean."""
     return jnp.log1p(variance / noise_std**2) / 2
-
-
-def _not_negative(variance: Array) -> Array:
-    """Undoes rounding. ``jnp.maximum`` would halve the gradient at zero."""
-    return jnp.where(variance < 0, 0, variance)
-
-
-def _checked(
-    cov: ArrayLike, name: str, action: ArrayLike, noise_std: ArrayLike
-) -> tuple[Array, ...]:
-    matrix, features = checks.finite("cov", cov, 2), checks.finite(name, action)
-    if not features.ndim or matrix.shape != (features.shape[-1],) * 2:
-        shapes = f"{matrix.shape} and {features.shape}"
-        raise ValueError(f"cov must be [dim, dim] and {name} [..., dim], but they are {shapes}")
-    if not checks.is_traced(matrix):
-        covariance_root("cov", matrix)
-    noise = checks.positive("noise_std", noise_std)
-    return tuple(checks.floats(x, like=cov) for x in (matrix, features, noise))
-
-
-def gaussian_information(cov: ArrayLike, action: ArrayLike, noise_std: ArrayLike) -> Array:
-    """I(theta; Y) = log(1 + a' cov a / noise_std^2) / 2, for Y = a.theta + noise (Lemma 14).
-
-    Leading axes of ``action`` give one result for each action, taken alone.
-
-    >>> round(float(gaussian_information([[1.0]], [1.0], 1.0)), 4)  # log(2) / 2
-    0.3466
-    """
-    matrix, features, noise = _checked(cov, "action", action, noise_std)
-    return variance_information(
-        _not_negative((product(features, matrix) * features).sum(-1)), noise
-    )
-
-
-def gaussian_information_after(cov: ArrayLike, actions: ArrayLike, noise_std: ArrayLike) -> Array:
-    """The information in one observation of every row of ``actions``, taken together.
-
-    It equals logdet(I + A cov A' / noise_std^2) / 2, and is summed by the chain rule.
-    """
-    matrix, features, noise = _checked(cov, "actions", actions, noise_std)
-
-    def observe(matrix: Array, action: Array) -> tuple[Array, Array]:
-        gain = product(matrix, action)
-        variance = _not_negative(product(action, gain))
-        return matrix - jnp.outer(gain, gain) / (variance + noise**2), variance
-
-    variances = lax.scan(observe, matrix, features.reshape(-1, len(matrix)))[1]
-    return variance_information(variances, noise).sum()

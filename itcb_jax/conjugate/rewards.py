@@ -10,10 +10,10 @@ from jax.scipy.special import ndtri
 from itcb_jax.conjugate.dirichlet import DirichletTable
 from itcb_jax.conjugate.gaussian import variance_information
 from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.beta_quantile import beta_upper_quantile
 from itcb_jax.numerics.choice import categorical, running_total
 from itcb_jax.numerics.compensated import CompensatedSum
-from itcb_jax.numerics.fold import materialise
 from itcb_jax.numerics.struct import Struct, static
 
 # Plain float32 sums of up to this many rewards are accurate to about 1e-4.

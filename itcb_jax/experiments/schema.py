@@ -93,7 +93,7 @@ def read_toml(path: Path) -> Table:
         place = re.search(r"line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1] if place else text.rstrip().rpartition("\n")[2]
         mend = (
-            'Text takes straight "quotes", spaces are plain, paths take /, numbers are written as 0.5, and keys as '
-            "key = value, once each"
+            'Text takes straight "quotes", spaces are plain, paths take /, numbers are '
+            "written as 0.5, and keys as key = value, once each"
         )
         raise ExperimentError(f"this is not TOML. {error}: {line.strip()!r:.100}. {mend}") from None

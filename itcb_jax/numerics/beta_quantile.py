@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array, lax
 from jax.scipy.special import ndtri
 
-from itcb_jax.numerics.fold import materialise
+from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.special import stirling_remainder
 
 

@@ -42,12 +42,13 @@ def finite(name: str, value: Any, ndim: int | None = None) -> Any:
         raise ValueError(f"{name} must be {wanted}, but its shape is {array.shape}")
     if is_traced(array):
         return array.astype(float)
-    array = array.astype(np.float64)
+    array = array.astype(np.float64, copy=False).view()
+    array.flags.writeable = False  # It may be the caller's own.
     dtype = jnp.result_type(float)
     most = np.finfo(dtype).max ** 0.5  # so that its square is finite too
-    require(
-        name, array, lambda x: np.abs(x) <= most, f"must be finite, and below {most:.0e} in {dtype}"
-    )
+    if not -most <= array.min(initial=0) <= array.max(initial=0) <= most:
+        demand = f"must be finite, and below {most:.0e} in {dtype}"
+        require(name, array, lambda x: np.abs(x) <= most, demand)
     return array
 
 
@@ -110,7 +111,12 @@ def concentrations(name: str, alpha: Any) -> Any:
     array = nonnegative(name, alpha, None)
     if not array.ndim or not array.shape[-1]:
         raise ValueError(f"{name} needs a last axis of categories, but its shape is {array.shape}")
-    require(name, array, lambda x: x.max(-1) >= 1e-30, "needs a positive entry in every row")
+    require(
+        name,
+        array,
+        lambda x: x.min(initial=1) >= 1e-30 or x.max(-1) >= 1e-30,
+        "needs a positive entry in every row",
+    )
     return array
 
 
@@ -127,7 +133,7 @@ def floats(array: Any, like: Any = None) -> Array:
     It is float32 in either case if ``like`` is.
     """
     dtype = np.float32 if getattr(like, "dtype", None) == np.float32 else jnp.result_type(float)
-    return jnp.asarray(array if is_traced(array) else np.asarray(array, dtype), dtype)
+    return jnp.asarray(array if is_traced(array) else np.array(array, dtype), dtype)
 
 
 def indices(name: str, value: Any, size: int, shape: tuple[int, ...] | None = None) -> Array:

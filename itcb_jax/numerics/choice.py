@@ -7,7 +7,8 @@ import numpy as np
 from jax import Array, lax
 
 from itcb_jax.numerics import random
-from itcb_jax.numerics.fold import fold, materialise
+from itcb_jax.numerics.barrier import materialise
+from itcb_jax.numerics.fold import fold
 
 NO_CHOICE = -1
 """The index chosen among scores that include NaN. No environment admits it as an action."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import jax
+from itcb_jax.numerics.barrier import DROPS_BARRIERS
 
 
 def compiler_options(platform: str) -> dict[str, Any]:
@@ -10,7 +10,7 @@ def compiler_options(platform: str) -> dict[str, Any]:
         return {}
     # Sweeps keep each core busy with its own seeds, so threads inside a kernel only contend.
     disabled = ["cpu-parallel-task-assigner"]
-    if jax.__version_info__ < (0, 11):
+    if DROPS_BARRIERS:
         # The first pass drops barriers before fusion. The second cannot compile those that remain.
         disabled += ["cse_barrier_expander", "small-while-loop-hoisting"]
     return {"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": ",".join(disabled)}

@@ -1,20 +1,14 @@
 """Reductions written as elementwise operations, which XLA's CPU back end vectorises."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 from jax import lax
 
-Tree = TypeVar("Tree")
+from itcb_jax.numerics.barrier import Tree, materialise
 
 # Each stage is one fused kernel. More ways mean fewer stages but longer compilation.
 WAYS = 16
-
-
-def materialise(tree: Tree) -> Tree:
-    """Have XLA compute each array once, instead of again inside every kernel that reads it."""
-    return jax.tree.map(lax.optimization_barrier, tree)
 
 
 def fold(

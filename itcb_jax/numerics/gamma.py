@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from itcb_jax.numerics import random
-from itcb_jax.numerics.fold import materialise
+from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.quantiles import gamma_log_ratio, logarithm
 
 
@@ -23,14 +23,15 @@ def _rejection_log_ratio(key: Array, shape: Array) -> Array:
         normal_key, uniform_key = random.split(random.fold_in(key, attempt))
         normal = random.normal(normal_key, shape.shape, shape.dtype)
         step = normal * spread
-        log_cube = materialise(3 * jnp.log1p(jnp.maximum(step, -1)))
+        log_cube = materialise(3 * logarithm(1 + step, step))
         log_odds = normal**2 / 2 + mode * (log_cube - step * (3 + step * (3 + step)))
-        rejected = jnp.log(random.uniform(uniform_key, shape.shape, shape.dtype)) >= log_odds
+        log_uniform = logarithm(random.uniform(uniform_key, shape.shape, shape.dtype))
+        rejected = (step <= -1) | (log_uniform >= log_odds)
         return attempt + 1, jnp.where((accepted == jnp.inf) & ~rejected, log_cube, accepted)
 
     pending = jnp.uint32(0), jnp.full_like(shape, jnp.inf)
     log_cube = lax.while_loop(lambda carry: jnp.any(carry[1] == jnp.inf), propose, pending)[1]
-    return log_cube + jnp.log(mode / shape)
+    return log_cube + logarithm(mode / shape)
 
 
 def _log_ratio(key: Array, alpha: Array) -> Array:
@@ -40,7 +41,7 @@ def _log_ratio(key: Array, alpha: Array) -> Array:
         return materialise(gamma_log_ratio(first, alpha + 1) + logarithm(second) / alpha)
     first_key, second_key = random.split(key)
     second = random.uniform(second_key, alpha.shape, alpha.dtype)
-    return materialise(_rejection_log_ratio(first_key, alpha + 1) + jnp.log(second) / alpha)
+    return materialise(_rejection_log_ratio(first_key, alpha + 1) + logarithm(second) / alpha)
 
 
 def log_gamma(key: Array, alpha: Array) -> Array:

@@ -1,15 +1,18 @@
-"""Float32 quantile functions as plain polynomials, with no branch or library call to slow them."""
+"""Functions that samplers need, as polynomials: no branch or library call stops them vectorising."""
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from itcb_jax.numerics import coefficients
 
-_ROOT_HALF_BITS = 0x3F3504F3
+# Taylor series, to float64's precision: of 2 atanh(s) / s and of sin(x) / x, in the square.
+_ATANH = [2 / (2 * k + 1) for k in range(11)]
+_SINE = [(-1) ** k / math.factorial(2 * k + 1) for k in range(11)]
 
 
 def polynomial(lowest_first: Sequence[Any], x: Any) -> Any:
@@ -25,13 +28,23 @@ def polynomial(lowest_first: Sequence[Any], x: Any) -> Any:
 
 def logarithm(x: Array, less_one: Array | None = None) -> Array:
     """log(x) for positive, finite x. Pass ``x - 1`` too where it is known more precisely."""
-    bits = lax.bitcast_convert_type(x, jnp.int32)
-    exponent = (bits - _ROOT_HALF_BITS) >> 23
-    fraction = lax.bitcast_convert_type(bits - (exponent << 23), jnp.float32) - 1
+    integer, digits = f"int{8 * x.dtype.itemsize}", jnp.finfo(x.dtype).nmant
+    bits = lax.bitcast_convert_type(x, integer)
+    exponent = (bits - np.array(0.5**0.5, x.dtype).view(integer)) >> digits
+    fraction = lax.bitcast_convert_type(bits - (exponent << digits), x.dtype) - 1
     if less_one is not None:
         fraction = jnp.where(exponent == 0, less_one, fraction)
-    curved = fraction * fraction * polynomial(coefficients.LOGARITHM, fraction)
-    return fraction + curved + exponent.astype(jnp.float32) * math.log(2)
+    if x.dtype == jnp.float32:
+        near_one = fraction + fraction * fraction * polynomial(coefficients.LOGARITHM, fraction)
+    else:
+        ratio = fraction / (2 + fraction)
+        near_one = ratio * polynomial(_ATANH, ratio * ratio)
+    return near_one + exponent.astype(x.dtype) * math.log(2)
+
+
+def sine(x: Array) -> Array:
+    """sin(x) for |x| <= pi / 2."""
+    return x * polynomial(_SINE, x * x)
 
 
 def _score(uniform: Array) -> Array:
@@ -41,6 +54,7 @@ def _score(uniform: Array) -> Array:
 
 
 def normal_quantile(uniform: Array) -> Array:
+    """To float32's precision."""
     score = _score(uniform)
     return score * polynomial(coefficients.NORMAL, jnp.abs(score))
 

@@ -13,8 +13,8 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from itcb_jax.numerics.fold import materialise
-from itcb_jax.numerics.quantiles import normal_quantile
+from itcb_jax.numerics.barrier import materialise
+from itcb_jax.numerics.quantiles import logarithm, normal_quantile, sine
 
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 _PARITY = np.uint32(0x1BD11BDA)
@@ -83,11 +83,11 @@ def uniform(key: Array, shape: tuple[int, ...] = (), dtype: Any = float) -> Arra
 
 
 def normal(key: Array, shape: tuple[int, ...] = (), dtype: Any = float) -> Array:
-    """Standard normal draws, by inversion."""
-    cell = _uniform(key, shape, dtype)
-    if cell.dtype == jnp.float32:
-        return materialise(normal_quantile(cell))
-    return materialise(math.sqrt(2) * lax.erf_inv(2 * cell - 1))
+    """Standard normal draws: by inversion in float32, and by Box and Muller's method in float64."""
+    if jnp.result_type(dtype) == jnp.float32:
+        return materialise(normal_quantile(_uniform(key, shape, dtype)))
+    radius, angle = (_uniform(part, shape, dtype) for part in split(key))
+    return materialise(jnp.sqrt(-2 * logarithm(radius)) * sine(math.pi * (angle - 0.5)))
 
 
 def integers(key: Array, count: int, shape: tuple[int, ...] = ()) -> Array:

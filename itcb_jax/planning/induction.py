@@ -5,8 +5,8 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array, lax
 
+from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.choice import best_index, tie_breakers
-from itcb_jax.numerics.fold import materialise
 from itcb_jax.planning.layout import Layout
 
 Backup = Callable[[Array, Array], Array]

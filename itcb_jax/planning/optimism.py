@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
-from itcb_jax.numerics.fold import materialise
+from itcb_jax.numerics.barrier import materialise
 from itcb_jax.planning.elimination import eliminate, expected_values, transition_factors
 from itcb_jax.planning.layout import Layout
 

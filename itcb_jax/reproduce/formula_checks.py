@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special, stats
 
 from itcb_jax.conjugate.dirichlet_information import dirichlet_information
-from itcb_jax.conjugate.gaussian import gaussian_information
+from itcb_jax.conjugate.gaussian_information import gaussian_information
 from itcb_jax.numerics.special import digamma_gap
 from itcb_jax.reproduce.claims import Claim, Measured, mean_of
 from itcb_jax.reproduce.section import Section, Sizes

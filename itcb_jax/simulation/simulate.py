@@ -1,5 +1,6 @@
 """One seed's run as a pure function, and the checks that every run passes before it compiles."""
 
+import contextlib
 import functools
 import warnings
 from typing import Any
@@ -66,7 +67,7 @@ def checked_setup(
     _expect("world", world, Belief | Environment | None, "a prior, an environment or None")
     periods, caveats = checks.count("periods", periods), []
     if not checks.is_traced(prior):
-        with jax.ensure_compile_time_eval():
+        with jax.ensure_compile_time_eval() if _is_tracing() else contextlib.nullcontext():
             prior.check_periods(periods)
             caveats = agent.caveats(prior)
     setup = Setup(
@@ -78,6 +79,11 @@ def checked_setup(
         recorded_periods(periods, at),
     )  # type: ignore[arg-type]
     return jax.tree.map(_working_precision, setup), caveats
+
+
+def _is_tracing() -> bool:
+    """Whether a caller's ``jit`` or ``scan`` is recording, and would stage even constant work."""
+    return checks.is_traced(jax.device_put(0))
 
 
 def _expect(name: str, value: object, kind: Any, wanted: str) -> None:
@@ -116,13 +122,14 @@ def typed_key(key: Any) -> Array:
     return key
 
 
-_run = across_lanes(Setup.run)
-_nested = jax.jit(_run)
+_nested = jax.jit(across_lanes(Setup.run))
 
 
 @functools.cache
 def _outermost(platform: str) -> Any:
-    return jax.jit(_run, compiler_options=compiler_options(platform))
+    return jax.jit(
+        across_lanes(Setup.run, has_options=True), compiler_options=compiler_options(platform)
+    )
 
 
 def simulate(
@@ -161,6 +168,6 @@ def simulate(
     setup, caveats = checked_setup(prior, agent, periods, world, record, at)
     warn_of(caveats, "The agent")
     key, recorded = typed_key(key), jnp.asarray(setup.recorded)
-    is_nested = checks.is_traced(setup, key, recorded + 0)
+    is_nested = checks.is_traced(setup, key) or _is_tracing()
     run = _nested if is_nested else _outermost(jax.default_backend())
     return run(setup, key) | {"period": recorded}

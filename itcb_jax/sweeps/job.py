@@ -60,7 +60,7 @@ class Kernel:
 
 @functools.lru_cache(maxsize=64)
 def _kernel(function: Callable[..., Any], structure: Any, shapes: Any, _double: bool) -> Kernel:
-    return Kernel(function, structure, shapes)
+    return Kernel(function, structure, [jax.ShapeDtypeStruct(*shape) for shape in shapes])
 
 
 _tracing = threading.Lock()
@@ -76,10 +76,16 @@ class Job:
     double: bool = dataclasses.field(default_factory=lambda: jax.config.jax_enable_x64)
 
     def kernel(self, function: Callable[..., Any] = Setup.run) -> Kernel:
-        leaves, structure = jax.tree.flatten(self.setup)
-        shapes = tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in leaves)
         with _tracing, jax.enable_x64(self.double):
-            return _kernel(function, structure, shapes, self.double)
+            return _kernel(function, *self._signature, self.double)
+
+    @functools.cached_property
+    def _signature(self) -> tuple[Any, Any]:
+        leaves, structure = jax.tree.flatten(self.setup)
+        return structure, tuple((x.shape, x.dtype) for x in leaves)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Job, (self.label, self.setup, self.root_seed, self.double)
 
     @contextlib.contextmanager
     def tiles(

@@ -1,6 +1,7 @@
 """The description of a sweep that its results carry, and that identifies a store."""
 
 import dataclasses
+import functools
 import hashlib
 import importlib.metadata
 import platform
@@ -53,6 +54,7 @@ class Manifest(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(ser_json_inf_nan="constants")
 
 
+@functools.cache
 def versions() -> dict[str, str]:
     from itcb_jax import __version__
 

@@ -1,5 +1,6 @@
 """What a sweep needs of the machine, and how it is cut into chunks."""
 
+import math
 import os
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,7 +9,7 @@ import jax
 import numpy as np
 import psutil
 
-from itcb_jax.numerics.lanes import lane_count
+from itcb_jax.numerics.lanes import WHILE_TRIPS, lane_count
 from itcb_jax.sweeps.job import Job
 from itcb_jax.sweeps.plan import Plan
 
@@ -40,7 +41,8 @@ def _bytes_per_seed(plan: Plan) -> int:
 
 def chunks(plan: Plan, job: Job, seeds: range, lanes: int, workers: int) -> Iterator[range]:
     """Ranges of whole tiles, small enough to keep every worker busy to the end."""
-    work = job.kernel().footprint.traffic * int(job.setup.periods)
+    assumed_periods = len(plan.recorded) * WHILE_TRIPS
+    work = math.ceil(job.kernel().footprint.traffic / assumed_periods * int(job.setup.periods))
     most = min(
         _CHUNK_TRAFFIC // work, _CHUNK_BYTES // _bytes_per_seed(plan), len(seeds) // (4 * workers)
     )

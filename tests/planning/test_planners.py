@@ -104,7 +104,7 @@ def test_a_factored_mdp_has_the_values_of_its_flattening(seed):
 
 
 def test_sampled_returns_average_the_exact_value():
-    world, policy, other, optimal, value = solved(factored(), KEY)
+    world, _, other, optimal, value = solved(factored(), KEY)
     returns = jax.jit(jax.vmap(lambda key: world.reward(world.step(key, other))))(keys(50_000))
     assert errors_from(returns, value) < 4 < errors_from(returns, optimal)
 

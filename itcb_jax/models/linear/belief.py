@@ -106,13 +106,14 @@ class LinearBandit(BanditBelief):
 
     def update(self, action: ArrayLike, outcome: ArrayLike) -> Self:
         """The posterior after observing an action's outcome: never its clipped reward."""
-        return self._updated(*self.checked(action, outcome))
+        gaussian, moments = self._updated(*self.checked(action, outcome))
+        return self.replace(gaussian=gaussian, moments=moments)
 
     @jax.jit
-    def _updated(self, action: Array, outcome: Array) -> Self:
+    def _updated(self, action: Array, outcome: Array) -> tuple[Gaussian, ActionMoments | None]:
         gaussian, correction = self.gaussian.update(self.actions[action], outcome, self.noise_std)
         moments = self.moments and self.moments.corrected(correction, gaussian, self.actions)
-        return self.replace(gaussian=gaussian, moments=moments)
+        return gaussian, moments
 
     def update_from_log(self, actions: Any, outcomes: Any, contexts: Any = None) -> Self:
         """The posterior after many periods. ``contexts`` holds each one's actions, if they change."""

@@ -54,6 +54,7 @@ class MDPConfidenceSet(ConfidenceSet):
     scale: Array
     reward_bonus: Array
     transition_bonus: Array
+    transition_means: Array
 
     @property
     def layout(self) -> Layout:
@@ -103,7 +104,7 @@ class MDPConfidenceSet(ConfidenceSet):
         return jnp.where(table.is_cold(horizon), jnp.inf, bonus)
 
     def _backup(self) -> induction.Backup:
-        rewards, centre = self.belief.rewards, self.belief.transitions.mean()
+        rewards, centre = self.belief.rewards, self.transition_means
         upper = jnp.minimum(rewards.mean() + self.reward_bonus, rewards.ceiling)
         return lambda step, values: (
             total_rewards(self.layout, upper, step) + self.best_expectation(centre, step, values)
@@ -128,11 +129,14 @@ class MDPConfidenceSet(ConfidenceSet):
     def update(self, action: Any, outcome: Trajectory) -> Self:
         belief, visits = self.belief.update(action, outcome), self.belief.visits(outcome)
         rewards = belief.rewards, visits.reward_rows, self.reward_bonus_of
-        transitions = belief.transitions, visits.transition_rows, self.transition_bonus_of
+        transitions = belief.transitions, visits.transition_rows
         return self.replace(
             belief=belief,
             reward_bonus=refreshed(self.reward_bonus, *rewards),
-            transition_bonus=refreshed(self.transition_bonus, *transitions),
+            transition_bonus=refreshed(
+                self.transition_bonus, *transitions, self.transition_bonus_of
+            ),
+            transition_means=refreshed(self.transition_means, *transitions, DirichletTable.mean),
         )
 
 
@@ -155,7 +159,7 @@ class _TabularSet(MDPConfidenceSet):
 
     def deviations(self, environment: MDPEnvironment, q: Array) -> tuple[Array, Array]:
         """For the values that follow each step of ``q``: true less centre, and the bonus."""
-        centre = self.belief.transitions.mean()
+        centre = self.transition_means
 
         def at(now: tuple[Array, Array]) -> tuple[Array, Array]:
             # The difference is exactly 0 where the transition is known, and so is the bonus.
@@ -243,7 +247,7 @@ class FactoredSet(MDPConfidenceSet):
         return nested_optimism(self.layout, centre, self.transition_bonus, step, values)
 
     def contains_transitions(self, environment: MDPEnvironment) -> Array:
-        distance = jnp.abs(environment.transition_table - self.belief.transitions.mean()).sum(0)
+        distance = jnp.abs(environment.transition_table - self.transition_means).sum(0)
         return jnp.all(distance <= self.transition_bonus)
 
 
@@ -253,7 +257,7 @@ def confidence_set(
 ) -> MDPConfidenceSet:
     tabular = TabularTightSet if construction == "tight" else TabularInformationSet
     unset = (FactoredSet if belief.factored else tabular)(
-        belief, delta, construction, scale, scale, scale
+        belief, delta, construction, scale, scale, scale, belief.transitions.mean()
     )
     return unset.replace(
         reward_bonus=unset.reward_bonus_of(belief.rewards),

@@ -6,7 +6,8 @@ problems the CPU's vector lanes run along axes too short to fill them. :func:`ac
 matter have a rule here, and any other goes through ``jax.vmap``.
 """
 
+from itcb_jax.numerics.lanes.footprint import WHILE_TRIPS
 from itcb_jax.numerics.lanes.program import Program, across_lanes
-from itcb_jax.numerics.lanes.width import Footprint, lane_count
+from itcb_jax.numerics.lanes.width import lane_count
 
-__all__ = ["Footprint", "Program", "across_lanes", "lane_count"]
+__all__ = ["WHILE_TRIPS", "Program", "across_lanes", "lane_count"]

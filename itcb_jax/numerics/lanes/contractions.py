@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
+from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.choice import NO_CHOICE
-from itcb_jax.numerics.fold import fold, materialise
+from itcb_jax.numerics.fold import fold
 from itcb_jax.numerics.lanes.interpreter import through_vmap
 from itcb_jax.numerics.lanes.value import Value, rule, shape_of
 
@@ -25,6 +26,8 @@ _COMBINE = {
 _FUSED_OPERATIONS = 3
 # Below this many multiplications a seed, calling a matrix routine costs more than it saves.
 _MATRIX_PRODUCT = 64
+# From this length, XLA vectorises a sum along the last axis well.
+_LONG_ROW = 32
 
 
 def _leading(array: Array, axes: Sequence[int], then: Sequence[int] = ()) -> Array:
@@ -70,7 +73,9 @@ def _dot(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]
     left, right = (value.settled().astype(dtype) for value in values)
     is_paired = any(shape_of(equation.invars[0])[axis] > 1 for axis in paired[0])
     is_matrix = not is_paired and length > 2 and length * math.prod(shape) >= _MATRIX_PRODUCT
-    if is_matrix and not values[0].varies:
+    if lanes == 1 and len(shape) == 1 and not paired[0] and len(summed[0]) == 1:
+        product = _matrix_times_vector(values, summed).astype(dtype)
+    elif is_matrix and not values[0].varies:
         product = _matrix_product(left, right, summed)
     elif is_matrix and not values[1].varies:
         shared = right.ndim - len(summed[1])
@@ -87,6 +92,19 @@ def _dot(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]
         right = jnp.expand_dims(right, range(1 + len(paired[0]), left_end))
         product = fold(jnp.add, (left, right), lambda slab: slab[0] * slab[1])  # type: ignore[arg-type]
     return [Value(materialise(product.reshape(*shape, lanes)), True)]
+
+
+def _matrix_times_vector(values: Sequence[Value], summed: Any) -> Array:
+    """For one seed, read the matrix in memory order. XLA's own product can be ten times slower."""
+    arrays = [x.array[..., 0] if x.varies else x.array for x in values]
+    side = int(arrays[1].ndim == 2)
+    matrix, vector = arrays[side], arrays[1 - side]
+    if summed[side][0] == 1:
+        transposed = values[side].transposed
+        if transposed is None and len(vector) >= _LONG_ROW:
+            return (matrix * vector[None]).sum(1)
+        matrix = matrix.T if transposed is None else transposed
+    return fold(jnp.add, (matrix, vector[:, None]), lambda slab: slab[0] * slab[1])  # type: ignore[arg-type, return-value]
 
 
 def _matrix_product(left: Array, right: Array, summed: Any) -> Array:

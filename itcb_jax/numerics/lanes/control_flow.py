@@ -8,9 +8,16 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
-from itcb_jax.numerics.fold import materialise
+from itcb_jax.numerics.barrier import materialise
+from itcb_jax.numerics.lanes.footprint import WHILE_TRIPS
 from itcb_jax.numerics.lanes.interpreter import FLOWS, Visitor, evaluate, pruned, varying
 from itcb_jax.numerics.lanes.value import Value, rule, shape_of
+
+_RARELY = 1 / 256
+
+
+def _repeated(visit: Visitor | None, times: float) -> Visitor | None:
+    return visit and (lambda equation, flags, repeats: visit(equation, flags, repeats * times))
 
 
 def _flags(values: Sequence[Value]) -> list[bool]:
@@ -70,7 +77,7 @@ def _scan_operands(equation: JaxprEqn, operands: Sequence[Any]) -> tuple[list[An
 
 
 def _scan_flow(equation: JaxprEqn, flags: list[bool], visit: Visitor | None) -> list[bool]:
-    body = equation.params["jaxpr"]
+    body, visit = equation.params["jaxpr"], _repeated(visit, equation.params["length"])
     constants, carry, inputs = _scan_operands(equation, flags)
     carry = _fixed_point(lambda c: varying(body, constants + c + inputs)[: len(c)], carry)
     return carry + varying(body, constants + carry + inputs, visit)[len(carry) :]
@@ -108,7 +115,7 @@ def _while_flow(equation: JaxprEqn, flags: list[bool], visit: Visitor | None) ->
     carry = _fixed_point(lambda c: varying(body, constants + c), carry)
     if varying(test, test_constants + carry)[0]:
         carry = [True] * len(carry)
-    varying(body, constants + carry, visit)
+    varying(body, constants + carry, _repeated(visit, WHILE_TRIPS))
     return carry
 
 
@@ -141,8 +148,10 @@ def _by_lane(which: Array, *cases: Array) -> Array:
 
 def _cond_flow(equation: JaxprEqn, flags: list[bool], visit: Visitor | None) -> list[bool]:
     outputs = [flags[0]] * len(equation.outvars)
-    for branch in equation.params["branches"]:
-        outputs = _either(outputs, varying(branch, flags[1:], visit))
+    for number, branch in enumerate(equation.params["branches"]):
+        outputs = _either(
+            outputs, varying(branch, flags[1:], _repeated(visit, _RARELY if number else 1))
+        )
     return outputs
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
-from itcb_jax.numerics.fold import materialise
+from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.lanes.value import Value, bind, rule, shape_of
 
 

@@ -10,7 +10,8 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from itcb_jax.numerics.lanes.value import RULES, Value, bind
 
 Flow = Callable[[JaxprEqn, list[bool], "Visitor | None"], list[bool]]
-Visitor = Callable[[JaxprEqn, list[bool], list[bool]], None]
+Visitor = Callable[[JaxprEqn, list[bool], float], None]
+"""Sees an equation that varies, which of its inputs do, and how many times it runs."""
 
 FLOWS: dict[str, Flow] = {}
 """For primitives that hold a jaxpr: which outputs vary, given which inputs do."""
@@ -60,16 +61,15 @@ def through_vmap(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> lis
 
 
 def varying(closed: Any, inputs: Sequence[bool], visit: Visitor | None = None) -> list[bool]:
-    """Which outputs :func:`evaluate` would give a lane axis. ``visit`` sees every equation."""
+    """Which outputs :func:`evaluate` would give a lane axis."""
 
     def apply(equation: JaxprEqn, flags: list[bool]) -> list[bool]:
         name = equation.primitive.name
         varies = any(flags) or name in _ALWAYS
         if varies and name in FLOWS:
             return FLOWS[name](equation, flags, visit)
-        outputs = [varies] * len(equation.outvars)
-        if visit:
-            visit(equation, flags, outputs)
-        return outputs
+        if visit and varies and equation.outvars:
+            visit(equation, flags, 1)
+        return [varies] * len(equation.outvars)
 
     return _walk(closed, inputs, lambda _: False, apply)

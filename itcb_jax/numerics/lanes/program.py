@@ -1,6 +1,5 @@
 """A one-seed function, traced once, then measured and run across any number of lanes."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,12 +7,13 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.custom_batching import custom_vmap
-from jax.extend.core import JaxprEqn
 
+from itcb_jax.numerics.barrier import lasting_barriers, materialise
 from itcb_jax.numerics.lanes import contractions, control_flow, indexing, shapes  # noqa: F401
+from itcb_jax.numerics.lanes.footprint import Footprint
 from itcb_jax.numerics.lanes.interpreter import evaluate, pruned, varying
-from itcb_jax.numerics.lanes.value import Value, shape_of
-from itcb_jax.numerics.lanes.width import Footprint, lane_count
+from itcb_jax.numerics.lanes.value import Value
+from itcb_jax.numerics.lanes.width import lane_count
 
 
 class Program:
@@ -30,32 +30,25 @@ class Program:
         inputs = [
             Value(jnp.moveaxis(x, 0, -1) if has_lanes else x, has_lanes) for x, has_lanes in pairs
         ]
+        for value in inputs:
+            if lanes == 1 and not value.varies and jnp.ndim(value.array) == 2:
+                value.transposed = materialise(value.array.T)
         outputs = [
             jnp.moveaxis(x.spread(lanes), -1, 0) for x in evaluate(self.jaxpr, inputs, lanes)
         ]
         return jax.tree.unflatten(jax.tree.structure(self.outputs), outputs)
 
     def footprint(self, varies: list[bool]) -> Footprint:
-        largest, shared, total = 1, 0, 0
-
-        def visit(equation: JaxprEqn, inputs: list[bool], outputs: list[bool]) -> None:
-            nonlocal largest, shared, total
-            if any(outputs):
-                size = max(map(_bytes, equation.outvars))
-                largest, total = max(largest, size), total + size
-            if equation.primitive.name == "dot_general" and sum(inputs) == 1:
-                shared = max(shared, _bytes(equation.invars[inputs.index(False)]))
-
-        varying(self.jaxpr, varies, visit)
-        return Footprint(largest, shared, total)
+        footprint = Footprint()
+        varying(self.jaxpr, varies, footprint.add)
+        return footprint
 
 
-def _bytes(variable: Any) -> int:
-    return int(math.prod(shape_of(variable)) * variable.aval.dtype.itemsize)
+def across_lanes(function: Callable[..., Any], has_options: bool = False) -> Callable[..., Any]:
+    """``function``, which runs in lanes when called, and in tiles of lanes under ``jax.vmap``.
 
-
-def across_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
-    """``function``, which runs in lanes when called, and in tiles of lanes under ``jax.vmap``."""
+    ``has_options`` promises that it is compiled with :func:`compiler_options`.
+    """
 
     def mapped(count: int, varies: list[bool], *arguments: Any) -> Any:
         leaves, structure = jax.tree.flatten(arguments)
@@ -64,7 +57,8 @@ def across_lanes(function: Callable[..., Any]) -> Callable[..., Any]:
         lanes = lane_count(program.footprint(varies), count) if count > 1 else 1
 
         def tile(seeds: jax.Array) -> Any:
-            return program.run([x[seeds] if many else x for x, many in pairs], varies, lanes)
+            with lasting_barriers(not has_options and jax.default_backend() == "cpu"):
+                return program.run([x[seeds] if many else x for x, many in pairs], varies, lanes)
 
         seeds = jnp.minimum(jnp.arange(-(-count // lanes) * lanes), count - 1).reshape(-1, lanes)
         return jax.tree.map(

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
-from itcb_jax.numerics.fold import materialise
+from itcb_jax.numerics.barrier import materialise
 
 
 @dataclasses.dataclass
@@ -19,6 +19,8 @@ class Value:
     varies: bool
     pending: int = 0
     """The elementwise operations that XLA would repeat in every kernel that reads this."""
+    transposed: Any = None
+    """For a shared matrix, a copy that was made outside every loop. XLA drops it if unread."""
 
     def settled(self, allowance: int = 0) -> Array:
         """The array, computed once if that saves more than ``allowance`` operations a read."""
