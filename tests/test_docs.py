@@ -16,6 +16,7 @@ EXAMPLES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_a_pages_examples_run_and_show_no_nan(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

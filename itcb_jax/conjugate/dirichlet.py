@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Self
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
+from itcb_jax.conjugate.counts import counted, counts_met
 from itcb_jax.conjugate.dirichlet_information import column_information
 from itcb_jax.numerics import checks, gamma
 from itcb_jax.numerics.special import digamma_gap, stirling_remainder
@@ -43,18 +44,12 @@ class DirichletTable(Struct):
 
     def update(self, rows: Array, categories: Array) -> Self:
         """Count observations. A row may appear several times."""
-        return self.replace(counts=self.counts.at[categories, rows].add(1, mode="drop"))
+        return self.replace(counts=counted(self.counts, rows, categories))
 
     def path_information(self, rows: Array, categories: Array) -> Array:
         """The information in [step, factor] observations, with the counts rising between steps."""
-
-        def visit(table: Self, step: tuple[Array, Array]) -> tuple[Self, Array]:
-            return table.update(*step), table.take(step[0]).alpha
-
-        if len(rows) == 1:
-            return column_information(self.take(rows[0]).alpha).sum()
-        before = lax.scan(visit, self, (rows, categories))[1]
-        return column_information(before.swapaxes(0, 1)).sum()
+        before = counts_met(self.counts, rows, categories).astype(self.prior.dtype)
+        return column_information(self.prior[:, rows] + before).sum()
 
     def min_information(self, horizon: int) -> Array:
         """I^min of each row."""

@@ -4,9 +4,10 @@ from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.scipy.special import ndtri
 
+from itcb_jax.conjugate.counts import counts_met
 from itcb_jax.conjugate.dirichlet import DirichletTable
 from itcb_jax.conjugate.gaussian import variance_information
 from itcb_jax.numerics import checks, random
@@ -217,10 +218,8 @@ class NormalTable(Struct):
         return self.replace(counts=counts, excess=self.excess.add(excess))
 
     def path_information(self, rows: Array, rewards: Array) -> Array:
-        def visit(counts: Array, visited: Array) -> tuple[Array, Array]:
-            return counts.at[visited].add(1), counts[visited]
-
-        before = self.take(rows)._variance_after(lax.scan(visit, self.counts, rows)[1])
+        met = counts_met(self.counts[None], rows, jnp.zeros_like(rows))[0]
+        before = self.take(rows)._variance_after(met)
         return variance_information(before, self.noise_std).sum()
 
     def divergence(self) -> Array:

@@ -10,7 +10,8 @@ from jax import Array, lax
 
 from itcb_jax.numerics import random
 from itcb_jax.numerics.barrier import materialise
-from itcb_jax.numerics.quantiles import gamma_log_ratio, logarithm
+from itcb_jax.numerics.elementary import logarithm
+from itcb_jax.numerics.quantiles import gamma_log_ratio
 
 
 def _rejection_log_ratio(key: Array, shape: Array) -> Array:

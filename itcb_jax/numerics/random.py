@@ -14,7 +14,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from itcb_jax.numerics.barrier import materialise
-from itcb_jax.numerics.quantiles import logarithm, normal_quantile, sine
+from itcb_jax.numerics.elementary import logarithm, sine
+from itcb_jax.numerics.quantiles import normal_quantile
 
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 _PARITY = np.uint32(0x1BD11BDA)

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import gammaln, ndtr
 
-from itcb_jax.numerics.quantiles import polynomial
+from itcb_jax.numerics.elementary import polynomial
 
 # B_2k / 2k, for the Bernoulli numbers B.
 _SERIES = 1 / 12, -1 / 120, 1 / 252, -1 / 240, 1 / 132, -691 / 32760

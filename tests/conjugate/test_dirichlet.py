@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import itcb_jax as itcb
+from itcb_jax.conjugate.counts import counts_met
 from itcb_jax.conjugate.dirichlet import DirichletTable
 
 CONCENTRATIONS = st.lists(
@@ -94,6 +95,17 @@ def test_a_pair_visited_three_times_counts_three_times_with_rising_counts():
     found = float(jax.jit(prior.information)(None, episode))
     assert found == pytest.approx(sum(map(information, before)), rel=1e-5)
     assert found < 0.9 * 6 * information([1, 1])
+
+
+@pytest.mark.parametrize("steps", [1, 32, 75])
+def test_each_step_meets_the_counts_of_all_earlier_ones(steps):
+    rng = np.random.default_rng(steps)
+    counts, categories = rng.integers(9, size=(3, 4)), rng.integers(3, size=(steps, 2))
+    rows = rng.integers(2, size=(steps, 2)) + np.array([0, 2])
+    found = jax.jit(counts_met)(counts.copy(), rows, categories)
+    for step in range(steps):
+        np.testing.assert_array_equal(np.asarray(found)[:, step], counts[:, rows[step]])
+        counts[categories[step], rows[step]] += 1
 
 
 def test_a_declared_mass_that_rounds_down_is_not_cold():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from itcb_jax.numerics import gamma, quantiles, random
+from itcb_jax.numerics import elementary, gamma, quantiles, random
 from itcb_jax.numerics.beta_quantile import beta_upper_quantile
 from itcb_jax.numerics.choice import categorical, random_argmax, running_total
 from support import errors_from, keys
@@ -41,8 +41,24 @@ def test_the_fitted_gamma_quantile_is_within_1e_5_in_probability():
 
 def test_the_logarithm_is_accurate_near_one_and_near_zero():
     np.testing.assert_allclose(
-        jax.jit(quantiles.logarithm)(UNIFORMS), np.log(UNIFORMS.astype(float)), rtol=1e-6
+        jax.jit(elementary.logarithm)(UNIFORMS), np.log(UNIFORMS.astype(float)), rtol=1e-6
     )
+
+
+@pytest.mark.parametrize("name", ["log1p", "expm1"])
+def test_elementary_functions_match_numpy_at_every_scale_and_edge(name, precision):
+    sizes = np.r_[np.geomspace(1e-30, 1e30, 500), np.linspace(0, 2, 501), np.inf, np.nan]
+    x = np.r_[sizes, -sizes].astype(precision)
+    with np.errstate(all="ignore"):
+        expected = getattr(np, name)(x)
+    np.testing.assert_allclose(
+        jax.jit(getattr(elementary, name))(x), expected, rtol=6 * np.finfo(precision).eps
+    )
+
+
+def test_normal_draws_pass_a_test_that_a_two_percent_error_fails(precision):
+    draws = np.asarray(jax.jit(random.normal, static_argnums=1)(KEY, (500_000,)), float)
+    assert stats.kstest(draws, "norm").pvalue > 1e-4 > stats.kstest(1.02 * draws, "norm").pvalue
 
 
 def test_log_gamma_draws_pass_a_test_that_a_one_percent_error_fails(precision):

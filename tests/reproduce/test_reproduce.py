@@ -19,6 +19,7 @@ STATEMENTS = [
 REFUTED = ["Conjecture 18", "Conjecture 19", "Σε, as printed", "Control"]
 
 
+@pytest.mark.slow
 def test_the_quick_reproduction(tmp_path):
     """One test, so that no second worker repeats the run."""
     assert run.reproduce(tmp_path, quick=True)

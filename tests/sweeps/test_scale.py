@@ -33,6 +33,7 @@ class Noisy(itcb.Agent):
         return (state.action_means() + self.noise * itcb.random.normal(key, (state.arms,))).argmax()
 """
 LANES = 16
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
+from itcb_jax.numerics import elementary
 from itcb_jax.numerics.lanes.interpreter import through_vmap
 from itcb_jax.numerics.lanes.value import Value, bind, rule, shape_of
 
@@ -21,6 +22,7 @@ _COSTLY = """
     sqrt tanh
 """.split()
 _COSTLY_OPERATIONS = 8
+_VECTORISED = {"log1p": elementary.log1p, "expm1": elementary.expm1}
 
 
 def _expand(value: Value, shape: tuple[int, ...], axes: Sequence[int], lanes: int) -> Array:
@@ -44,6 +46,8 @@ def _elementwise(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> lis
     pending = max(value.pending for value in values) + (
         _COSTLY_OPERATIONS if name in _COSTLY else 1
     )
+    if name in _VECTORISED and operands[0].dtype in (jnp.float32, jnp.float64):
+        return [Value(_VECTORISED[name](*operands), True, pending)]
     return [Value(bind(equation, *operands)[0], True, pending)]
 
 

@@ -1,0 +1,58 @@
+"""Elementary functions as polynomials. XLA's own versions do not all vectorise on the CPU."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from itcb_jax.numerics import coefficients
+
+# Taylor series, to float64's precision: 2 atanh(s) / s in s^2, expm1(x) / x, sin(x) / x in x^2.
+_ATANH = [2 / (2 * k + 1) for k in range(11)]
+_EXPM1 = [1 / math.factorial(k + 1) for k in range(14)]
+_SINE = [(-1) ** k / math.factorial(2 * k + 1) for k in range(11)]
+
+
+def polynomial(lowest_first: Sequence[Any], x: Any) -> Any:
+    """Horner's rule, which skips coefficients that are the number zero."""
+    total = None
+    for coefficient in reversed(lowest_first):
+        if total is not None:
+            total = total * x
+        if not (isinstance(coefficient, int | float) and coefficient == 0):
+            total = coefficient if total is None else total + coefficient
+    return 0 if total is None else total
+
+
+def logarithm(x: Array, less_one: Array | None = None) -> Array:
+    """log(x) for positive, finite x. Pass ``x - 1`` too where it is known more precisely."""
+    integer, digits = f"int{8 * x.dtype.itemsize}", jnp.finfo(x.dtype).nmant
+    bits = lax.bitcast_convert_type(x, integer)
+    exponent = (bits - np.array(0.5**0.5, x.dtype).view(integer)) >> digits
+    fraction = lax.bitcast_convert_type(bits - (exponent << digits), x.dtype) - 1
+    if less_one is not None:
+        fraction = jnp.where(exponent == 0, less_one, fraction)
+    if x.dtype == jnp.float32:
+        near_one = fraction + fraction * fraction * polynomial(coefficients.LOGARITHM, fraction)
+    else:
+        ratio = fraction / (2 + fraction)
+        near_one = ratio * polynomial(_ATANH, ratio * ratio)
+    return near_one + exponent.astype(x.dtype) * math.log(2)
+
+
+def sine(x: Array) -> Array:
+    """sin(x) for |x| <= pi / 2."""
+    return x * polynomial(_SINE, x * x)
+
+
+def log1p(x: Array) -> Array:
+    edge = jnp.where(x == -1, -jnp.inf, jnp.where(x > 0, x, jnp.nan))
+    return jnp.where((x > -1) & (x < jnp.inf), logarithm(1 + x, x), edge)
+
+
+def expm1(x: Array) -> Array:
+    series = _EXPM1[:7] if x.dtype == jnp.float32 else _EXPM1
+    return jnp.where(jnp.abs(x) < 0.4, x * polynomial(series, x), jnp.exp(x) - 1)
