@@ -61,12 +61,14 @@ def plot_final(data: xr.DataArray, over: str, ax: Axes | None = None, level: flo
         x = np.arange(summary.sizes[over])
         ax.set_xticks(x, [literal(label) for label in summary[over].values])
     for line, style in _lines(summary, over):
+        if not is_numeric:
+            style["linestyle"] = ""
         ax.plot(
             x,
             line["mean"],
             marker="o",
             markersize=4,
-            **style | ({} if is_numeric else {"linestyle": ""}),
+            **style,
         )
         ax.vlines(x, line["low"], line["high"], color=style["color"])
     return _labelled(ax, over, data)

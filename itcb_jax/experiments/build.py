@@ -105,7 +105,7 @@ class Builder:
             raise ExperimentError(
                 f"{place}.kind: {module} has no class or function {name!r}: {mend}"
             )
-        return function  # type: ignore[no-any-return]
+        return function
 
     def _import(self, name: str) -> ModuleType:
         sys.path.append(folder := str(self._folder.resolve()))

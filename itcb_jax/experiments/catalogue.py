@@ -25,7 +25,7 @@ def kinds() -> dict[str, Kinds]:
     sections["Worlds"] = {name: getattr(worlds, name) for name in worlds.__all__} | {
         "flatten": itcb_jax.flatten
     }
-    for name in itcb_jax.__all__:
+    for name in dir(itcb_jax):
         if importlib.util.find_spec(f"itcb_jax.{name}"):
             continue  # A subpackage, which may be slow to import.
         function = getattr(itcb_jax, name)

@@ -24,7 +24,7 @@ def materialise(tree: Tree) -> Tree:
 
 
 def _uninlined_call(array: Array) -> Array:
-    return set_xla_metadata(_called_barrier(array), inlineable="false")  # type: ignore[no-any-return]
+    return set_xla_metadata(_called_barrier(array), inlineable="false")
 
 
 @contextlib.contextmanager

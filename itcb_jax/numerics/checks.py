@@ -42,7 +42,7 @@ def finite(name: str, value: Any, ndim: int | None = None) -> Any:
         raise ValueError(f"{name} must be {wanted}, but its shape is {array.shape}")
     if is_traced(array):
         return array.astype(float)
-    array = array.astype(np.float64, copy=False).view()
+    array = np.asarray(array, np.float64).view()
     array.flags.writeable = False  # It may be the caller's own.
     dtype = jnp.result_type(float)
     most = np.finfo(dtype).max ** 0.5  # so that its square is finite too

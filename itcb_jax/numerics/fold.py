@@ -1,6 +1,7 @@
 """Reductions written as elementwise operations, which XLA's CPU back end vectorises."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 from jax import lax
@@ -13,7 +14,7 @@ WAYS = 16
 
 def fold(
     combine: Callable[[Tree, Tree], Tree],
-    tree: Tree,
+    tree: Any,
     prepare: Callable[..., Tree] = lambda slab: slab,
 ) -> Tree:
     """Reduce the leading axis with an associative, commutative ``combine``.

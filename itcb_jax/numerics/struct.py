@@ -38,7 +38,7 @@ class Struct:
 
 
 def _flatten(instance: Any) -> tuple[list[tuple[Any, Any]], Any]:
-    leaves, fixed = {}, {}
+    leaves, fixed = dict[str, Any](), dict[str, Any]()
     for field in dataclasses.fields(instance):
         value = getattr(instance, field.name)
         is_fixed = field.metadata.get("static") or isinstance(value, str)

@@ -99,7 +99,7 @@ class Layout:
         if self.by_step:
             terms.append((step, np.full(len(scopes), offsets[-1])))
         shape = (*jnp.shape(state), len(scopes))
-        rows = jnp.broadcast_to(np.int32(offsets[:-1]), shape)
+        rows = jnp.broadcast_to(np.array(offsets[:-1], np.int32), shape)
         for digit, stride in terms:
             rows = rows + jnp.expand_dims(digit, -1) * jnp.broadcast_to(np.int32(stride), shape)
         return rows

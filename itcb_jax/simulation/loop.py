@@ -42,15 +42,15 @@ class Setup(Struct):
     agent: Agent
     world: Belief | Environment | None
     recorders: dict[str, Recorder | Snapshot]
-    periods: Array
-    recorded: Array
+    periods: Any
+    recorded: Any
     """The periods after which to report, in rising order."""
 
     def run(self, key: Array) -> dict[str, Array]:
         """Each quantity at the recorded periods, and whether the agent ever chose no valid action."""
         streams = Streams(*random.split(key, len(Streams._fields)))
 
-        def one_period(_: Array, carry: tuple[Progress, Any]) -> tuple[Progress, Any]:
+        def one_period(_: Any, carry: tuple[Progress, Any]) -> tuple[Progress, Any]:
             progress, _, amounts = self._play(streams, carry[0])
             return progress, {name: total.add(amounts[name]) for name, total in carry[1].items()}
 
@@ -127,7 +127,7 @@ class Setup(Struct):
         values = {}
         for name, recorder in self.recorders.items():
             if isinstance(recorder, kind):
-                measured = recorder.measure(moment, *seen)  # type: ignore[attr-defined]
+                measured = recorder.measure(moment, *seen)
                 parts = (
                     {f"{name}_{part}": x for part, x in measured.items()}
                     if isinstance(measured, dict)

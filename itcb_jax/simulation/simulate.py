@@ -77,7 +77,7 @@ def checked_setup(
         recorders(record),
         periods,
         recorded_periods(periods, at),
-    )  # type: ignore[arg-type]
+    )
     return jax.tree.map(_working_precision, setup), caveats
 
 

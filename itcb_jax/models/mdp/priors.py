@@ -84,7 +84,7 @@ def factored_mdp(
         reward_scopes: for each reward factor, the variables that it depends on.
         horizon: the steps in an episode.
         transition_prior: a list with one array for each state variable, which broadcasts to
-            [*scope sizes, next value], or one array for all. The default is 2 / that size.
+            ``[*scope sizes, next value]``, or one array for all. The default is 2 / that size.
         reward_prior: likewise, with a last axis of (successes, failures), or
             :func:`gaussian_rewards`. The default is Beta(1, 1).
         reward_scale: what a success pays.

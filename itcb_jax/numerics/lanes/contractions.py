@@ -90,8 +90,13 @@ def _dot(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]
         left_end = left.ndim - 1
         left = jnp.expand_dims(left, range(left_end, len(shape) + 1))
         right = jnp.expand_dims(right, range(1 + len(paired[0]), left_end))
-        product = fold(jnp.add, (left, right), lambda slab: slab[0] * slab[1])  # type: ignore[arg-type]
+        product = _folded_product(left, right)
     return [Value(materialise(product.reshape(*shape, lanes)), True)]
+
+
+def _folded_product(left: Array, right: Array) -> Array:
+    """The sum of products over the leading axis."""
+    return fold(jnp.add, (left, right), lambda slab: slab[0] * slab[1])
 
 
 def _matrix_times_vector(values: Sequence[Value], summed: Any) -> Array:
@@ -104,7 +109,7 @@ def _matrix_times_vector(values: Sequence[Value], summed: Any) -> Array:
         if transposed is None and len(vector) >= _LONG_ROW:
             return (matrix * vector[None]).sum(1)
         matrix = matrix.T if transposed is None else transposed
-    return fold(jnp.add, (matrix, vector[:, None]), lambda slab: slab[0] * slab[1])  # type: ignore[arg-type, return-value]
+    return _folded_product(matrix, vector[:, None])
 
 
 def _matrix_product(left: Array, right: Array, summed: Any) -> Array:

@@ -53,7 +53,9 @@ def across_lanes(function: Callable[..., Any], has_options: bool = False) -> Cal
     def mapped(count: int, varies: list[bool], *arguments: Any) -> Any:
         leaves, structure = jax.tree.flatten(arguments)
         pairs = list(zip(leaves, varies, strict=True))
-        program = Program(function, *structure.unflatten(x[0] if many else x for x, many in pairs))
+        program = Program(
+            function, *jax.tree.unflatten(structure, [x[0] if many else x for x, many in pairs])
+        )
         lanes = lane_count(program.footprint(varies), count) if count > 1 else 1
 
         def tile(seeds: jax.Array) -> Any:
