@@ -1,6 +1,7 @@
 from . import analysis as analysis
 from . import conformance as conformance
 from . import fitting as fitting
+from . import random as random
 from . import theory as theory
 from . import worlds as worlds
 from .agents.base import Agent as Agent
@@ -39,7 +40,6 @@ from .models.mdp.flatten import flatten as flatten
 from .models.mdp.priors import factored_mdp as factored_mdp
 from .models.mdp.priors import gaussian_rewards as gaussian_rewards
 from .models.mdp.priors import tabular_mdp as tabular_mdp
-from .numerics import random as random
 from .numerics.choice import random_argmax as random_argmax
 from .numerics.struct import static as static
 from .protocols import AssumptionWarning as AssumptionWarning

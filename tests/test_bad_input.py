@@ -35,6 +35,10 @@ def sweep(prior, agents, periods, seeds, seed=0, world=None, record="regret", at
     plan_sweep(prior, agents, periods, seeds, seed, world, record, at, grid)
 
 
+def factored(sizes):
+    return itcb.factored_mdp(sizes, [2], [[0], [1]], [[0]], 2)
+
+
 FUNCTIONS = KINDS | FORMULAS | {"simulate": simulate, "sweep": sweep}
 FUNCTIONS |= {"optimal_value": itcb.optimal_value, "optimistic_values": itcb.optimistic_values}
 FUNCTIONS |= {
@@ -152,6 +156,21 @@ def test_a_factored_mdp_is_accepted_exactly_when_it_is_well_formed(sizes, scopes
         (lambda: itcb.tabular_mdp(2, 2, 2, transition_prior=[0, 0]), "positive entry in every row"),
         (lambda: itcb.tabular_mdp(2, 2, 2, start=[0.5, 0.4]), "start needs rows that sum to 1"),
         (lambda: itcb.linear_bandit(np.eye(2), noise_std=0), "noise_std must be positive"),
+        (lambda: sweep(BANDIT, GOOD["agents"], 2, 2, grid={"mean": [1]}), "names a statistic"),
+        (
+            lambda: sweep(
+                itcb.linear_bandit(np.eye(2)),
+                GOOD["agents"],
+                2,
+                2,
+                world=itcb.linear_bandit(itcb.sphere_actions(2, 2)),
+            ),
+            "draw both",
+        ),
+        (
+            lambda: sweep(factored([2, 3]), GOOD["agents"], 2, 2, world=factored([3, 2])),
+            "state_sizes",
+        ),
         (lambda: itcb.tabular_mdp(10**6, 2, 2), "too large.*GiB"),
         (lambda: itcb.factored_mdp([2] * 29, [2], [[]] * 29, [[]], 2), "too large.*GiB"),
         (lambda: sweep(BANDIT, {"ts": itcb.thompson}, 2, 2), "call it"),

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent, compiled
 from itcb_jax.agents.empirical import EmpiricalMDP
-from itcb_jax.agents.tabular import RewardRange, at_step, no_experience, unbounded_rewards
+from itcb_jax.agents.tabular import RewardRange, no_experience, unbounded_rewards
 from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.barrier import materialise
@@ -44,7 +44,7 @@ class RLSVI(Agent):
         tables = materialise((offsets, counts / mass, self._noise_std(state) / jnp.sqrt(mass)))
 
         def backup(step: Array, values: Array) -> Array:
-            offset, weight, std = (at_step(layout, table, step) for table in tables)
+            offset, weight, std = (layout.at_step(table, step) for table in tables)
             noise = random.normal(random.fold_in(key, step), std.shape)
             return (
                 offset + weight * expected_values(layout, transitions, step, values) + std * noise

@@ -3,13 +3,11 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
 
 from itcb_jax.agents.base import require_model
 from itcb_jax.agents.empirical import EmpiricalMDP
-from itcb_jax.conjugate.rewards import BetaTable
+from itcb_jax.conjugate.reward_beliefs import BetaTable
 from itcb_jax.models.mdp.belief import MDP
-from itcb_jax.planning.layout import Layout
 
 _DEVIATIONS = 3
 
@@ -50,8 +48,3 @@ def unbounded_rewards(prior: Any) -> list[str]:
         "Its bound needs bounded rewards, but these are Gaussian: it takes their means to lie "
         f"within {_DEVIATIONS} standard deviations of the prior's"
     ]
-
-
-def at_step(layout: Layout, table: Array, step: Array) -> Array:
-    """One step's part of a [..., row] table, as [..., action, state]."""
-    return layout.factors(layout.transition_scopes, table, step)[0]

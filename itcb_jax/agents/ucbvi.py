@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 from itcb_jax.agents.base import compiled
 from itcb_jax.agents.empirical import EmpiricalMDP
 from itcb_jax.agents.logs import checked_period
-from itcb_jax.agents.tabular import RewardRange, at_step, no_experience, unbounded_rewards
+from itcb_jax.agents.tabular import RewardRange, no_experience, unbounded_rewards
 from itcb_jax.agents.ucb import Optimist
 from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.models.mdp.environment import Trajectory
@@ -88,14 +88,14 @@ class UCBVI(Optimist):
             pairs = layout.states * len(counts)
             error = 1e4 * horizon**3 * pairs * log_term**2 / state.arrivals[step]
             errors = expected_values(layout, transitions, step, jnp.minimum(error, horizon**2))
-            rate = 8 * at_step(layout, inverse, step)
+            rate = 8 * layout.at_step(inverse, step)
             variance = jnp.maximum(square - mean_gap**2, 0)
             return jnp.sqrt(rate * log_term * variance) + span * jnp.sqrt(rate * errors)
 
         def backup(step: Array, values: Array) -> Array:
             gaps = values.max() - values
             mean_gap = expected_values(layout, transitions, step, gaps)
-            q = at_step(layout, rewards, step) + (values.max() - mean_gap)
+            q = layout.at_step(rewards, step) + (values.max() - mean_gap)
             if self.bonus == "bernstein":
                 q += self.scale * bernstein(step, gaps, mean_gap)
             return jnp.minimum(q, state.q[step] if self.monotone else high * (horizon - step))

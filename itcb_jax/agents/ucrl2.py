@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import compiled
 from itcb_jax.agents.empirical import EmpiricalMDP
-from itcb_jax.agents.tabular import RewardRange, at_step, no_experience, unbounded_rewards
+from itcb_jax.agents.tabular import RewardRange, no_experience, unbounded_rewards
 from itcb_jax.agents.ucb import Optimist
 from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.numerics import checks
@@ -72,7 +72,7 @@ class UCRL2(Optimist):
 
         def backup(step: Array, values: Array) -> Array:
             reward, centres, radius = (
-                at_step(layout, x, step) for x in (rewards, transitions, radii)
+                layout.at_step(x, step) for x in (rewards, transitions, radii)
             )
             # A pair never visited has no mass to keep, so it gets the best value whatever its radius.
             return reward + best_in_balls(values, centres, radius)

@@ -4,9 +4,10 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
-from itcb_jax.analysis.statistics import seed_blocks
+from itcb_jax.analysis.statistics import last_period, seed_blocks
 from itcb_jax.analysis.tables import quantities
 from itcb_jax.sweeps.files import opened_atomically
 
@@ -23,27 +24,37 @@ def _inert(label: Any) -> Any:
 def export_csv(results: xr.Dataset, path: str | os.PathLike[str], final: bool = False) -> None:
     """Write a row for each agent, point of the grid, seed and period, with a column a quantity.
 
-    With ``final``, only the periods at which runs end are written.
+    With ``final``, only each run's last period is written.
 
     Seeds that are unfinished have no rows. A name that starts with ``=``, ``+``, ``-`` or ``@``
     gets a leading apostrophe, so that a spreadsheet shows it as text.
     """
-    table = results[quantities(results)].reset_coords(drop=True)
-    if final:
-        ends = table["periods"] if "periods" in table.dims else table["period"][-1:]
-        table = table.sel(period=ends.values)
+    if not isinstance(results, xr.Dataset) or "seed" not in results.dims:
+        raise ValueError("results must be a sweep's dataset, with its dimension 'seed'")
+    if Path(path).suffix.lower() != ".csv":
+        raise ValueError(f"the file's name must end in .csv, unlike {path}")
+    table = results[quantities(results)]
+    table = last_period(table) if final else table
     dims = list(next(iter(table.values())).dims)
+    # What was selected away, such as the final period, stays as a column.
+    labels = [x for x in table.coords if x not in (*dims, "delta", "finished")]
+    columns = [*dims, *labels, *table]
     texts = {
-        dim: [_inert(x) for x in table[dim].values.tolist()]
-        for dim in dims
-        if table[dim].dtype.kind in "UO"
+        name: (table[name].dims, np.vectorize(_inert, [object])(table[name].values))
+        for name in (*dims, *labels)
+        if table[name].dtype.kind in "UO"
     }
-    header = [_inert(name) for name in (*dims, *table)]
-    table = table.assign_coords(texts)
+    header, table = list(map(_inert, columns)), table.assign_coords(texts)
     # Spreadsheets misread UTF-8 without its signature, and some other readers stumble on it.
-    encoding = "utf-8" if f"{header}{texts}".isascii() else "utf-8-sig"
+    encoding = (
+        "utf-8" if f"{header}{[x.tolist() for _, x in texts.values()]}".isascii() else "utf-8-sig"
+    )
     rows_per_seed = next(iter(table.values())).size // table.sizes["seed"]
     with opened_atomically(Path(path), "w", encoding=encoding, newline="") as file:
         for number, block in enumerate(seed_blocks(table, _ROW_ENTRIES * rows_per_seed)):
-            rows = block.to_dataframe(dims).dropna(how="all").reset_index()
+            rows = (
+                block.to_dataframe(dims)
+                .dropna(how="all", subset=list(table))
+                .reset_index()[columns]
+            )
             rows.to_csv(file, header=header if number == 0 else False, index=False)

@@ -60,15 +60,11 @@ def plot_final(data: xr.DataArray, over: str, ax: Axes | None = None, level: flo
     else:
         x = np.arange(summary.sizes[over])
         ax.set_xticks(x, [literal(label) for label in summary[over].values])
-    for line, style in _lines(summary, over):
-        if not is_numeric:
-            style["linestyle"] = ""
-        ax.plot(
-            x,
-            line["mean"],
-            marker="o",
-            markersize=4,
-            **style,
-        )
-        ax.vlines(x, line["low"], line["high"], color=style["color"])
+    lines = list(_lines(summary, over))
+    for index, (line, style) in enumerate(lines):
+        # Categories have no positions to keep, so their markers stand side by side.
+        at = x if is_numeric else x + 0.5 * ((index + 0.5) / len(lines) - 0.5)
+        style["linestyle"] = style["linestyle"] if is_numeric else ""
+        ax.plot(at, line["mean"], marker="o", markersize=4, **style)
+        ax.vlines(at, line["low"], line["high"], color=style["color"])
     return _labelled(ax, over, data)

@@ -63,7 +63,9 @@ def overview(experiments: Mapping[str, xr.Dataset]) -> Figure:
             data, grid = results[name], _grid(results[name])
             label, cell = next(cells(data, grid[1:]))
             plot = partial(plot_final, over=str(grid[0])) if grid else plot_curves
-            plot(cell, ax=ax).set_title(literal(f"{title}: {label}" if label else title))
+            plot(cell, ax=ax).set_title(
+                literal(f"{title}\nat {label}" if label else title), fontsize="medium", wrap=True
+            )
     return figure
 
 

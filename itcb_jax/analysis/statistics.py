@@ -154,8 +154,10 @@ def quantiles(data: xr.DataArray, q: float | Sequence[float] = (0.05, 0.5, 0.95)
     )
 
 
-def last_period(data: xr.DataArray) -> xr.DataArray:
-    """Each run's final value, even on a grid over ``periods``."""
+def last_period(data: Any) -> Any:
+    """Each run's value at its last recorded period, even on a grid over ``periods``."""
+    if not isinstance(data, xr.DataArray | xr.Dataset):
+        raise ValueError(f"data must be a sweep's results, not a {type(data).__name__}")
     if "period" not in data.dims:
         return data
     return data.sel(period=data["periods"]) if "periods" in data.coords else data.isel(period=-1)

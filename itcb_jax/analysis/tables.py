@@ -98,7 +98,14 @@ def final_table(results: xr.Dataset) -> Table:
     summaries = {name: summarise(last_period(results[name])) for name in quantities(results)}
     seeds = next(iter(summaries.values()))["seeds"]
     columns = {name: _intervals(summary) for name, summary in summaries.items()}
-    return _table(seeds, {"seeds": [str(count) for count in seeds.values.flat], **columns})
+    periods = (
+        {"period": [str(seeds["period"].item())] * seeds.size}
+        if "period" in seeds.coords and "periods" not in seeds.dims
+        else {}
+    )
+    return _table(
+        seeds, {**periods, "seeds": [str(count) for count in seeds.values.flat], **columns}
+    )
 
 
 def difference_table(data: xr.DataArray) -> Table:

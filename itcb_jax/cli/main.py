@@ -23,6 +23,10 @@ ExperimentName = Annotated[
 Results = Annotated[Path, Argument(help="The directory that `itcb run` wrote.")]
 
 
+def _default_store(experiment: str) -> Path:
+    return Path("results", Path(experiment).resolve().stem)
+
+
 def _version(asked: bool) -> None:
     if asked:
         from itcb_jax import __version__
@@ -60,14 +64,12 @@ def run(
     """Run or resume an experiment, print its results and save a plot."""
     from itcb_jax.cli import running
 
-    plans = running.plans_of(experiment, seeds, periods)
+    process.use_compilation_cache()
+    plans, out = running.plans_of(experiment, seeds, periods), out or _default_store(experiment)
     if dry_run:
-        running.describe(plans, chunk_size)
+        running.describe(plans, out, chunk_size)
     else:
-        process.use_compilation_cache()
-        running.run(
-            plans, out or Path("results", Path(experiment).resolve().stem), chunk_size, cluster
-        )
+        running.run(plans, out, chunk_size, cluster)
 
 
 @app.command("list")
@@ -121,10 +123,12 @@ def export(
 ) -> None:
     """Write tidy CSV: a row for each agent, setting, seed and period."""
     from itcb_jax.analysis.export import export_csv
-    from itcb_jax.sweeps.load import load
+    from itcb_jax.sweeps.load import load, stores_in
 
-    export_csv(load(results), file := out or results / "results.csv", final)
-    print(f"Wrote {file}")
+    # One file holds one experiment, so load explains the choice if --out meets several.
+    for store in [results] if out else stores_in(results) or [results]:
+        export_csv(load(store), file := out or store / "results.csv", final)
+        print(f"Wrote {file}")
 
 
 @app.command()
@@ -133,16 +137,21 @@ def replay(
     experiment: ExperimentName,
     agent: Annotated[str, Argument(help="The agent's name in the file.")],
     seed: Annotated[int, Argument(help="The seed's number, from 0.")],
+    results: Annotated[
+        Path | None, Option(help="The run's directory. [default: results/NAME]")
+    ] = None,
     out: Annotated[Path, Option(help="The NumPy .npz file to write.")] = Path("trace.npz"),
     point: Annotated[
         list[int] | None, Option(help="Once for each axis of a grid: the value's index.")
     ] = None,
 ) -> None:
-    """Run one seed again, and save its world and every action and outcome."""
-    from itcb_jax.cli import running
+    """Run a stored seed again, and save its world and every action and outcome."""
+    from itcb_jax.cli import replaying
 
     process.use_compilation_cache()
-    running.replay(running.plans_of(experiment), agent, seed, point or [], out)
+    replaying.replay(
+        experiment, results or _default_store(experiment), agent, seed, point or [], out
+    )
 
 
 @app.command()

@@ -62,8 +62,8 @@ def dirichlet_information_after(alpha: ArrayLike, n: int) -> Any:
     """I(p; Y_1, ..., Y_n), exactly, over the last axis: the quantity in the paper's Figure 1.
 
     By the chain rule it is sum_i sum_m g(alpha_i + m) P(count_i > m) - sum_k g(total + k), over
-    m, k < n, with beta-binomial counts. The cost is O(n) for each distinct entry. The result is in
-    double precision, unless ``alpha`` is traced.
+    m, k < n, with beta-binomial counts. The cost is O(n) for each distinct entry. It is computed
+    in double precision on the host, even under ``jit``; derivatives are in the working precision.
 
     >>> round(float(dirichlet_information_after([1, 1], 10)), 4)
     0.854
@@ -71,8 +71,27 @@ def dirichlet_information_after(alpha: ArrayLike, n: int) -> Any:
     n = checks.count("n", n, least=0, most=MOST_OBSERVATIONS)
     rows = checks.concentrations("alpha", alpha)
     if checks.is_traced(rows):
-        return jnp.vectorize(partial(_traced_after, n=n), signature="(k)->()")(rows)
+        return _on_host(rows, n)
     return np.apply_along_axis(_concrete_after, -1, rows, n)[()]
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _on_host(rows: Array, n: int) -> Array:
+    """The sums cancel too much for float32, and a trace may have no other precision."""
+
+    def in_double(alpha: Array) -> np.ndarray:
+        return np.asarray(
+            np.apply_along_axis(_concrete_after, -1, np.asarray(alpha, float), n), rows.dtype
+        )
+
+    result = jax.ShapeDtypeStruct(rows.shape[:-1], rows.dtype)
+    return jax.pure_callback(in_double, result, rows, vmap_method="expand_dims")
+
+
+@_on_host.defjvp
+def _(n: int, rows: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    traced = jnp.vectorize(partial(_traced_after, n=n), signature="(k)->()")
+    return _on_host(*rows, n), jax.jvp(traced, rows, tangents)[1]
 
 
 def _concrete_after(alpha: np.ndarray, n: int) -> float:

@@ -93,30 +93,42 @@ class Gaussian(Struct):
 
 def covariance_root(name: str, cov: Any) -> Any:
     """A basis B with B B' = ``cov``. It refuses a matrix that is asymmetric or indefinite."""
-    xp: Any = jnp if checks.is_traced(cov) else np
+    is_traced = checks.is_traced(cov)
+    xp: Any = jnp if is_traced else np
     checks.require(
         f"the diagonal of {name}", xp.diag(cov), lambda x: x >= 0, "must not be negative"
     )
-    scales = xp.sqrt(xp.diag(cov))
-    if xp is np and np.count_nonzero(cov) == np.count_nonzero(scales):
-        return scales
     # Correlations, so that coordinates in very different units are all resolved.
-    units = xp.where(scales > 0, scales, 1)
-    correlation = cov / xp.outer(units, units)
-    values, vectors = xp.linalg.eigh((correlation + correlation.T) / 2)
-    if xp is np:
-        tolerance = 1e-6 * np.sqrt(len(cov))  # what rounding the entries to float32 can cause
-        symmetric = np.abs(correlation - correlation.T) <= 1e-5
-        checks.require(name, cov, lambda _: symmetric, "must equal its transpose")
-        if values[0] < -tolerance or cov[scales == 0].any():
-            raise ValueError(
-                f"{name} must be positive semi-definite, but it has the eigenvalue "
-                f"{np.linalg.eigvalsh(cov)[0]:.3g}: give a covariance matrix"
-            )
-        # Eigenvalues that small are rounding, which the most negative one measures.
-        kept = values > max(-2 * values[0], len(cov) * np.finfo(float).eps * values[-1])
-        values, vectors = values[kept], vectors[:, kept]
-    return scales[:, None] * vectors * xp.sqrt(xp.maximum(values, 0))[None]
+    units = xp.sqrt(xp.where(xp.diag(cov) > 0, xp.diag(cov), 1))
+    scales, correlation = units * (xp.diag(cov) > 0), cov / xp.outer(units, units)
+    if is_traced:
+        return scales[:, None] * _symmetric_root((correlation + correlation.T) / 2)
+    if np.count_nonzero(cov) == np.count_nonzero(scales):
+        return scales
+    symmetric = np.abs(correlation - correlation.T) <= 1e-5
+    checks.require(name, cov, lambda _: symmetric, "must equal its transpose")
+    values, vectors = np.linalg.eigh((correlation + correlation.T) / 2)
+    tolerance = 1e-6 * np.sqrt(len(cov))  # what rounding the entries to float32 can cause
+    if values[0] < -tolerance or cov[scales == 0].any():
+        raise ValueError(
+            f"{name} must be positive semi-definite, but it has the eigenvalue "
+            f"{np.linalg.eigvalsh(cov)[0]:.3g}: give a covariance matrix"
+        )
+    # Eigenvalues that small are rounding, which the most negative one measures.
+    kept = values > max(-2 * values[0], len(cov) * np.finfo(float).eps * values[-1])
+    return scales[:, None] * vectors[:, kept] * np.sqrt(values[kept])
+
+
+def _symmetric_root(matrix: Array) -> Array:
+    """Its derivative solves a Sylvester equation, and unlike eigh's is finite at equal eigenvalues."""
+    fixed = lax.stop_gradient(matrix)
+    values, vectors = jnp.linalg.eigh(fixed)
+    roots = jnp.sqrt(jnp.maximum(values, 0))
+    sums = roots[:, None] + roots[None]
+    change = product(vectors.T, product(matrix - fixed, vectors)) / jnp.where(
+        sums > 0, sums, jnp.inf
+    )
+    return product(vectors, product(jnp.diag(roots) + change, vectors.T))
 
 
 def variance_information(variance: Array, noise_std: Array) -> Array:

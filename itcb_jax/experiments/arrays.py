@@ -93,11 +93,16 @@ class ArrayFile(pydantic.BaseModel):
         except csv.Error as error:
             raise ExperimentError(f"{self.file}, line {reader.line_num}: {error}") from None
         rows = [row for row in lines if any(row[1]) and not row[1][0].startswith("# ")]
-        rows = (
-            list(itertools.dropwhile(_is_heading, rows))
+        first = (
+            len(list(itertools.takewhile(_is_heading, rows)))
             if self.header is None
-            else rows[self.header :]
+            else self.header
         )
+        headings, rows = rows[:first], rows[first:]
+        if headings and rows and not headings[-1][1][0] and rows[0][1][0]:
+            raise ExperimentError(
+                f"{self.file}, column 1 has no heading, so it may be row numbers: save without the index"
+            )
         if not rows:
             raise ExperimentError(f"{self.file} holds no rows of numbers")
         return rows

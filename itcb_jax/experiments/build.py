@@ -54,6 +54,12 @@ class Builder:
         settings = {key: value for key, value in table.items() if key != "kind"}
         validated(_settings(function), defaults | settings, place)
         arguments = {key: self._value(value, dotted(place, key)) for key, value in settings.items()}
+        for name, parameter in inspect.signature(function).parameters.items():
+            is_number = parameter.annotation in (int, float, "int", "float")
+            if is_number and isinstance(given := arguments.get(name), str):
+                raise ExperimentError(
+                    f"{place}.{name} must be a number, without quotes, not {given!r}"
+                )
         try:
             return function(**defaults | arguments)
         except ValueError as error:

@@ -8,7 +8,7 @@ from jax import Array
 
 from itcb_jax.conjugate.dirichlet import DirichletTable
 from itcb_jax.conjugate.evidence import dirichlet_evidence, normal_evidence
-from itcb_jax.conjugate.rewards import BetaTable, NormalTable, RewardBelief
+from itcb_jax.conjugate.reward_beliefs import BetaTable, NormalTable, RewardBelief
 from itcb_jax.fitting import settings
 from itcb_jax.fitting.problem import Problem, Statistics, Values, joined, read_logs
 from itcb_jax.fitting.settings import Setting, Shifted, Tie

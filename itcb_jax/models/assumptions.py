@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from itcb_jax.conjugate.dirichlet import ROUNDING
-from itcb_jax.conjugate.rewards import BetaTable, RewardBelief
+from itcb_jax.conjugate.reward_beliefs import BetaTable, RewardBelief
 
 
 def concentration_faults(name: str, alpha: Any) -> list[str]:

@@ -13,6 +13,7 @@ from itcb_jax.numerics.fold import fold
 NO_CHOICE = -1
 """The index chosen among scores that include NaN. No environment admits it as an action."""
 
+_TIE_ULPS = 4
 # Wellons's "lowbias32" multipliers. The hash is a bijection, so the winner's priority names it.
 _MULTIPLIERS = 0x7FEB352D, 0x846CA68B
 
@@ -55,12 +56,25 @@ def best_index(tie_breaker: Array, scores: Array) -> Array:
     return materialise(jnp.where(jnp.isnan(best), NO_CHOICE, index))
 
 
+def near_ties(scores: Array) -> Array:
+    """Scores in which those within rounding of the leading axis's best are exactly equal.
+
+    Actions that tie by symmetry are computed by different sums, which must not decide the tie.
+    """
+    if not jnp.issubdtype(scores.dtype, jnp.floating):
+        return scores
+    best = scores.max(0, keepdims=True)
+    return jnp.minimum(
+        scores, best * (1 - jnp.sign(best) * (_TIE_ULPS * jnp.finfo(scores.dtype).eps))
+    )
+
+
 def random_argmax(key: Array, scores: Array) -> Array:
-    """The index of the largest score along the leading axis, uniform among ties.
+    """The index of the largest score along the leading axis, uniform among ties up to rounding.
 
     It is -1 where a score is NaN, which ``simulate`` flags and ``sweep`` reports as an error.
     """
-    return best_index(tie_breakers(key), jnp.asarray(scores))
+    return best_index(tie_breakers(key), near_ties(materialise(jnp.asarray(scores))))
 
 
 def running_total(probabilities: Array) -> Array:

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from itcb_jax.numerics.barrier import materialise
-from itcb_jax.numerics.choice import best_index, tie_breakers
+from itcb_jax.numerics.choice import best_index, near_ties, tie_breakers
 from itcb_jax.planning.layout import Layout
 
 Backup = Callable[[Array, Array], Array]
@@ -39,7 +39,9 @@ def optimal_values(layout: Layout, backup: Backup) -> Array:
 def greedy_policy(key: Array, layout: Layout, backup: Backup) -> Array:
     """An optimal policy, [step, state], with every tie broken independently."""
     breakers = tie_breakers(key, (layout.horizon,))
-    return _induct(layout, backup, lambda q, word: (q.max(0), best_index(word, q)), breakers)[1]
+    return _induct(
+        layout, backup, lambda q, word: (q.max(0), best_index(word, near_ties(q))), breakers
+    )[1]
 
 
 def policy_values(layout: Layout, backup: Backup, policy: Array) -> Array:

@@ -81,6 +81,10 @@ class Layout:
             for scope, (start, end) in zip(scopes, itertools.pairwise(offsets), strict=True)
         ]
 
+    def at_step(self, table: Array, step: Array) -> Array:
+        """One step's part of a tabular MDP's [..., row] table, as [..., action, state]."""
+        return self.factors(self.transition_scopes, table, step)[0]
+
     def by_pair(self, array: Array) -> Array:
         """An array on the planner's axes as [action, state]."""
         return jnp.broadcast_to(array, self.grid(self.axes)).reshape(self.actions, self.states)

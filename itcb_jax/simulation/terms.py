@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from itcb_jax.conjugate.rewards import BetaTable
+from itcb_jax.conjugate.reward_beliefs import BetaTable
 from itcb_jax.models.bernoulli.bandit import BernoulliBandit
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.models.linear.confidence import linear_rate

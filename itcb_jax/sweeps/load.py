@@ -102,6 +102,14 @@ def stores_in(folder: Path) -> list[Path]:
     return [] if is_store else sorted(found.parent for found in folder.glob(f"*/{MANIFEST}"))
 
 
+def required_manifest(store: Path) -> Manifest:
+    if manifest := read_manifest(store):
+        return manifest
+    inside = ", ".join(map(str, stores_in(store)))
+    mend = f"choose one of {inside}" if inside else "give the directory that the run wrote"
+    raise StoreError(f"{store} holds no results: {mend}")
+
+
 def load(path: str | os.PathLike[str]) -> xr.Dataset:
     """The results that ``sweep(..., out=path)`` or ``itcb run`` stored, read as they are indexed.
 
@@ -109,17 +117,14 @@ def load(path: str | os.PathLike[str]) -> xr.Dataset:
     the coordinate ``finished`` marks the seeds that are there.
     """
     store = Path(path)
-    if (manifest := read_manifest(store)) is None:
-        inside = list(map(str, stores_in(store)))
-        mend = (
-            f"choose one of {', '.join(inside)}"
-            if inside
-            else "give the directory that the sweep's out named"
-        )
-        raise StoreError(f"{store} holds no results: {mend}")
-    results = stored_dataset(store, manifest)
+    results = stored_dataset(store, required_manifest(store))
     if not results.attrs["complete"]:
-        share = float(results["finished"].mean())
-        message = f"{store} is unfinished, with {share:.1%} of its seeds: run it again to resume"
+        shares = results["finished"].mean(
+            [dim for dim in results["finished"].dims if dim != "agent"]
+        )
+        lacking = ", ".join(
+            f"{name!r} has {share:.1%}" for name, share in shares.to_series().items() if share < 1
+        )
+        message = f"{store} is unfinished: of its seeds, {lacking}. Run it again with those agents to resume"
         warnings.warn(message, UnfinishedWarning, stacklevel=2)
     return results

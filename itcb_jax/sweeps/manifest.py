@@ -6,11 +6,13 @@ import hashlib
 import importlib.metadata
 import platform
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 import numpy as np
 import pydantic
+from jax.extend.core import Literal
 
 from itcb_jax.numerics.struct import Struct
 from itcb_jax.sweeps.job import Job
@@ -35,7 +37,7 @@ class JobRecord(pydantic.BaseModel):
     """(stop, width): the seeds below each stop, and from the last, run in tiles of that width."""
 
     def width_of(self, seed: int) -> int:
-        return next(width for stop, width in self.lanes if seed < stop)
+        return next((width for stop, width in self.lanes if seed < stop), self.lanes[-1][1])
 
 
 class Manifest(pydantic.BaseModel):
@@ -85,12 +87,10 @@ def _record(
         for part in ("prior", "world", "agent", "recorders")
     }
     text, code = repr(settings), None
-    if with_code and re.search(r"'(type|function)': '(?!itcb_jax\.)", text):
+    if with_code and has_users_code(settings):
         closed = job.kernel().program.jaxpr
-        code = _digest(
-            re.sub(r"0x[0-9a-f]+", "", str(closed.jaxpr))
-            + repr([describe(x) for x in closed.consts])
-        )
+        constants = [describe(x) for x in _constants(closed)]
+        code = _digest(re.sub(r"0x[0-9a-f]+", "", str(closed.jaxpr)) + repr(constants))
     return JobRecord(
         agent=agent,
         point=point,
@@ -102,10 +102,23 @@ def _record(
     )
 
 
+def has_users_code(settings: Any) -> bool:
+    return bool(re.search(r"'(type|function)': '(?!itcb_jax\.)", repr(settings)))
+
+
+def _constants(program: Any) -> Iterator[Any]:
+    """The arrays that a jaxpr, or any inside it, closes over. Its text leaves them out."""
+    yield from getattr(program, "consts", ())
+    for equation in program.eqns:
+        yield from (x.val for x in equation.invars if isinstance(x, Literal) and np.ndim(x.val))
+        for inner in jax.tree.leaves(list(equation.params.values())):
+            if hasattr(inner, "eqns"):
+                yield from _constants(inner)
+
+
 def _digest(content: Any) -> str:
-    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()[
-        :32
-    ]
+    digest = hashlib.sha256(content.encode() if isinstance(content, str) else content)
+    return digest.hexdigest()[:32]
 
 
 def _name(thing: Any) -> str:

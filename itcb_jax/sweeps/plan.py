@@ -19,6 +19,8 @@ from itcb_jax.simulation.simulate import checked_setup, recorded_periods
 from itcb_jax.sweeps.job import Job
 
 MOST_JOBS = 100_000
+# The analysis functions add these to a result's dimensions, so no axis may have one's name.
+_STATISTICS = "mean low high standard_error seeds slope p_value pair first second quantile".split()
 Grid = dict[str, list[Any]]
 Point = tuple[int | None, ...]
 """An index on each axis of the grid, or None on those that make no difference to a job."""
@@ -157,6 +159,10 @@ def _checked_grid(grid: Any) -> Grid:
         if not isinstance(axis, str) or axis in RESERVED:
             raise ValueError(
                 f"grid: an axis needs a name, other than {', '.join(RESERVED)}, not {axis!r}"
+            )
+        if axis in _STATISTICS:
+            raise ValueError(
+                f"grid: {axis!r} names a statistic: call the axis {'prior_' + axis!r}, say"
             )
         values = given.tolist() if isinstance(given, np.ndarray | jax.Array) else given
         if not isinstance(values, list | tuple | range) or not values:

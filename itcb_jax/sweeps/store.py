@@ -12,7 +12,9 @@ from itcb_jax.sweeps.chunk_files import FOLDER, ChunkFile, StoreError, gaps
 from itcb_jax.sweeps.files import PARTIAL, write_atomically
 from itcb_jax.sweeps.job import Values
 from itcb_jax.sweeps.load import MANIFEST, read_manifest, stored_dataset
-from itcb_jax.sweeps.manifest import JobRecord, Manifest
+from itcb_jax.sweeps.manifest import JobRecord, Manifest, has_users_code
+
+_SHARED = "prior", "world", "recorders"
 
 
 class DamagedChunkWarning(UserWarning):
@@ -122,13 +124,20 @@ def _difference(stored: Manifest, asked: Manifest, jobs: dict[Any, JobRecord]) -
         if known is None and job.agent in stored.caveats:
             return f"agent {job.agent!r} has other settings"
         peer = known or next(other for other in first_agent if _overlap(other, job))
-        for part in "prior", "world", "recorders":
+        for part in _SHARED:
             if peer.settings[part] != job.settings[part]:
                 return f"it has {'other' if part == 'recorders' else 'another'} {part}"
         if known and known.inputs != job.inputs:
             return f"agent {job.agent!r} has other settings"
         if known and known.versions == job.versions and known.code != job.code:
             return f"your own code for agent {job.agent!r}, its model or its recorders has changed"
+        # A program's hash includes its agent, so only a stored agent's can vouch for the rest.
+        if (
+            not known
+            and has_users_code([job.settings[part] for part in _SHARED])
+            and stored.caveats.keys().isdisjoint(asked.caveats)
+        ):
+            return f"or may: include agent {peer.agent!r}, so that your own code can be compared"
     return None
 
 

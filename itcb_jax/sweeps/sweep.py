@@ -14,7 +14,7 @@ from itcb_jax.numerics import checks
 from itcb_jax.simulation.registry import Record
 from itcb_jax.simulation.simulate import warn_of
 from itcb_jax.sweeps import resources
-from itcb_jax.sweeps.manifest import manifest_of
+from itcb_jax.sweeps.manifest import Manifest, manifest_of
 from itcb_jax.sweeps.plan import Plan, plan_sweep
 from itcb_jax.sweeps.results import MemoryResults, past_the_end
 from itcb_jax.sweeps.store import Store
@@ -73,19 +73,28 @@ def sweep(
     return run_plan(plan, out, chunk_size, cluster, progress)
 
 
+def checked_chunk_size(chunk_size: int | None) -> int | None:
+    return None if chunk_size is None else checks.count("chunk_size", chunk_size, most=MOST_LANES)
+
+
+def planned_manifest(plan: Plan, lanes: int | None, is_stored: bool) -> Manifest:
+    manifest = manifest_of(plan, with_code=is_stored)
+    for record, job in zip(manifest.jobs, plan.jobs.values(), strict=True):
+        record.lanes = [(plan.seeds, lanes or resources.lanes_for(job, plan.seeds))]
+    return manifest
+
+
 def run_plan(
     plan: Plan, out: Any, chunk_size: int | None, cluster: Any, progress: bool | None
 ) -> xr.Dataset:
     for agent, caveats in plan.caveats.items():
         warn_of(caveats, f"Agent {agent!r}", stacklevel=4)
-    lanes = None if chunk_size is None else checks.count("chunk_size", chunk_size, most=MOST_LANES)
+    lanes = checked_chunk_size(chunk_size)
     needs = resources.needs_of(plan, lanes)
     devices = resources.local_devices(
         needs if cluster is None else needs._replace(worker_bytes=1), out is not None
     )
-    manifest = manifest_of(plan, with_code=out is not None)
-    for record, job in zip(manifest.jobs, plan.jobs.values(), strict=True):
-        record.lanes = [(plan.seeds, lanes or resources.lanes_for(job, plan.seeds))]
+    manifest = planned_manifest(plan, lanes, out is not None)
 
     with contextlib.ExitStack() as stack:
         workers = Threads(devices, stack) if cluster is None else Cluster(cluster, stack)

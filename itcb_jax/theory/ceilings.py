@@ -6,7 +6,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.dirichlet import ROUNDING
-from itcb_jax.conjugate.rewards import NormalTable
+from itcb_jax.conjugate.reward_beliefs import NormalTable
 from itcb_jax.models.bernoulli.bandit import BernoulliBandit
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.models.mdp.belief import MDP

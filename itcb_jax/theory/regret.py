@@ -9,7 +9,7 @@ from itcb_jax.agents.base import Agent
 from itcb_jax.agents.thompson import Thompson
 from itcb_jax.agents.ucb import ConfidenceSetUCB
 from itcb_jax.conjugate.dirichlet import ROUNDING
-from itcb_jax.conjugate.rewards import BetaTable
+from itcb_jax.conjugate.reward_beliefs import BetaTable
 from itcb_jax.models.bernoulli.bandit import BernoulliBandit
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.models.mdp.belief import MDP

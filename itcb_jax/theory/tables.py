@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from itcb_jax.conjugate.rewards import BetaTable
+from itcb_jax.conjugate.reward_beliefs import BetaTable
 from itcb_jax.models.bernoulli.bandit import BernoulliBandit
 from itcb_jax.models.mdp.belief import MDP
 

@@ -19,7 +19,9 @@ class _Branches(NamedTuple):
     ends: np.ndarray
 
 
-def from_gymnasium(env: Any, horizon: int | None = None) -> MDPEnvironment:
+def from_gymnasium(
+    env: Any, horizon: int | None = None, options: dict[str, Any] | None = None
+) -> MDPEnvironment:
     """The MDP of a task that publishes its table ``P``, as FrozenLake, CliffWalking and Taxi do.
 
     Rewards are paid as the task pays them. Terminal states absorb and pay nothing more. States keep
@@ -29,13 +31,18 @@ def from_gymnasium(env: Any, horizon: int | None = None) -> MDPEnvironment:
     Args:
         env: a Gymnasium environment, or its id.
         horizon: the steps in an episode. The default is the task's time limit.
+        options: with an id, arguments for ``gymnasium.make``, such as ``{"is_slippery": False}``.
     """
+    if options is not None and not (isinstance(env, str) and isinstance(options, dict)):
+        raise ValueError("options must be a dict, and goes with an id for env")
     if isinstance(env, str):
         gymnasium = optional_module("gymnasium", "gymnasium")
         try:
-            made = gymnasium.make(env)
-        except gymnasium.error.Error as error:
-            raise ValueError(f"env: Gymnasium cannot make {env!r}: {error}") from None
+            made = gymnasium.make(env, **options or {})
+        except (gymnasium.error.Error, TypeError, KeyError) as error:
+            raise ValueError(
+                f"env: Gymnasium cannot make {env!r} with options {options}: {error}"
+            ) from None
         with made:
             return from_gymnasium(made, horizon)
 

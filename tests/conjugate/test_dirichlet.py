@@ -70,8 +70,10 @@ def test_information_after_n_is_the_expected_divergence(alpha, n):
 
 def test_information_after_n_works_under_jit():
     alpha = np.array([[0.5, 2, 0], [1, 1, 1]])
-    traced = jax.jit(itcb.dirichlet_information_after, static_argnums=1)(alpha, 10)
-    np.testing.assert_allclose(traced, itcb.dirichlet_information_after(alpha, 10), rtol=1e-5)
+    traced = jax.jit(itcb.dirichlet_information_after, static_argnums=1)(alpha, 10**5)
+    np.testing.assert_allclose(traced, itcb.dirichlet_information_after(alpha, 10**5), rtol=1e-6)
+    mapped = jax.vmap(lambda row: itcb.dirichlet_information_after(row, 10**5))(alpha)
+    np.testing.assert_array_equal(mapped, traced)
 
 
 def test_table_divergence_is_the_closed_form():

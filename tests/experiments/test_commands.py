@@ -73,7 +73,7 @@ def test_a_file_gives_the_sweep_that_python_does(tmp_path):
     xr.testing.assert_equal(
         results.sel({"prior.reward_prior": 9, "agents.=1+1.scale": 0.1}, drop=True), expected
     )
-    row = re.search(r"_hidden +9 +0.1 +100 +([\d.]+) ±", output)
+    row = re.search(r"_hidden +9 +0.1 +200 +100 +([\d.]+) ±", output)
     assert float(row[1]) == pytest.approx(float(expected["regret"][2, :, -1].mean()), abs=0.1)
     assert (tmp_path / "results/small/overview.png").read_bytes().startswith(b"\x89PNG")
 
@@ -110,12 +110,34 @@ def test_names_stay_text_and_nothing_leaves_the_directory(tmp_path):
         assert f">{html.escape(NAME)}</text>" in rendered(figure, "svg").decode()
 
 
-def test_replay_saves_the_stored_seeds_trace():
-    itcb_command("replay", "small.toml", NAME, "42")
-    trace, regret = np.load("trace.npz"), itcb.run_experiment("small.toml")["regret"][0, 42, -1]
-    assert (
-        trace["environment.means"].max() - trace["environment.means"][trace["action"]]
-    ).sum() == pytest.approx(float(regret), rel=1e-5)
+def test_replay_and_dry_run_follow_the_store(tmp_path):
+    itcb_command("run", "small.toml", "--periods", "150")
+    itcb_command("replay", "small.toml", "_hidden", "42")
+    means, actions = (np.load("trace.npz")[name] for name in ("environment.means", "action"))
+    regret = float(itcb.load("results/small")["regret"][2, 42, -1])
+    assert (means.max() - means[actions]).sum() == pytest.approx(regret, rel=1e-5)
+    assert "25% is in" in itcb_command(
+        "run", "small.toml", "--periods=150", "--seeds=400", "--dry-run"
+    )
+    assert "different experiment" in itcb_command("run", "small.toml", "--dry-run", status=1)
+    (tmp_path / "small.toml").write_text(EXPERIMENT.replace("arms = 3", "arms = 4"))
+    assert "another prior" in itcb_command("replay", "small.toml", "_hidden", "42", status=1)
+
+
+def test_the_final_export_has_each_runs_own_end_and_spares_the_store(tmp_path):
+    (tmp_path / "small.toml").write_text(EXPERIMENT + "[grid]\nperiods = [100, 200]")
+    (tmp_path / "small.toml").write_text(
+        (tmp_path / "small.toml").read_text().replace("periods = 200", "")
+    )
+    itcb_command("run", "small.toml", "--out", "out")
+    itcb_command("export", "out", "--final")
+    rows = list(csv.DictReader((tmp_path / "out/results.csv").read_text().splitlines()))
+    assert len(rows) == 3 * 2 * 100
+    assert all(row["period"] == row["periods"] and float(row["information"]) > 0 for row in rows)
+    assert "end in .csv" in itcb_command("export", "out", "--out", "out/itcb-store.json", status=1)
+    itcb.analysis.export_csv(itcb.load("out").sel(periods=100, agent="=1+1"), "one.csv", final=True)
+    rows = list(csv.DictReader((tmp_path / "one.csv").read_text().splitlines()))
+    assert {(row["agent"], row["period"]) for row in rows} == {("'=1+1", "100")}
 
 
 def test_new_writes_an_example_and_never_overwrites(tmp_path):
@@ -174,6 +196,7 @@ def test_the_compilation_cache_is_private(tmp_path, monkeypatch):
         ("seeds = 100", "seeds = -1", "seeds must be a whole number from 1"),
         ("seeds = 100", 'record = ["regrets"]', "did you mean 'regret'?"),
         ("arms = 3", "arm = 3", "prior.arm is not a setting: did you mean 'arms'?"),
+        ("arms = 3", 'arms = "3"', "prior.arms must be a number, without quotes"),
         ("arms = 3", "", "prior.arms is missing"),
         ("arms = 3", "arms = 0", "in [prior], arms must be a whole number"),
         ("arms = 3", "arms = 3\nseed = 1", "move it above the first [table]"),

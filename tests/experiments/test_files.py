@@ -45,6 +45,7 @@ def test_a_csv_reads_as_the_clean_one(tmp_path, content, options):
         (CLEAN.encode("utf-16"), "not UTF-8"),
         ("0,1\n" + CLEAN, "column numbers or data"),
         (",0,1\n0,0.5,1\n", "line 1, column 1 is empty"),
+        (",x,y\n0,0.5,1\n", "column 1 has no heading"),
         ("1,2\n3\n", "line 2, column 2 is empty"),
         ("NA\n1\n", "line 1, column 1 holds 'NA'"),
         ("1,2\n3,nan\n", "line 2, column 2 holds 'nan'"),

@@ -46,6 +46,8 @@ def products(key, x, i):
         x.T @ x,
         x[0] @ x[1],
         jnp.outer(x[0], x[1]),
+        jnp.einsum("ij,j->i", x > 0, x[0] > 0, preferred_element_type=jnp.float32),
+        x.reshape(3, 40) @ x.ravel()[:40],
         jnp.einsum("abc,abd->acd", cube, cube),
         jnp.einsum("abc,bac->c", cube, SHARED.reshape(5, 4, 6)),
     )
@@ -128,6 +130,12 @@ def test_lanes_agree_with_vmap(function):
     program = Program(function, *(x[0] for x in batch))
     found = jax.jit(lambda *leaves: program.run(list(leaves), [True] * 3, 5))(*batch)
     assert_same(found, jax.jit(jax.vmap(function))(*batch))
+
+
+@pytest.mark.parametrize("function", [products, reductions])
+def test_one_lane_agrees_with_plain_jax(function):
+    single = [jnp.asarray(x[0]) for x in arguments(1)]
+    assert_same(jax.jit(across_lanes(function))(*single), jax.jit(function)(*single))
 
 
 def test_nested_vmaps_and_shared_arguments():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+import itcb_jax as itcb
 from itcb_jax.numerics import elementary, gamma, quantiles, random
 from itcb_jax.numerics.beta_quantile import beta_upper_quantile
 from itcb_jax.numerics.choice import categorical, random_argmax, running_total
@@ -81,6 +82,16 @@ def test_dirichlet_draws_at_extreme_concentrations(precision):
     assert errors_from(draws[:, 1].T, 1 / 3) < 4
     assert stats.kstest(draws[0, 2], stats.beta(0.3, 7).cdf).pvalue > 1e-4
     assert stats.kstest(draws[0, 3], stats.beta(1e8, 3e8).cdf).pvalue > 1e-4
+
+
+def test_the_public_draws_have_their_distributions():
+    count = 20_000
+    for draws, distribution in [
+        (itcb.random.beta(KEY, 0.5, np.full(count, 3)), stats.beta(0.5, 3)),
+        (itcb.random.dirichlet(KEY, np.tile([1, 2, 4], (count, 1)))[:, 1], stats.beta(2, 5)),
+        (itcb.random.log_gamma(KEY, np.full(count, 0.1)), stats.loggamma(0.1)),
+    ]:
+        assert stats.kstest(np.asarray(draws, float), distribution.cdf).pvalue > 1e-4
 
 
 def test_beta_quantiles_match_scipy(precision):

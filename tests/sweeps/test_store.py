@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import filelock
+import jax
 import numpy as np
 import pytest
 import xarray as xr
@@ -103,7 +104,7 @@ def test_a_change_to_a_users_code_is_another_experiment(tmp_path):
     def agent(arm):
         class Mine(itcb.Agent):
             def act(self, key, state):
-                return arm
+                return jax.jit(lambda x: x + np.eye(3)[arm])(state.action_means()).argmax()
 
         return {"mine": Mine()}
 
@@ -111,6 +112,22 @@ def test_a_change_to_a_users_code_is_another_experiment(tmp_path):
     run(tmp_path, agents=agent(0), record="regret")
     with pytest.raises(StoreError, match="your own code"):
         run(tmp_path, agents=agent(1), record="regret")
+
+
+def test_a_new_agent_cannot_bring_an_edited_recorder(tmp_path):
+    def record(factor):
+        class Paid(itcb.Recorder):
+            def measure(self, moment, action, outcome):
+                return factor * outcome
+
+        return {"paid": Paid()}
+
+    old, new = ({name: itcb.uniform_random()} for name in "ab")
+    run(tmp_path, agents=old, record=record(1))
+    for agents in new, old | new:
+        with pytest.raises(StoreError, match="your own code"):
+            run(tmp_path, agents=agents, record=record(100))
+    assert run(tmp_path, agents=old | new, record=record(1)).sizes["agent"] == 2
 
 
 def test_a_damaged_chunk_is_named_and_recomputed(store):
@@ -126,7 +143,7 @@ def test_a_damaged_chunk_is_named_and_recomputed(store):
 
 def test_an_unfinished_store_says_so(store):
     next(store.rglob("job0_seeds0-*.nc")).unlink()
-    with pytest.warns(UnfinishedWarning):
+    with pytest.warns(UnfinishedWarning, match="'ucb' has"):
         results = itcb.load(store)
     assert not results.attrs["complete"]
     assert 0 < results["finished"].mean() < 1

@@ -7,7 +7,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.dirichlet import DirichletTable, refreshed
-from itcb_jax.conjugate.rewards import BernoulliRewards, BetaTable
+from itcb_jax.conjugate.reward_beliefs import BetaTable
+from itcb_jax.conjugate.rewards import BernoulliRewards
 from itcb_jax.models.assumptions import reward_faults
 from itcb_jax.models.bandit import BanditBelief, BanditEnvironment, Intervals
 from itcb_jax.models.rates import tabular_rates

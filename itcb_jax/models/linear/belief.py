@@ -14,6 +14,7 @@ from itcb_jax.models.linear.confidence import LinearIntervals
 from itcb_jax.models.linear.environment import LinearEnvironment
 from itcb_jax.models.linear.moments import ActionMoments
 from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.resolution import require_resolved
 from itcb_jax.numerics.struct import static
 from itcb_jax.protocols import Construction, Environment
 
@@ -84,7 +85,8 @@ class LinearBandit(BanditBelief):
 
     def _environment(self, theta: Array) -> LinearEnvironment:
         redraw = self.draw_actions if self.contextual else None
-        return LinearEnvironment.create(theta, self.actions, self.noise_std, self.clip, redraw)
+        settings = self.noise_std, self.clip, redraw, self.draw_actions is not None
+        return LinearEnvironment.create(theta, self.actions, *settings)
 
     def sample(self, key: Array) -> LinearEnvironment:
         if self.known_actions is None:
@@ -169,18 +171,10 @@ class LinearBandit(BanditBelief):
         )
 
     def check_periods(self, periods: int) -> None:
-        # The root's entries are resolved to the prior's rounding error, and end near 1 / sqrt(this).
         drawn = self.draw_actions
         actions = self.actions if drawn is None else drawn(jax.random.key(0))
-        shrinkage = (
-            float(_largest_variance(self.gaussian, actions)) * periods / float(self.noise_std) ** 2
-        )
-        precision = jnp.finfo(self.noise_std.dtype)
-        if shrinkage * float(precision.epsneg) ** 2 > 0.1:
-            raise ValueError(
-                f"{periods} periods shrink the prior variance up to {shrinkage:.0e} times, more than "
-                f"{precision.dtype} resolves: narrow cov, raise noise_std, or enable jax_enable_x64"
-            )
+        offset, spread = _largest_moments(self.gaussian, actions)
+        require_resolved(offset, spread, self.noise_std, periods)
 
     def check_world(self, environment: Environment) -> None:
         super().check_world(environment)
@@ -191,8 +185,15 @@ class LinearBandit(BanditBelief):
             raise ValueError(
                 "world's actions change each period: use a contextual_linear_bandit prior"
             )
+        if getattr(environment, "drawn", False) and self.draw_actions is None:
+            raise ValueError(
+                "world's actions are drawn, but the prior's are fixed: draw both, or neither. "
+                "prior.environment(theta) is a world with the prior's actions"
+            )
 
 
 @jax.jit
-def _largest_variance(gaussian: Gaussian, actions: Array) -> Array:
-    return gaussian.variance(actions).max()
+def _largest_moments(gaussian: Gaussian, actions: Array) -> tuple[Array, Array]:
+    return jnp.abs(product(actions, gaussian.mean)).max(), jnp.sqrt(
+        gaussian.variance(actions).max()
+    )

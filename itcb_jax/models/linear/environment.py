@@ -9,6 +9,7 @@ from itcb_jax.conjugate.gaussian import product
 from itcb_jax.models.bandit import BanditEnvironment
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.special import clipped_normal_mean
+from itcb_jax.numerics.struct import static
 
 
 class LinearEnvironment(BanditEnvironment):
@@ -21,6 +22,8 @@ class LinearEnvironment(BanditEnvironment):
     """The bounds of the reward, if it is the clipped outcome."""
     redraw: Any = None
     """Draws each period's actions, in a contextual bandit."""
+    drawn: bool = static(default=False)
+    """Whether the actions were drawn, so that an agent must be shown them."""
 
     @classmethod
     def create(cls, parameter: Array, actions: Array, *settings: Any) -> Self:

@@ -1,6 +1,6 @@
 """A Gaussian process over finite points: a linear bandit whose actions are the kernel's root."""
 
-from typing import Any, Self
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -21,8 +21,6 @@ class GaussianProcessBandit(LinearBandit):
     ``mean`` and ``cov`` describe the root's weights; ``point_means`` and ``point_cov``, the function.
     """
 
-    prior_variances: Any = None
-
     @property
     def point_means(self) -> Array:
         """The posterior mean of the function at each point."""
@@ -33,14 +31,6 @@ class GaussianProcessBandit(LinearBandit):
         """The posterior covariance of the function, [count, count]."""
         root = self.gaussian.project(self.actions)
         return product(root, root.T)
-
-    def tracking(self) -> Self:
-        # A stationary kernel's points tie at first. Rounding in its root must not decide that tie.
-        moments: Any = super().tracking().moments
-        root = self.gaussian.root.value
-        is_prior = jnp.all(root == jnp.eye(len(root)))
-        variances = jnp.where(is_prior, self.prior_variances, moments.variances)
-        return self.replace(moments=moments.replace(variances=variances))
 
     def environment(self, values: ArrayLike) -> LinearEnvironment:
         """The environment whose function has these values: a fixed world to run in."""
@@ -91,7 +81,7 @@ def gaussian_process_bandit(
     is_known = np.arange(root.shape[1] + 1) == root.shape[1]
     actions = xp.concatenate([root, means[:, None]], axis=1)
     linear = linear_bandit(actions, 1.0 * is_known, 1.0 - is_known, noise_std, clip=clip)
-    return GaussianProcessBandit(**vars(linear), prior_variances=checks.floats(cov.diagonal()))
+    return GaussianProcessBandit(**vars(linear))
 
 
 def _root(cov: Any, tolerance: Any) -> Any:

@@ -15,22 +15,33 @@ _UPDATES = 1024
 
 
 class ActionMoments(Struct):
-    means: Array
+    prior_means: Array
+    shifts: Array
+    """Kept apart from the prior means, whose rounding would swallow small steps."""
     variances: Array
     floors: Array
     age: Array
 
+    @property
+    def means(self) -> Array:
+        return self.prior_means + self.shifts
+
     @classmethod
-    def exact(cls, gaussian: Gaussian, actions: Array, age: Array | int = 0) -> Self:
-        means, variances = product(actions, gaussian.mean), gaussian.variance(actions)
-        return cls(means, variances, variances / _SHRINKAGE, jnp.asarray(age, jnp.int32))
+    def exact(cls, gaussian: Gaussian, actions: Array) -> Self:
+        return cls(product(actions, gaussian.origin), *_recomputed(gaussian, actions), jnp.int32(0))
 
     def corrected(self, correction: Correction, posterior: Gaussian, actions: Array) -> Self:
         covariances = product(actions, correction.gain)
-        variances = self.variances - covariances**2 * (1 / correction.total)
+        variances = self.variances - covariances * (covariances * (1 / correction.total))
         age = (self.age + 1) % _UPDATES
         stale = (age == 0) | ((variances - self.floors).min() < 0)
-        moments = type(self)(
-            self.means + covariances * correction.step, variances, self.floors, age
+        tracked = self.shifts + covariances * correction.step, variances, self.floors
+        kept: tuple[Array, Array, Array] = lax.cond(
+            stale, lambda: _recomputed(posterior, actions), lambda: tracked
         )
-        return lax.cond(stale, lambda: self.exact(posterior, actions, age), lambda: moments)
+        return type(self)(self.prior_means, *kept, age)
+
+
+def _recomputed(gaussian: Gaussian, actions: Array) -> tuple[Array, Array, Array]:
+    variances = gaussian.variance(actions)
+    return product(actions, gaussian.lift(gaussian.shift.value)), variances, variances / _SHRINKAGE

@@ -7,11 +7,12 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.dirichlet import DirichletTable
-from itcb_jax.conjugate.rewards import RewardBelief
+from itcb_jax.conjugate.reward_beliefs import NormalTable, RewardBelief
 from itcb_jax.models.assumptions import concentration_faults, reward_faults
 from itcb_jax.models.mdp.confidence import MDPConfidenceSet, confidence_set
 from itcb_jax.models.mdp.environment import MDPEnvironment, Trajectory
 from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.resolution import require_resolved
 from itcb_jax.numerics.struct import static
 from itcb_jax.planning.layout import Layout
 from itcb_jax.protocols import Belief, Construction, Environment
@@ -139,7 +140,13 @@ class MDP(Belief):
                 f"world must be an MDP, as the prior is, not {type(environment).__name__}"
             )
         ours, theirs = self.layout, environment.layout
-        for name in "states", "actions", "horizon":
+        # A prior with one variable may learn a world of several, which it numbers in the same way.
+        split = [
+            x
+            for x in ("state_sizes", "action_sizes")
+            if min(len(getattr(y, x)) for y in (ours, theirs)) > 1
+        ]
+        for name in "states", "actions", "horizon", *split:
             if getattr(ours, name) != getattr(theirs, name):
                 sizes = (
                     f"{getattr(theirs, name)} in the world, but {getattr(ours, name)} in the prior"
@@ -154,3 +161,7 @@ class MDP(Belief):
 
     def check_periods(self, periods: int) -> None:
         checks.count("periods times the horizon", periods * self.layout.horizon)
+        if isinstance(rewards := self.rewards, NormalTable):
+            terms = self.layout.horizon * len(self.layout.reward_scopes)
+            offset, spread = np.abs(rewards.mean()).max(), np.sqrt(rewards.variance().max())
+            require_resolved(terms * offset, terms * spread, rewards.noise_std, periods)

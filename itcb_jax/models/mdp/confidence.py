@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.dirichlet import DirichletTable, refreshed
-from itcb_jax.conjugate.rewards import BetaTable, RewardBelief
+from itcb_jax.conjugate.reward_beliefs import BetaTable, RewardBelief
 from itcb_jax.models.mdp.environment import MDPEnvironment, Trajectory
 from itcb_jax.models.rates import Rates, factored_rates, tabular_rates
 from itcb_jax.planning import induction
@@ -143,12 +143,6 @@ class MDPConfidenceSet(ConfidenceSet):
 class _TabularSet(MDPConfidenceSet):
     """Constrains the expectation of one value function for each step."""
 
-    def bonus_at(self, step: Array) -> Array:
-        layout = self.layout
-        return layout.by_pair(
-            layout.factors(layout.transition_scopes, self.transition_bonus, step)[0]
-        )
-
     def expectation(self, centre: Array, step: Array, values: Array) -> tuple[Array, Array]:
         """The expectation of ``values`` under ``centre``, and how far the true one may be."""
         raise NotImplementedError
@@ -185,7 +179,7 @@ class TabularInformationSet(_TabularSet):
 
     def expectation(self, centre: Array, step: Array, values: Array) -> tuple[Array, Array]:
         # Gamma_P holds the horizon as a bound on the values' span. Gaussian rewards have none.
-        rewards, bonus = self.belief.rewards, self.bonus_at(step)
+        rewards, bonus = self.belief.rewards, self.layout.at_step(self.transition_bonus, step)
         span = (values.max() - values.min()) / self.layout.horizon
         unit = rewards.scale if isinstance(rewards, BetaTable) else span
         bonus = jnp.where(jnp.isinf(bonus), bonus, unit * bonus)
@@ -216,7 +210,7 @@ class TabularTightSet(_TabularSet):
 
     def expectation(self, centre: Array, step: Array, values: Array) -> tuple[Array, Array]:
         layout, masses = self.layout, self.belief.transitions.alpha.sum(0)
-        mass = layout.by_pair(layout.factors(layout.transition_scopes, masses, step)[0])
+        mass = layout.at_step(masses, step)
         expected, bonus = fixed_value_deviation(layout, centre, mass, self.log_term(), step, values)
         return expected, self.scale * bonus
 

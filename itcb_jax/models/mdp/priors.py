@@ -6,7 +6,7 @@ from typing import Any
 from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.dirichlet import DirichletTable
-from itcb_jax.conjugate.rewards import BetaTable, NormalTable, RewardBelief
+from itcb_jax.conjugate.reward_beliefs import BetaTable, NormalTable, RewardBelief
 from itcb_jax.models.mdp import arguments
 from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.numerics import checks

@@ -74,7 +74,7 @@ def _dot(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]
     is_paired = any(shape_of(equation.invars[0])[axis] > 1 for axis in paired[0])
     is_matrix = not is_paired and length > 2 and length * math.prod(shape) >= _MATRIX_PRODUCT
     if lanes == 1 and len(shape) == 1 and not paired[0] and len(summed[0]) == 1:
-        product = _matrix_times_vector(values, summed).astype(dtype)
+        product = _matrix_times_vector(values, summed, dtype)
     elif is_matrix and not values[0].varies:
         product = _matrix_product(left, right, summed)
     elif is_matrix and not values[1].varies:
@@ -99,16 +99,16 @@ def _folded_product(left: Array, right: Array) -> Array:
     return fold(jnp.add, (left, right), lambda slab: slab[0] * slab[1])
 
 
-def _matrix_times_vector(values: Sequence[Value], summed: Any) -> Array:
+def _matrix_times_vector(values: Sequence[Value], summed: Any, dtype: Any) -> Array:
     """For one seed, read the matrix in memory order. XLA's own product can be ten times slower."""
-    arrays = [x.array[..., 0] if x.varies else x.array for x in values]
+    arrays = [(x.array[..., 0] if x.varies else x.array).astype(dtype) for x in values]
     side = int(arrays[1].ndim == 2)
     matrix, vector = arrays[side], arrays[1 - side]
     if summed[side][0] == 1:
         transposed = values[side].transposed
         if transposed is None and len(vector) >= _LONG_ROW:
-            return (matrix * vector[None]).sum(1)
-        matrix = matrix.T if transposed is None else transposed
+            return (matrix * vector[None]).sum(1, dtype)
+        matrix = matrix.T if transposed is None else transposed.astype(dtype)
     return _folded_product(matrix, vector[:, None])
 
 

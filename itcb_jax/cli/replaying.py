@@ -1,0 +1,58 @@
+"""The command that runs one seed of a store again."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from itcb_jax.experiments.catalogue import experiment_files
+from itcb_jax.experiments.experiment import Experiment
+from itcb_jax.models.mdp.environment import MDPEnvironment
+from itcb_jax.numerics import checks
+from itcb_jax.sweeps.files import opened_atomically
+from itcb_jax.sweeps.load import required_manifest
+from itcb_jax.sweeps.replay import replay_job
+from itcb_jax.sweeps.store import merged_manifest
+from itcb_jax.sweeps.sweep import planned_manifest
+
+
+def replay(name: str, store: Path, agent: str, seed: int, point: list[int], out: Path) -> None:
+    if out.suffix != ".npz":
+        raise ValueError(f"--out must name an .npz file, not {out}")
+    file, *others = experiment_files(name)
+    if others:
+        raise ValueError(f"{name} is several experiments: replay one, such as {file}")
+    stored = required_manifest(store)
+    periods = None if "periods" in stored.grid else stored.jobs[0].periods
+    plan = Experiment.read(file, seeds=stored.seeds, periods=periods).plan()
+    merged_manifest(store, planned_manifest(plan, None, True))  # refuses another experiment's store
+    checks.one_of("the agent", agent, *(name for name in stored.caveats if name in plan.caveats))
+    checks.count("the seed", seed, 0, stored.seeds - 1)
+    if len(point) != len(plan.grid):
+        axes = ", ".join(plan.grid) or "there is none"
+        raise ValueError(f"give --point once for each axis of the grid: {axes}")
+    for index, (axis, values) in zip(point, plan.grid.items(), strict=True):
+        checks.count(f"--point for {axis}", index, 0, len(values) - 1)
+    record = next(
+        job
+        for job in stored.jobs
+        if job.agent == agent and all(i in (None, j) for i, j in zip(job.point, point, strict=True))
+    )
+    trace = replay_job(plan.jobs[agent, record.point], seed, record.width_of(seed))
+    if isinstance(world := trace["environment"], MDPEnvironment):
+        trace["environment"] = {
+            "transitions": world.transitions,
+            "rewards": world.rewards,
+            "start": world.start,
+        }
+    arrays = dict(_named_arrays(trace))
+    with opened_atomically(out, "wb") as archive:
+        np.savez_compressed(archive, **arrays)
+    print(f"Wrote {out}: {', '.join(arrays)}")
+
+
+def _named_arrays(tree: Any) -> Iterator[tuple[str, Any]]:
+    for path, array in jax.tree.leaves_with_path(tree):
+        yield jax.tree_util.keystr(path, simple=True, separator="."), array

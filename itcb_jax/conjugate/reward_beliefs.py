@@ -1,0 +1,173 @@
+"""Beliefs about mean rewards, with one row for each arm or state-action pair."""
+
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.special import ndtri
+
+from itcb_jax.conjugate.counts import counts_met
+from itcb_jax.conjugate.dirichlet import DirichletTable
+from itcb_jax.conjugate.gaussian import variance_information
+from itcb_jax.conjugate.rewards import BernoulliRewards, GaussianRewards, Rewards
+from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.barrier import materialise
+from itcb_jax.numerics.beta_quantile import beta_upper_quantile
+from itcb_jax.numerics.compensated import CompensatedSum
+from itcb_jax.numerics.struct import Struct, static
+
+# Plain float32 sums of up to this many rewards are accurate to about 1e-4.
+_SHORT_LOG = 4096
+
+
+class BetaTable(Struct):
+    """Beta beliefs about Bernoulli rewards that pay ``scale`` or nothing."""
+
+    table: DirichletTable
+    """Category 0 counts successes, and 1 failures."""
+    scale: float = static(default=1.0)
+
+    @property
+    def ceiling(self) -> float:
+        return self.scale
+
+    def take(self, rows: Array) -> Self:
+        return self.replace(table=self.table.take(rows))
+
+    def mean(self) -> Array:
+        return self.scale * self.table.mean()[0]
+
+    def with_means(self, mean: Array) -> BernoulliRewards:
+        return BernoulliRewards(mean, self.scale)
+
+    def sample(self, key: Array) -> BernoulliRewards:
+        return self.with_means(self.scale * self.table.sample(key)[0])
+
+    def _categories(self, rewards: Array) -> Array:
+        return (rewards < self.scale / 2).astype(jnp.int32)
+
+    def update(self, rows: Array, rewards: Array) -> Self:
+        return self.replace(table=self.table.update(rows, self._categories(rewards)))
+
+    def path_information(self, rows: Array, rewards: Array) -> Array:
+        return self.table.path_information(rows, self._categories(rewards))
+
+    def divergence(self) -> Array:
+        return self.table.divergence()
+
+    def upper_quantile(self, tail: Array) -> Array:
+        """The value that each row's mean reward exceeds with probability ``tail``."""
+        successes, failures = self.table.alpha
+        return self.scale * beta_upper_quantile(successes, failures, tail)
+
+    def information_width(self, rate: Array, horizon: int) -> Array:
+        """Gamma_R sqrt(I^min) of Lemma 10, or infinity for a cold row."""
+        width = self.scale * rate * jnp.sqrt(self.table.min_information(horizon))
+        return jnp.where(self.table.is_cold(horizon), jnp.inf, width)
+
+    def check_observed(self, name: str, rewards: Any) -> None:
+        demand = f"must be 0 or {self.scale:g} under a Beta prior"
+        # A float32 run pays the scale as rounded.
+        checks.require(
+            name, rewards, lambda x: (x == 0) | np.isclose(x, self.scale, 1e-7, 0), demand
+        )
+
+    def check_world(self, rewards: Rewards) -> None:
+        if rewards.success != self.scale:
+            raise ValueError(
+                f"the prior expects rewards of 0 or {self.scale:g}, but the world pays others: "
+                "give the prior Gaussian rewards, or use itcb.worlds.default_prior(world)"
+            )
+
+
+class NormalTable(Struct):
+    """Independent normal beliefs about mean rewards, observed with known Gaussian noise."""
+
+    prior_mean: Array
+    prior_variance: Array
+    noise_std: Array
+    counts: Array
+    excess: CompensatedSum
+    """The sum of each row's rewards, less the prior mean each time."""
+
+    @classmethod
+    def from_prior(cls, mean: Any, std: Any, noise_std: Any) -> Self:
+        mean, variance, noise_std = map(checks.floats, (mean, std**2, noise_std))
+        nothing = CompensatedSum.starting_at(jnp.zeros_like(mean))
+        return cls(mean, variance, noise_std, jnp.zeros(mean.shape, jnp.int32), nothing)
+
+    @property
+    def ceiling(self) -> float:
+        return jnp.inf
+
+    def take(self, rows: Array) -> Self:
+        excess = CompensatedSum(self.excess.value[rows], self.excess.residual[rows])
+        mean, variance = self.prior_mean[rows], self.prior_variance[rows]
+        return type(self)(mean, variance, self.noise_std, self.counts[rows], excess)
+
+    def _variance_after(self, counts: Array | int) -> Array:
+        return self.prior_variance / (1 + self.prior_variance / self.noise_std**2 * counts)
+
+    def variance(self) -> Array:
+        return self._variance_after(self.counts)
+
+    def mean(self) -> Array:
+        return self.prior_mean + self.variance() / self.noise_std**2 * self.excess.value
+
+    def with_means(self, mean: Array) -> GaussianRewards:
+        return GaussianRewards(mean, self.noise_std)
+
+    def sample(self, key: Array) -> GaussianRewards:
+        noise = random.normal(key, self.counts.shape, self.prior_mean.dtype)
+        return self.with_means(self.mean() + jnp.sqrt(self.variance()) * noise)
+
+    def update(self, rows: Array, rewards: Array) -> Self:
+        def by_row(terms: Array) -> Array:
+            return jnp.zeros_like(self.prior_mean).at[rows].add(terms)
+
+        terms = rewards - self.prior_mean[rows]
+        excess, counts = by_row(terms), self.counts.at[rows].add(1)
+        if rows.size > _SHORT_LOG:
+            # A second pass, about the first one's averages, recovers what its rounding lost.
+            added = counts - self.counts
+            average = excess / jnp.maximum(added, 1)
+            # Without the barrier, XLA would add the small terms straight onto the large total.
+            excess = added * average + materialise(by_row(terms - average[rows]))
+        return self.replace(counts=counts, excess=self.excess.add(excess))
+
+    def path_information(self, rows: Array, rewards: Array) -> Array:
+        met = counts_met(self.counts[None], rows, jnp.zeros_like(rows))[0]
+        before = self.take(rows)._variance_after(met)
+        return variance_information(before, self.noise_std).sum()
+
+    def divergence(self) -> Array:
+        precision = self.prior_variance * self.counts / self.noise_std**2
+        scaled = self.excess.value / self.noise_std**2 / (1 + precision)
+        spread = jnp.log1p(precision) - precision / (1 + precision)
+        return (spread + self.prior_variance * scaled**2).sum() / 2
+
+    def upper_quantile(self, tail: Array) -> Array:
+        std = jnp.sqrt(self.variance())
+        return self.mean() - jnp.where(std > 0, ndtri(tail) * std, 0)
+
+    def information_width(self, rate: Array, horizon: int) -> Array:
+        """Gamma sqrt(I^min), with each row's Gamma found as in Lemma 5.
+
+        The Chernoff width is ``rate`` sqrt(variance / 12). Variance over I^min is largest under
+        the prior, so that ratio serves for every period.
+        """
+        least, first = (
+            variance_information(self._variance_after(counts + horizon - 1), self.noise_std)
+            for counts in (self.counts, 0)
+        )
+        return rate * jnp.sqrt(self.prior_variance / 12 * least / jnp.where(first > 0, first, 1))
+
+    def check_observed(self, name: str, rewards: Any) -> None:
+        """Any finite reward is possible."""
+
+    def check_world(self, rewards: Rewards) -> None:
+        """Any rewards can be treated as Gaussian."""
+
+
+RewardBelief = BetaTable | NormalTable

@@ -1,0 +1,92 @@
+"""Units, offsets and symmetries must not change results, though float32 rounds them all."""
+
+import jax
+import numpy as np
+import pytest
+
+import itcb_jax as itcb
+from itcb_jax.sweeps.plan import plan_sweep
+from support import errors_from, final, keys
+
+POINTS = np.linspace(0, 1, 12)
+STATIONARY = np.exp(-((POINTS[:, None] - POINTS) ** 2) / 0.08)
+
+
+def test_linear_regret_ignores_units_and_offsets():
+    cases = {"plain": (0, 1), "offset": (1e4, 1), "tiny": (0, 1e-10), "huge": (0, 1e8)}
+
+    def prior(case):
+        offset, unit = cases[case]
+        return itcb.linear_bandit(np.eye(5), offset, unit**2, unit)
+
+    results = itcb.sweep(
+        prior, {"ucb": itcb.tight_ucb()}, 2000, 512, record="regret", grid={"case": list(cases)}
+    )
+    plain = final(results, case="plain")
+    for case in "offset", "tiny", "huge":
+        regret = final(results, case=case) / cases[case][1]
+        assert abs(regret.mean() - plain.mean()) < plain.std() / np.sqrt(512), case
+
+
+def test_gaussian_rewards_ignore_units():
+    def variance(unit):
+        prior = itcb.tabular_mdp(1, 1, 3, reward_prior=itcb.gaussian_rewards(0, unit, unit))
+        return (
+            float(prior.update(None, ([0] * 4, [0] * 3, [0.0] * 3)).rewards.variance()[0]) / unit**2
+        )
+
+    assert [variance(unit) for unit in (1e-12, 1, 1e12)] == pytest.approx([1 / 4] * 3, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        lambda: itcb.linear_bandit(np.eye(5), mean=1e6),
+        lambda: itcb.linear_bandit(np.eye(5), noise_std=1e-6),
+        lambda: itcb.tabular_mdp(5, 2, 100, reward_prior=itcb.gaussian_rewards(1e4)),
+    ],
+)
+def test_a_run_that_float32_cannot_resolve_is_refused_and_float64_takes_it(prior):
+    with pytest.raises(ValueError, match=r"float32 cannot.*use float64"):
+        plan_sweep(prior(), {"ts": itcb.thompson()}, 2000, 1)
+    with jax.enable_x64(True):
+        prior().check_periods(2000)
+
+
+def chosen(agent, prior, *log):
+    state = agent.init(keys(1)[0], prior, 100)
+    state = agent.update(state, *log) if log else state
+    return np.asarray(jax.jit(jax.vmap(agent.act, (0, None)))(keys(4000), state))
+
+
+def test_actions_that_tie_by_symmetry_are_chosen_evenly():
+    exchangeable = itcb.gaussian_process_bandit(np.eye(10) + 0.5, noise_std=0.01)
+    twins = itcb.linear_bandit(np.tile(np.random.default_rng(0).normal(size=40), (13, 1)))
+    for actions, tied in [
+        (chosen(itcb.gp_ucb(), exchangeable, 0, -1.0), range(1, 10)),
+        (chosen(itcb.greedy(), exchangeable, 0, -1.0), range(1, 10)),
+        (chosen(itcb.tight_ucb(), itcb.linear_bandit(np.eye(12), cov=STATIONARY)), range(12)),
+        (chosen(itcb.tight_ucb(), twins, 0, 0.3), range(13)),
+    ]:
+        assert set(actions) == set(tied)
+        assert errors_from(actions[:, None] == list(tied), 1 / len(tied)) < 4
+
+
+def test_an_mdps_actions_tie_after_an_uneven_update():
+    policies = chosen(
+        itcb.greedy(), itcb.tabular_mdp(5, 2, 10), None, ([0, 0, 0], [1, 1], [1.0, 0.0])
+    )
+    assert errors_from(policies[:, :, 0], 0.5) < 4
+
+
+def test_scores_that_differ_by_more_than_rounding_do_not_tie():
+    scores = np.float32([[1, 1 + 2e-6], [-1, -1 + 2e-6], [0, 1e-30], [1e30, np.inf]]).T
+    assert (jax.vmap(itcb.random_argmax, (0, None))(keys(100), scores) == 1).all()
+
+
+def test_gradients_pass_through_a_covariance_with_equal_eigenvalues():
+    action = np.array([0.6, 0.8])
+    gradient = jax.jit(jax.grad(lambda cov: itcb.linear_bandit([action], cov=cov).information(0)))(
+        np.eye(2)
+    )
+    np.testing.assert_allclose(gradient, np.outer(action, action) / 4, rtol=1e-5)
