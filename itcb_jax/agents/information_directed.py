@@ -13,7 +13,7 @@ from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.barrier import materialise
-from itcb_jax.numerics.choice import best_index, random_argmax, tie_breakers
+from itcb_jax.numerics.choice import choose, random_argmax, tie_breakers
 from itcb_jax.numerics.struct import static
 from itcb_jax.protocols import Belief
 
@@ -39,12 +39,12 @@ def best_mixture(key: Array, regrets: Array, gains: Array) -> Mixture:
     def edge_from(corner: Array) -> Mixture:
         regret, gain = regrets[corner], gains[corner]
         rise, run = regrets - regret, gains - gain
-        flattest = best_index(tie_breaker, jnp.where(run > 0, -rise / run, -jnp.inf))
+        flattest = choose(tie_breaker, jnp.where(run > 0, -rise / run, -jnp.inf))[1]
         rise, run = rise[flattest], run[flattest]
         chance = jnp.where(rise > 0, regret / rise - 2 * gain / run, 1)
         return Mixture(corner, flattest, jnp.where((run > 0) & (regret > 0), chance, 0))
 
-    start = edge_from(best_index(tie_breaker, -regrets))
+    start = edge_from(choose(tie_breaker, -regrets)[1])
     edge = lax.while_loop(lambda e: e.chance >= 1, lambda e: edge_from(e.informative), start)
     return edge._replace(chance=jnp.maximum(edge.chance, 0))
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.choice import best_index, random_argmax, tie_breakers
+from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.protocols import Belief, ConfidenceSet, Environment
 
 
@@ -20,8 +20,7 @@ class BanditEnvironment(Environment):
         return self.means[action]
 
     def best_action(self, key: Array) -> Array:
-        # Drawn means tie exactly or not at all, so this spares the pass that finds near ties.
-        return best_index(tie_breakers(key), self.means)
+        return random_argmax(key, self.means)
 
     def optimal_value(self) -> Array:
         return self.means.max()

@@ -1,7 +1,5 @@
 """Choosing an index: the best one with ties broken at random, or a categorical draw."""
 
-import math
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -33,40 +31,29 @@ def _unhash(word: Array) -> Array:
 
 
 def tie_breakers(key: Array, shape: tuple[int, ...] = ()) -> Array:
-    """One random word for each call of :func:`best_index`."""
+    """One random word for each call of :func:`choose`."""
     return materialise(random.words(key, shape)[0])
 
 
-def _better(left: tuple[Array, Array], right: tuple[Array, Array]) -> tuple[Array, Array]:
-    (left_score, left_priority), (right_score, right_priority) = left, right
-    priority = jnp.where(left_score > right_score, left_priority, right_priority)
-    tied = jnp.maximum(left_priority, right_priority)
-    return jnp.maximum(left_score, right_score), jnp.where(
-        left_score == right_score, tied, priority
-    )
+def choose(tie_breaker: Array, scores: Array) -> tuple[Array, Array]:
+    """The maximum over the leading axis and its index, with each column's ties broken independently.
 
-
-def best_index(tie_breaker: Array, scores: Array) -> Array:
-    """The argmax over the leading axis, with each column's ties broken independently."""
-    count, columns = len(scores), scores.shape[1:]
-    column = lax.iota(jnp.uint32, math.prod(columns)).reshape(columns) * np.uint32(count)
-    ticket = lax.broadcasted_iota(jnp.uint32, scores.shape, 0) + column[None] + tie_breaker
-    best, priority = fold(_better, (scores, ticket), lambda slab: (slab[0], _hash(slab[1])))
-    index = (_unhash(priority) - column - tie_breaker).astype(jnp.int32)
-    return materialise(jnp.where(jnp.isnan(best), NO_CHOICE, index))
-
-
-def near_ties(scores: Array) -> Array:
-    """Scores in which those within rounding of the leading axis's best are exactly equal.
-
-    Actions that tie by symmetry are computed by different sums, which must not decide the tie.
+    Actions that tie by symmetry are computed by different sums, so scores within rounding tie too.
     """
-    if not jnp.issubdtype(scores.dtype, jnp.floating):
-        return scores
-    best = scores.max(0, keepdims=True)
-    return jnp.minimum(
-        scores, best * (1 - jnp.sign(best) * (_TIE_ULPS * jnp.finfo(scores.dtype).eps))
-    )
+    scores = materialise(scores)
+    best = lowest = materialise(fold(jnp.maximum, scores))
+    if jnp.issubdtype(scores.dtype, jnp.floating):
+        lowest = best * (1 - jnp.sign(best) * (_TIE_ULPS * jnp.finfo(scores.dtype).eps))
+    lowest = materialise(lowest)
+
+    def priorities(slab: tuple[Array, Array]) -> Array:
+        return jnp.where(slab[0] >= lowest[None], _hash(slab[1]), 0)
+
+    column = lax.iota(jnp.uint32, best.size).reshape(best.shape) * np.uint32(len(scores))
+    ticket = lax.broadcasted_iota(jnp.uint32, scores.shape, 0) + column[None] + tie_breaker
+    winner = _unhash(fold(jnp.maximum, (scores, ticket), priorities))
+    index = (winner - column - tie_breaker).astype(jnp.int32)
+    return best, materialise(jnp.where(jnp.isnan(best), NO_CHOICE, index))
 
 
 def random_argmax(key: Array, scores: Array) -> Array:
@@ -74,7 +61,7 @@ def random_argmax(key: Array, scores: Array) -> Array:
 
     It is -1 where a score is NaN, which ``simulate`` flags and ``sweep`` reports as an error.
     """
-    return best_index(tie_breakers(key), near_ties(materialise(jnp.asarray(scores))))
+    return choose(tie_breakers(key), jnp.asarray(scores))[1]
 
 
 def running_total(probabilities: Array) -> Array:

@@ -48,6 +48,12 @@ def _as_key(left: Array, right: Array) -> Array:
     return jax.random.wrap_key_data(jnp.stack([left, right]), impl="threefry2x32")
 
 
+def _together(left: Array, right: Array) -> tuple[Array, Array]:
+    """Two 32-bit arrays, computed once by one kernel: its only output is a complex number."""
+    pairs = materialise(lax.complex(left.view(jnp.float32), right.view(jnp.float32)))
+    return pairs.real.view(left.dtype), pairs.imag.view(right.dtype)
+
+
 def words(key: Array, shape: tuple[int, ...] = ()) -> tuple[Array, Array]:
     """Two independent arrays of uniform 32-bit words."""
     return threefry(*_key_words(key), lax.iota(jnp.uint32, math.prod(shape)).reshape(shape))
@@ -55,12 +61,12 @@ def words(key: Array, shape: tuple[int, ...] = ()) -> tuple[Array, Array]:
 
 def fold_in(key: Array, index: ArrayLike) -> Array:
     """The key for one seed, period or stream."""
-    return _as_key(*materialise(threefry(*_key_words(key), jnp.asarray(index, jnp.uint32))))
+    return _as_key(*_together(*threefry(*_key_words(key), jnp.asarray(index, jnp.uint32))))
 
 
 def split(key: Array, count: int = 2) -> list[Array]:
     """``count`` independent keys."""
-    left, right = materialise(words(key, (count,)))
+    left, right = _together(*words(key, (count,)))
     return [_as_key(left[index], right[index]) for index in range(count)]
 
 
@@ -78,6 +84,16 @@ def _uniform(key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
     return (cell + 0.5) * 2.0**-52
 
 
+def _paired_uniforms(key: Array, shape: tuple[int, ...]) -> Array:
+    """Float32 draws from both words of each block, which halves the rounds."""
+    count = math.prod(shape)
+    if count == 1:
+        return _uniform(key, shape, jnp.float32)
+    # A CPU kernel has one output, so the two words leave it as a complex number.
+    pairs = materialise(lax.complex(*map(unit_interval, words(key, (-(-count // 2),)))))
+    return materialise(jnp.concatenate([pairs.real, pairs.imag]))[:count].reshape(shape)
+
+
 def uniform(key: Array, shape: tuple[int, ...] = (), dtype: Any = float) -> Array:
     """Uniform draws strictly inside (0, 1)."""
     return materialise(_uniform(key, shape, dtype))
@@ -86,7 +102,7 @@ def uniform(key: Array, shape: tuple[int, ...] = (), dtype: Any = float) -> Arra
 def normal(key: Array, shape: tuple[int, ...] = (), dtype: Any = float) -> Array:
     """Standard normal draws: by inversion in float32, and by Box and Muller's method in float64."""
     if jnp.result_type(dtype) == jnp.float32:
-        return materialise(normal_quantile(_uniform(key, shape, dtype)))
+        return materialise(normal_quantile(_paired_uniforms(key, shape)))
     radius, angle = (_uniform(part, shape, dtype) for part in split(key))
     return materialise(jnp.sqrt(-2 * logarithm(radius)) * sine(math.pi * (angle - 0.5)))
 

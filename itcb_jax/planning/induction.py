@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from itcb_jax.numerics.barrier import materialise
-from itcb_jax.numerics.choice import best_index, near_ties, tie_breakers
+from itcb_jax.numerics.choice import choose, tie_breakers
 from itcb_jax.planning.layout import Layout
 
 Backup = Callable[[Array, Array], Array]
@@ -16,11 +16,11 @@ Backup = Callable[[Array, Array], Array]
 def _induct(
     layout: Layout,
     backup: Backup,
-    choose: Callable[[Array, Array], tuple[Array, Array]],
+    select: Callable[[Array, Array], tuple[Array, Array]],
     inputs: Array,
 ) -> tuple[Array, Array]:
     def earlier(values: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
-        return choose(materialise(backup(now[0], values)), now[1])
+        return select(materialise(backup(now[0], values)), now[1])
 
     steps = jnp.arange(layout.horizon, dtype=jnp.int32)
     return lax.scan(earlier, jnp.zeros(layout.states), (steps, inputs), reverse=True)
@@ -39,9 +39,7 @@ def optimal_values(layout: Layout, backup: Backup) -> Array:
 def greedy_policy(key: Array, layout: Layout, backup: Backup) -> Array:
     """An optimal policy, [step, state], with every tie broken independently."""
     breakers = tie_breakers(key, (layout.horizon,))
-    return _induct(
-        layout, backup, lambda q, word: (q.max(0), best_index(word, near_ties(q))), breakers
-    )[1]
+    return _induct(layout, backup, lambda q, word: choose(word, q), breakers)[1]
 
 
 def policy_values(layout: Layout, backup: Backup, policy: Array) -> Array:

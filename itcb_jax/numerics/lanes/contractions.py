@@ -72,7 +72,11 @@ def _dot(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]
         return through_vmap(equation, values, lanes)
     left, right = (value.settled().astype(dtype) for value in values)
     is_paired = any(shape_of(equation.invars[0])[axis] > 1 for axis in paired[0])
-    is_matrix = not is_paired and length > 2 and length * math.prod(shape) >= _MATRIX_PRODUCT
+    is_matrix = (
+        not is_paired
+        and length > (2 if lanes == 1 else 16)
+        and length * math.prod(shape) >= _MATRIX_PRODUCT
+    )
     if lanes == 1 and len(shape) == 1 and not paired[0] and len(summed[0]) == 1:
         product = _matrix_times_vector(values, summed, dtype)
     elif is_matrix and not values[0].varies:

@@ -16,6 +16,7 @@ _CHEAP = """
     abs add add_any and ceil clamp convert_element_type copy eq floor ge gt integer_pow is_finite
     le lt max min mul ne neg not or round select_n shift_left shift_right_arithmetic
     shift_right_logical sign square stop_gradient sub xor bitcast_convert_type
+    complex imag real
 """.split()
 _COSTLY = """
     cos digamma div erf erf_inv erfc exp exp2 expm1 lgamma log log1p logistic pow rem rsqrt sin
