@@ -48,25 +48,29 @@ def _as_key(left: Array, right: Array) -> Array:
     return jax.random.wrap_key_data(jnp.stack([left, right]), impl="threefry2x32")
 
 
-def _together(left: Array, right: Array) -> tuple[Array, Array]:
-    """Two 32-bit arrays, computed once by one kernel: its only output is a complex number."""
-    pairs = materialise(lax.complex(left.view(jnp.float32), right.view(jnp.float32)))
-    return pairs.real.view(left.dtype), pairs.imag.view(right.dtype)
-
-
 def words(key: Array, shape: tuple[int, ...] = ()) -> tuple[Array, Array]:
     """Two independent arrays of uniform 32-bit words."""
     return threefry(*_key_words(key), lax.iota(jnp.uint32, math.prod(shape)).reshape(shape))
 
 
+def _stored_words(key: Array, counter: Array) -> tuple[Array, Array]:
+    """Both words of each block, from one pass through the rounds.
+
+    A CPU kernel has one output, so they leave it as the bits of a complex number.
+    """
+    left, right = (word.view(jnp.float32) for word in threefry(*_key_words(key), counter))
+    pairs = materialise(lax.complex(left, right))
+    return pairs.real.view(jnp.uint32), pairs.imag.view(jnp.uint32)
+
+
 def fold_in(key: Array, index: ArrayLike) -> Array:
     """The key for one seed, period or stream."""
-    return _as_key(*_together(*threefry(*_key_words(key), jnp.asarray(index, jnp.uint32))))
+    return _as_key(*_stored_words(key, jnp.asarray(index, jnp.uint32)))
 
 
 def split(key: Array, count: int = 2) -> list[Array]:
     """``count`` independent keys."""
-    left, right = _together(*words(key, (count,)))
+    left, right = _stored_words(key, lax.iota(jnp.uint32, count))
     return [_as_key(left[index], right[index]) for index in range(count)]
 
 
@@ -89,9 +93,8 @@ def _paired_uniforms(key: Array, shape: tuple[int, ...]) -> Array:
     count = math.prod(shape)
     if count == 1:
         return _uniform(key, shape, jnp.float32)
-    # A CPU kernel has one output, so the two words leave it as a complex number.
-    pairs = materialise(lax.complex(*map(unit_interval, words(key, (-(-count // 2),)))))
-    return materialise(jnp.concatenate([pairs.real, pairs.imag]))[:count].reshape(shape)
+    halves = _stored_words(key, lax.iota(jnp.uint32, -(-count // 2)))
+    return unit_interval(materialise(jnp.concatenate(halves))[:count].reshape(shape))
 
 
 def uniform(key: Array, shape: tuple[int, ...] = (), dtype: Any = float) -> Array:

@@ -22,6 +22,24 @@ def test_words_and_keys_are_jaxs_own_bit_for_bit():
     assert (jnp.stack(random.split(KEY, 3)) == jax.random.split(KEY, 3)).all()
 
 
+def test_keys_whose_bits_spell_nan_or_a_subnormal_are_kept_whole():
+    indices = jnp.arange(20_000)
+    ours, theirs = (
+        jax.random.key_data(jax.jit(jax.vmap(fold_in, (None, 0)))(KEY, indices))
+        for fold_in in (random.fold_in, jax.random.fold_in)
+    )
+    assert {0, 255} <= set(np.ravel(theirs >> 23 & 255).tolist())
+    np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("count", [2, 7, 10])
+def test_the_normal_draws_of_one_key_are_uncorrelated(count):
+    draws = np.asarray(jax.jit(jax.vmap(lambda key: random.normal(key, (count,))))(keys(20_000)))
+    for x in draws, draws**2 - 1:
+        assert errors_from((x[:, :, None] * x[:, None])[:, *np.triu_indices(count, 1)], 0) < 4
+    assert errors_from(draws[:, 0] * (draws[:, 1] + draws[:, 0] / 10), 0) > 4
+
+
 def test_uniforms_never_reach_the_ends():
     ends = random.unit_interval(jnp.array([0, 2**32 - 1], jnp.uint32))
     np.testing.assert_array_equal(ends, np.float32([2.0**-24, 1 - 2.0**-24]))

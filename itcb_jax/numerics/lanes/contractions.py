@@ -4,13 +4,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.choice import NO_CHOICE
-from itcb_jax.numerics.fold import fold
+from itcb_jax.numerics.fold import WAYS, fold
 from itcb_jax.numerics.lanes.interpreter import through_vmap
 from itcb_jax.numerics.lanes.value import Value, rule, shape_of
 
@@ -28,6 +29,8 @@ _FUSED_OPERATIONS = 3
 _MATRIX_PRODUCT = 64
 # From this length, XLA vectorises a sum along the last axis well.
 _LONG_ROW = 32
+# XLA's matrix-vector product beats such a sum on JAX 0.10, but on 0.12 can be ten times slower.
+_HAS_FAST_ROW_PRODUCT = jax.__version_info__ < (0, 11)
 
 
 def _leading(array: Array, axes: Sequence[int], then: Sequence[int] = ()) -> Array:
@@ -72,11 +75,9 @@ def _dot(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]
         return through_vmap(equation, values, lanes)
     left, right = (value.settled().astype(dtype) for value in values)
     is_paired = any(shape_of(equation.invars[0])[axis] > 1 for axis in paired[0])
-    is_matrix = (
-        not is_paired
-        and length > (2 if lanes == 1 else 16)
-        and length * math.prod(shape) >= _MATRIX_PRODUCT
-    )
+    # Across lanes, a fold of one stage is as fast as a matrix routine, and has no cost to call.
+    is_long = length > (2 if lanes == 1 else WAYS)
+    is_matrix = not is_paired and is_long and length * math.prod(shape) >= _MATRIX_PRODUCT
     if lanes == 1 and len(shape) == 1 and not paired[0] and len(summed[0]) == 1:
         product = _matrix_times_vector(values, summed, dtype)
     elif is_matrix and not values[0].varies:
@@ -104,13 +105,15 @@ def _folded_product(left: Array, right: Array) -> Array:
 
 
 def _matrix_times_vector(values: Sequence[Value], summed: Any, dtype: Any) -> Array:
-    """For one seed, read the matrix in memory order. XLA's own product can be ten times slower."""
+    """For one seed, read the matrix in memory order."""
     arrays = [(x.array[..., 0] if x.varies else x.array).astype(dtype) for x in values]
     side = int(arrays[1].ndim == 2)
     matrix, vector = arrays[side], arrays[1 - side]
     if summed[side][0] == 1:
         transposed = values[side].transposed
         if transposed is None and len(vector) >= _LONG_ROW:
+            if _HAS_FAST_ROW_PRODUCT:
+                return _matrix_product(matrix, vector, ((1,), (0,)))
             return (matrix * vector[None]).sum(1, dtype)
         matrix = matrix.T if transposed is None else transposed.astype(dtype)
     return _folded_product(matrix, vector[:, None])
