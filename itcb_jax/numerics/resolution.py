@@ -6,9 +6,10 @@ from typing import Any
 import jax.numpy as jnp
 
 # The largest rounding errors allowed, in standard deviations of the narrowest posterior. The
-# posterior's own numbers are compensated, but every score carries the offset's rounding.
+# posterior's own numbers are compensated, but every score carries the offset's rounding, and scores
+# within rounding tie. Ten times this offset adds 1.5% to a UCB's regret.
 _SPREAD_ROUNDING = 0.3
-_OFFSET_ROUNDING = 0.03
+_OFFSET_ROUNDING = 0.003
 
 
 def require_resolved(offset: Any, spread: Any, noise_std: Any, periods: int) -> None:

@@ -13,19 +13,19 @@ STATIONARY = np.exp(-((POINTS[:, None] - POINTS) ** 2) / 0.08)
 
 
 def test_linear_regret_ignores_units_and_offsets():
-    cases = {"plain": (0, 1), "offset": (1e4, 1), "tiny": (0, 1e-10), "huge": (0, 1e8)}
+    cases = {"plain": (0, 1), "offset": (1e3, 1), "tiny": (0, 1e-10), "huge": (0, 1e8)}
 
     def prior(case):
         offset, unit = cases[case]
         return itcb.linear_bandit(np.eye(5), offset, unit**2, unit)
 
     results = itcb.sweep(
-        prior, {"ucb": itcb.tight_ucb()}, 2000, 512, record="regret", grid={"case": list(cases)}
+        prior, {"ucb": itcb.tight_ucb()}, 2000, 4096, record="regret", grid={"case": list(cases)}
     )
     plain = final(results, case="plain")
     for case in "offset", "tiny", "huge":
         regret = final(results, case=case) / cases[case][1]
-        assert abs(regret.mean() - plain.mean()) < plain.std() / np.sqrt(512), case
+        assert errors_from(regret - plain, 0) < 4 < errors_from(1.05 * regret - plain, 0), case
 
 
 def test_gaussian_rewards_ignore_units():
@@ -41,7 +41,7 @@ def test_gaussian_rewards_ignore_units():
 @pytest.mark.parametrize(
     "prior",
     [
-        lambda: itcb.linear_bandit(np.eye(5), mean=1e6),
+        lambda: itcb.linear_bandit(np.eye(5), mean=1e4),
         lambda: itcb.linear_bandit(np.eye(5), noise_std=1e-6),
         lambda: itcb.tabular_mdp(5, 2, 100, reward_prior=itcb.gaussian_rewards(1e4)),
     ],
@@ -61,7 +61,7 @@ def chosen(agent, prior, *log):
 
 def test_actions_that_tie_by_symmetry_are_chosen_evenly():
     exchangeable = itcb.gaussian_process_bandit(np.eye(10) + 0.5, noise_std=0.01)
-    twins = itcb.linear_bandit(np.tile(np.random.default_rng(0).normal(size=40), (13, 1)))
+    twins = itcb.linear_bandit(np.tile(np.random.default_rng(0).normal(size=40) / 8, (13, 1)))
     for actions, tied in [
         (chosen(itcb.gp_ucb(), exchangeable, 0, -1.0), range(1, 10)),
         (chosen(itcb.greedy(), exchangeable, 0, -1.0), range(1, 10)),
