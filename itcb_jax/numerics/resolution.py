@@ -16,9 +16,11 @@ def require_resolved(offset: Any, spread: Any, noise_std: Any, periods: int) -> 
     """``offset`` and ``spread`` are the largest prior mean and standard deviation of a value."""
     precision = jnp.finfo(noise_std.dtype)
     narrowest = min(float(noise_std) / math.sqrt(periods), float(spread))
+    # A mean within the prior's own spread is no offset: values differ by as much.
+    excess = float(offset) - float(spread)
     for size, allowed, what, mend in (
         (float(spread), _SPREAD_ROUNDING, "standard deviation", "narrow the prior"),
-        (float(offset), _OFFSET_ROUNDING, "mean", "subtract a constant from the rewards"),
+        (excess, _OFFSET_ROUNDING, "mean", "subtract a constant from the rewards"),
     ):
         if narrowest and size * float(precision.epsneg) > allowed * narrowest:
             raise ValueError(

@@ -53,6 +53,11 @@ def test_a_run_that_float32_cannot_resolve_is_refused_and_float64_takes_it(prior
         prior().check_periods(2000)
 
 
+def test_a_wide_prior_around_a_distant_mean_is_not_an_offset():
+    world = itcb.worlds.from_gymnasium("CliffWalking-v1", 50)
+    assert plan_sweep(itcb.worlds.default_prior(world), {"ts": itcb.thompson()}, 10**4, 1).jobs
+
+
 def chosen(agent, prior, *log):
     state = agent.init(keys(1)[0], prior, 100)
     state = agent.update(state, *log) if log else state
