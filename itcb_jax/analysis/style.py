@@ -65,6 +65,10 @@ def rendered(figure: Figure, suffix: str) -> bytes:
 
 def save_figure(figure: Figure, folder: Path, name: str) -> bytes:
     """Write ``name.pdf`` and ``name.png``, and return the PNG. ``name`` must not be users' text."""
+    # Laying out is most of the cost, and each format would do it again.
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+        figure.set_layout_engine("none")
     for suffix in "pdf", "png":
         write_atomically(folder / f"{name}.{suffix}", content := rendered(figure, suffix))
     return content

@@ -166,6 +166,7 @@ def reproduce(
     from itcb_jax.reproduce.run import reproduce as check_claims
 
     process.use_compilation_cache()
+    print("Checking the paper's claims. This takes a few minutes.", flush=True)
     if not check_claims(out, quick):
         raise typer.Exit(1)
 

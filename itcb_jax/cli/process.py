@@ -13,7 +13,7 @@ from typing import Any
 import platformdirs
 
 _CACHE_BYTES = 2**30
-_RESUME = "Finished chunks are kept: run the same command again to resume"
+_RESUME = "A store keeps its finished chunks: run the same command again to resume"
 
 
 def _say(message: str) -> None:

@@ -64,8 +64,20 @@ def _row(section: Section, verdict: Verdict) -> dict[str, object]:
     return {"section": section.title, **described, **judged, "verdict": verdict.words}
 
 
+def _print_summary(verdicts: list[Verdict], page: Path) -> None:
+    for verdict in verdicts:
+        if not verdict.as_expected:
+            print(f"{verdict.claim.source} {verdict.words}: {verdict.claim.statement}")
+    for should_hold, word in (True, "hold"), (False, "fail"):
+        met = [x.as_expected for x in verdicts if x.claim.should_hold == should_hold]
+        print(f"{sum(met)} of the {len(met)} claims that should {word} do.")
+    print(f"Wrote {page}")
+
+
 def reproduce(out: Path, quick: bool = False) -> bool:
     """Check the paper's claims, and write ``report.html``, ``claims.csv``, figures and their data.
+
+    It prints a count of the verdicts, and names each claim that does not do as it should.
 
     Args:
         out: the directory to write to.
@@ -98,4 +110,5 @@ def reproduce(out: Path, quick: bool = False) -> bool:
         numbers=_numbers,
         versions=versions(),
     )
+    _print_summary(verdicts, out / "report.html")
     return all(verdict.holds for verdict in verdicts if verdict.claim.should_hold)

@@ -52,9 +52,10 @@ def test_the_quick_reproduction(tmp_path):
 
 
 @pytest.mark.parametrize("should_hold", [True, False])
-def test_only_a_claim_that_should_hold_can_fail_the_run(tmp_path, monkeypatch, should_hold):
+def test_only_a_claim_that_should_hold_can_fail_the_run(tmp_path, monkeypatch, capsys, should_hold):
     claim = Claim("Lemma 0", "2 <b>≤</b> 1", Measured(2), "≤", 1, should_hold=should_hold)
     monkeypatch.setattr(run, "sections", lambda sizes: [Section("Title", "Text", [claim])])
     assert run.reproduce(tmp_path / "new" / "folder") != should_hold
+    assert ("Lemma 0 fails: 2 <b>" in capsys.readouterr().out) == should_hold
     page = (tmp_path / "new" / "folder" / "report.html").read_text("utf-8")
     assert ("Lemma 0 fails." in page) == should_hold and "2 &lt;b&gt;≤" in page
