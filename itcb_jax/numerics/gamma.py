@@ -11,28 +11,44 @@ from jax import Array, lax
 from itcb_jax.numerics import random
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.elementary import logarithm
+from itcb_jax.numerics.fold import fold
 from itcb_jax.numerics.quantiles import gamma_log_ratio
+
+# Rejection repeats until the last entry is accepted. With queues this long, the rounds that only a
+# few entries need are that many times smaller.
+_QUEUE = 8
+
+
+def _proposal(key: Array, mode: Array) -> tuple[Array, Array]:
+    """log(x / mode) for Marsaglia and Tsang's (2000) proposal x, and whether it is accepted."""
+    normal_key, uniform_key = random.split(key)
+    normal = random.normal(normal_key, mode.shape, mode.dtype)
+    step = normal * lax.rsqrt(9 * mode)
+    log_cube = materialise(3 * logarithm(1 + step, step))
+    log_odds = normal**2 / 2 + mode * (log_cube - step * (3 + step * (3 + step)))
+    log_uniform = logarithm(random.uniform(uniform_key, mode.shape, mode.dtype))
+    return log_cube, materialise(~((step <= -1) | (log_uniform >= log_odds)))
 
 
 def _rejection_log_ratio(key: Array, shape: Array) -> Array:
-    """log(x / shape) for x ~ Gamma(shape), shape >= 1, by Marsaglia and Tsang (2000)."""
+    """log(x / shape) for x ~ Gamma(shape), shape >= 1. Each round serves the head of every queue."""
     mode = shape - 1 / 3
-    spread = lax.rsqrt(9 * mode)
+    length = min(_QUEUE, max(mode.size, 1))
+    queues = jnp.concatenate([mode.ravel(), jnp.ones(-mode.size % length, mode.dtype)]).reshape(
+        length, -1
+    )
+    place = lax.broadcasted_iota(jnp.int32, queues.shape, 0)
 
-    def propose(carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        attempt, accepted = carry
-        normal_key, uniform_key = random.split(random.fold_in(key, attempt))
-        normal = random.normal(normal_key, shape.shape, shape.dtype)
-        step = normal * spread
-        log_cube = materialise(3 * logarithm(1 + step, step))
-        log_odds = normal**2 / 2 + mode * (log_cube - step * (3 + step * (3 + step)))
-        log_uniform = logarithm(random.uniform(uniform_key, shape.shape, shape.dtype))
-        rejected = (step <= -1) | (log_uniform >= log_odds)
-        return attempt + 1, jnp.where((accepted == jnp.inf) & ~rejected, log_cube, accepted)
+    def serve(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        attempt, head, drawn = carry
+        is_head = place == head[None]
+        modes = materialise(fold(jnp.maximum, jnp.where(is_head, queues, 2 / 3)))
+        log_cube, accepted = _proposal(random.fold_in(key, attempt), modes)
+        return attempt + 1, head + accepted, jnp.where(is_head, log_cube[None], drawn)
 
-    pending = jnp.uint32(0), jnp.full_like(shape, jnp.inf)
-    log_cube = lax.while_loop(lambda carry: jnp.any(carry[1] == jnp.inf), propose, pending)[1]
-    return log_cube + logarithm(mode / shape)
+    start = jnp.uint32(0), jnp.zeros(queues.shape[1], jnp.int32), jnp.zeros_like(queues)
+    drawn = lax.while_loop(lambda carry: jnp.any(carry[1] < length), serve, start)[2]
+    return drawn.ravel()[: mode.size].reshape(mode.shape) + logarithm(mode / shape)
 
 
 def _log_ratio(key: Array, alpha: Array) -> Array:
