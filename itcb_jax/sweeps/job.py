@@ -84,6 +84,11 @@ class Job:
         leaves, structure = jax.tree.flatten(self.setup)
         return structure, tuple((x.shape, x.dtype) for x in leaves)
 
+    @functools.cached_property
+    def _placed(self) -> dict[jax.Device, list[Array]]:
+        """The inputs on each device, so that only a device's first chunk pays to put them there."""
+        return {}
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Job, (self.label, self.setup, self.root_seed, self.double)
 
@@ -95,9 +100,10 @@ class Job:
         # JAX's settings belong to a thread, so each worker restores the caller's precision.
         with jax.enable_x64(self.double):
             executable = self.kernel(function).executable(lanes, device)
-            root = np.array(divmod(self.root_seed, 2**32), np.uint32)
-            leaves = jax.device_put([*jax.tree.leaves(self.setup), root], device)
-            yield lambda first: executable(*leaves, np.uint32(first))
+            if device not in self._placed:
+                root = np.array(divmod(self.root_seed, 2**32), np.uint32)
+                self._placed[device] = jax.device_put([*jax.tree.leaves(self.setup), root], device)
+            yield lambda first: executable(*self._placed[device], np.uint32(first))
 
     def run(
         self,
