@@ -130,10 +130,9 @@ def _absorbing(branches: _Branches, is_start: np.ndarray) -> _Branches:
         branches = _Branches(*(np.pad(x, ((0, 0), (0, 0), (0, 1))) for x in branches))
         is_terminal = np.arange(states + 1) == states
     branch, _, state = np.indices(branches.chances.shape)
-    absorbed = branch == 0, state, 0, False
-    return _Branches(
-        *(np.where(is_terminal, *pair) for pair in zip(absorbed, branches, strict=True))
-    )
+    absorbed: list[Any] = [branch == 0, state, 0, False]
+    pairs = zip(absorbed, branches, strict=True)
+    return _Branches(*(np.where(is_terminal, inside, outside) for inside, outside in pairs))
 
 
 def _reachable(branches: _Branches, is_start: np.ndarray) -> np.ndarray:
