@@ -1,37 +1,26 @@
 """Stops XLA from computing an array again inside every kernel that reads it."""
 
-import contextlib
-import contextvars
-from collections.abc import Iterator
 from typing import TypeVar
 
 import jax
-from jax import Array, lax
+from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
+
+from itcb_jax.numerics.target import current_target
 
 Tree = TypeVar("Tree")
 
-DROPS_BARRIERS = jax.__version_info__ < (0, 11)
-"""Whether XLA removes barriers before it fuses, unless a compiler option forbids that."""
-
-_barrier = contextvars.ContextVar("barrier", default=lax.optimization_barrier)
 _called_barrier = jax.jit(lax.optimization_barrier)
 
 
 def materialise(tree: Tree) -> Tree:
     """Have each array computed once."""
-    return jax.tree.map(_barrier.get(), tree)
+    return jax.tree.map(together, tree)
 
 
-def _uninlined_call(array: Array) -> Array:
-    return set_xla_metadata(_called_barrier(array), inlineable="false")
-
-
-@contextlib.contextmanager
-def lasting_barriers(needed: bool) -> Iterator[None]:
-    """Under a caller's ``jit`` our options do not apply. XLA cannot fuse across a call either."""
-    token = _barrier.set(_uninlined_call if needed and DROPS_BARRIERS else lax.optimization_barrier)
-    try:
-        yield
-    finally:
-        _barrier.reset(token)
+def together(tree: Tree) -> Tree:
+    """Have every array computed before any of them is read."""
+    if current_target().is_old_cpu:
+        # It drops barriers before it fuses, but it cannot fuse across a call either.
+        return set_xla_metadata(_called_barrier(tree), inlineable="false")
+    return lax.optimization_barrier(tree)

@@ -127,9 +127,7 @@ _nested = jax.jit(across_lanes(Setup.run))
 
 @functools.cache
 def _outermost(platform: str) -> Any:
-    return jax.jit(
-        across_lanes(Setup.run, has_options=True), compiler_options=compiler_options(platform)
-    )
+    return jax.jit(across_lanes(Setup.run), compiler_options=compiler_options(platform))
 
 
 def simulate(

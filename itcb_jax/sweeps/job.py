@@ -15,6 +15,7 @@ from jax import Array
 from itcb_jax.numerics import random
 from itcb_jax.numerics.compiler import compiler_options
 from itcb_jax.numerics.lanes import Program
+from itcb_jax.numerics.target import Target
 from itcb_jax.simulation.loop import Setup
 
 Values = dict[str, np.ndarray]
@@ -45,7 +46,9 @@ class Kernel:
     def traced(self, lanes: int, platform: str, placement: Any = None) -> Any:
         def tile(*leaves: Array) -> Any:
             indices = leaves[-1] + jnp.arange(lanes, dtype=jnp.uint32)
-            return self.program.run([*leaves[:-1], indices], self._varies, lanes)
+            return self.program.run(
+                [*leaves[:-1], indices], self._varies, lanes, Target(platform, has_options=True)
+            )
 
         inputs = [x.update(sharding=placement) for x in self._inputs]
         return jax.jit(tile, compiler_options=compiler_options(platform)).trace(*inputs)

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from jax import lax
 
+from itcb_jax.numerics.compiler import compiler_options
 from itcb_jax.numerics.fold import fold
 from itcb_jax.numerics.lanes import Program, across_lanes
+from itcb_jax.numerics.target import Target
 
 SHARED = np.random.default_rng(0).normal(size=(20, 6)).astype(np.float32)
 
@@ -128,8 +130,57 @@ def assert_same(found, expected):
 def test_lanes_agree_with_vmap(function):
     batch = arguments(5)
     program = Program(function, *(x[0] for x in batch))
-    found = jax.jit(lambda *leaves: program.run(list(leaves), [True] * 3, 5))(*batch)
+    found = jax.jit(
+        lambda *leaves: program.run(list(leaves), [True] * 3, 5, Target(jax.default_backend()))
+    )(*batch)
     assert_same(found, jax.jit(jax.vmap(function))(*batch))
+
+
+def writes(key, x, i):
+    rows = jnp.stack([i, 3, i])
+    return (
+        x.at[rows].add(x[:3]),
+        x.at[rows, jnp.arange(3)].add(x[0, :3]),
+        x.T.at[:, rows[:2] + jnp.array([20, 0])].set(x[:2].T),
+        x.at[jnp.stack([rows, rows - 40]), 1:4].add(1),
+        x.at[i + 100].set(0, mode="clip"),
+        x.at[rows[:0]].add(1),
+        jnp.zeros(20, int).at[rows].add(1),
+        x + jnp.asarray(SHARED).max(0) + jnp.asarray(SHARED)[:0].sum(),
+    )
+
+
+def elementwise(key, x, i):
+    y = jnp.abs(x[0]) / 9 + 0.1
+    unary = "ceil cos digamma erf erf_inv erfc exp exp2 expm1 floor lgamma log log1p logistic round"
+    unary += " rsqrt sign sin sqrt square tanh is_finite"
+    binary = lax.pow(y, x[1]), lax.rem(x[1], y), lax.clamp(0.0, x[1], y), i % 3, i // 3, i << 2
+    return [getattr(lax, name)(y) for name in unary.split()], binary, jnp.pad(y, 1)
+
+
+@pytest.mark.parametrize("lanes", [1, 5])
+@pytest.mark.parametrize(
+    "function", [writes, elementwise, shapes, products, indexing, control_flow, libraries]
+)
+def test_a_sweeps_loops_agree_with_vmap(function, lanes):
+    """On JAX 0.10 such a loop may become one kernel, which XLA compiles in another way."""
+
+    def looped(key, x, i):
+        def step(x, shift):
+            return x + 1, function(key, x, (i + shift) % 20)
+
+        return lax.scan(step, x * 0.1 - 0.5, jnp.arange(2))
+
+    batch, platform = arguments(lanes), jax.default_backend()
+    program, target = Program(looped, *(x[0] for x in batch)), Target(platform, has_options=True)
+    run = jax.jit(
+        lambda *leaves: program.run(list(leaves), [True] * 3, lanes, target),
+        compiler_options=compiler_options(platform),
+    )
+    if function in (writes, elementwise):
+        code = run.lower(*batch).as_text()
+        assert not target.is_old_cpu or ("small_call" in code and "stablehlo.scatter" not in code)
+    assert_same(run(*batch), jax.jit(jax.vmap(looped))(*batch))
 
 
 @pytest.mark.parametrize("function", [products, reductions])

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
@@ -13,7 +12,8 @@ from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.choice import NO_CHOICE
 from itcb_jax.numerics.fold import WAYS, fold
 from itcb_jax.numerics.lanes.interpreter import through_vmap
-from itcb_jax.numerics.lanes.value import Value, rule, shape_of
+from itcb_jax.numerics.lanes.value import Value, bind, rule, shape_of
+from itcb_jax.numerics.target import current_target
 
 _COMBINE = {
     "reduce_sum": lax.add,
@@ -29,8 +29,6 @@ _FUSED_OPERATIONS = 3
 _MATRIX_PRODUCT = 64
 # From this length, XLA vectorises a sum along the last axis well.
 _LONG_ROW = 32
-# XLA's matrix-vector product beats such a sum on JAX 0.10, but on 0.12 can be ten times slower.
-_HAS_FAST_ROW_PRODUCT = jax.__version_info__ < (0, 11)
 
 
 def _leading(array: Array, axes: Sequence[int], then: Sequence[int] = ()) -> Array:
@@ -42,10 +40,11 @@ def _leading(array: Array, axes: Sequence[int], then: Sequence[int] = ()) -> Arr
 
 @rule(*_COMBINE)
 def _reduce(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
-    if not values[0].array.size:
-        return through_vmap(equation, values, lanes)
-    terms = _leading(values[0].settled(_FUSED_OPERATIONS), equation.params["axes"])
-    return [Value(materialise(fold(_COMBINE[equation.primitive.name], terms)), True)]
+    (value,) = values
+    if not jnp.size(value.array):
+        return [Value(bind(equation, value.array)[0], value.varies)]
+    terms = _leading(jnp.asarray(value.settled(_FUSED_OPERATIONS)), equation.params["axes"])
+    return [Value(materialise(fold(_COMBINE[equation.primitive.name], terms)), value.varies)]
 
 
 @rule("argmax", "argmin")
@@ -112,7 +111,8 @@ def _matrix_times_vector(values: Sequence[Value], summed: Any, dtype: Any) -> Ar
     if summed[side][0] == 1:
         transposed = values[side].transposed
         if transposed is None and len(vector) >= _LONG_ROW:
-            if _HAS_FAST_ROW_PRODUCT:
+            # XLA's own product beats the sum on JAX 0.10, but later can be ten times slower.
+            if current_target().is_old_cpu:
                 return _matrix_product(matrix, vector, ((1,), (0,)))
             return (matrix * vector[None]).sum(1, dtype)
         matrix = matrix.T if transposed is None else transposed.astype(dtype)

@@ -11,6 +11,7 @@ from jax.extend.core import JaxprEqn
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.lanes.footprint import WHILE_TRIPS
 from itcb_jax.numerics.lanes.interpreter import FLOWS, Visitor, evaluate, pruned, varying
+from itcb_jax.numerics.lanes.one_kernel import as_one_kernel
 from itcb_jax.numerics.lanes.value import Value, rule, shape_of
 
 _RARELY = 1 / 256
@@ -99,7 +100,9 @@ def _scan(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value
 
     options = {name: equation.params[name] for name in ("length", "reverse", "unroll")}
     start = _arrays(initial, flags[:carried], lanes)
-    final, stacked = lax.scan(step, start, [value.array for value in inputs], **options)
+    final, stacked = as_one_kernel(
+        lambda: lax.scan(step, start, [value.array for value in inputs], **options)
+    )
     return _values(final + stacked, flags)
 
 
@@ -139,7 +142,10 @@ def _while(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Valu
         return [_by_lane(unfinished.settled(), *pair) for pair in zip(carry, outputs, strict=True)]
 
     start = _arrays(initial, flags, lanes)
-    return _values(lax.while_loop(lambda c: jnp.any(running(c).array), step, start), flags)
+    return _values(
+        as_one_kernel(lambda: lax.while_loop(lambda c: jnp.any(running(c).array), step, start)),
+        flags,
+    )
 
 
 def _by_lane(which: Array, *cases: Array) -> Array:

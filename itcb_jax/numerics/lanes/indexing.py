@@ -9,6 +9,7 @@ from jax.extend.core import JaxprEqn
 
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.lanes.value import Value, bind, rule, shape_of
+from itcb_jax.numerics.target import current_target
 
 
 def _index_vectors(indices: Value, lanes: int) -> Array:
@@ -62,9 +63,44 @@ def _dynamic_slice(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> l
 
 @rule("scatter", "scatter-add")
 def _scatter(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
+    numbers = equation.params["dimension_numbers"]
     array, vectors = values[0].spread(lanes), _index_vectors(values[1], lanes)
     values[2].settled()
-    numbers = equation.params["dimension_numbers"]
+    updates = values[2].spread(lanes)
+    if not updates.size:
+        return [Value(array, True)]
+    if current_target().spells_out and not numbers.operand_batching_dims:
+        return [Value(_write_in_turn(equation, array, vectors, updates), True)]
     numbers = _paired(numbers, "scatter_indices_batching_dims", array, vectors)
     changes = {"dimension_numbers": numbers, "indices_are_sorted": False}
-    return [Value(bind(equation, array, vectors, values[2].spread(lanes), **changes)[0], True)]
+    return [Value(bind(equation, array, vectors, updates, **changes)[0], True)]
+
+
+def _write_in_turn(equation: JaxprEqn, array: Array, vectors: Array, updates: Array) -> Array:
+    """A scatter as a loop, which unlike a scatter can be part of a larger kernel."""
+    numbers, adds = equation.params["dimension_numbers"], equation.primitive.name == "scatter-add"
+    window = numbers.update_window_dims
+    lengths = (updates.shape[axis] for axis in window)
+    sizes = [
+        1 if axis in numbers.inserted_window_dims else next(lengths, 1)
+        for axis in range(array.ndim)
+    ]
+    updates = jnp.moveaxis(updates, window, range(-len(window), 0)).reshape(-1, *sizes)
+
+    lane = lax.broadcasted_iota(jnp.int32, vectors.shape[:-1], vectors.ndim - 2)
+    corners = {array.ndim - 1: lane.ravel()}
+    is_inside = jnp.ones(len(updates), bool)
+    for part, axis in enumerate(numbers.scatter_dims_to_operand_dims):
+        corner = vectors[..., part].ravel().astype(jnp.int32)
+        is_inside &= (corner >= 0) & (corner <= array.shape[axis] - sizes[axis])
+        corners[axis] = corner
+    is_inside |= equation.params["mode"] == lax.GatherScatterMode.CLIP
+
+    def write(array: Array, entry: tuple[dict[int, Array], Array, Array]) -> tuple[Array, None]:
+        corner, is_inside, update = entry
+        start = [corner.get(axis, jnp.int32(0)) for axis in range(array.ndim)]
+        old = lax.dynamic_slice(array, start, sizes, allow_negative_indices=False)
+        new = jnp.where(is_inside, old + update if adds else update, old)
+        return lax.dynamic_update_slice(array, new, start, allow_negative_indices=False), None
+
+    return lax.scan(write, array, (corners, is_inside, updates))[0]

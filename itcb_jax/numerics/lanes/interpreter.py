@@ -8,6 +8,7 @@ from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from itcb_jax.numerics.lanes.value import RULES, Value, bind
+from itcb_jax.numerics.target import current_target
 
 Flow = Callable[[JaxprEqn, list[bool], "Visitor | None"], list[bool]]
 Visitor = Callable[[JaxprEqn, list[bool], float], None]
@@ -46,7 +47,10 @@ def evaluate(closed: Any, inputs: Sequence[Value], lanes: int) -> list[Value]:
     def apply(equation: JaxprEqn, values: list[Value]) -> list[Value]:
         name = equation.primitive.name
         with equation.ctx.manager:
-            if name in _ALWAYS or any(value.varies for value in values):
+            is_spelled_out = (
+                current_target().spells_out and name.startswith("reduce_") and name in RULES
+            )
+            if name in _ALWAYS or is_spelled_out or any(value.varies for value in values):
                 return RULES.get(name, through_vmap)(equation, values, lanes)
             return [Value(x, False) for x in bind(equation, *(value.array for value in values))]
 

@@ -9,6 +9,7 @@ from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
 from itcb_jax.numerics import elementary
+from itcb_jax.numerics.barrier import together
 from itcb_jax.numerics.lanes.interpreter import through_vmap
 from itcb_jax.numerics.lanes.value import Value, bind, rule, shape_of
 
@@ -22,6 +23,8 @@ _COSTLY = """
     cos digamma div erf erf_inv erfc exp exp2 expm1 lgamma log log1p logistic pow rem rsqrt sin
     sqrt tanh
 """.split()
+ELEMENTWISE = *_CHEAP, *_COSTLY
+REARRANGING = "reshape squeeze transpose slice rev concatenate stack unstack split".split()
 _COSTLY_OPERATIONS = 8
 _VECTORISED = {"log1p": elementary.log1p, "expm1": elementary.expm1}
 
@@ -35,7 +38,7 @@ def _expand(value: Value, shape: tuple[int, ...], axes: Sequence[int], lanes: in
     return lax.broadcast_in_dim(value.array, target, axes)
 
 
-@rule(*_CHEAP, *_COSTLY)
+@rule(*ELEMENTWISE)
 def _elementwise(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
     name, shape = equation.primitive.name, shape_of(equation.outvars[0])
     if name == "bitcast_convert_type" and shape != shape_of(equation.invars[0]):
@@ -56,7 +59,7 @@ def _elementwise(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> lis
 def _barrier(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
     if len(values) == 1:
         return [Value(values[0].settled(), True)]
-    ordered = bind(equation, *(value.spread(lanes) for value in values))
+    ordered = together([value.spread(lanes) for value in values])
     return [Value(array, True) for array in ordered]
 
 
@@ -66,7 +69,7 @@ def _broadcast(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[
     return [Value(_expand(values[0], shape, axes, lanes), True, values[0].pending)]
 
 
-@rule("reshape", "squeeze", "transpose", "slice", "rev", "concatenate", "stack", "unstack", "split")
+@rule(*REARRANGING)
 def _rearrange(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
     rank = len(shape_of(equation.invars[0]))
     for_lanes: dict[str, Any] = {

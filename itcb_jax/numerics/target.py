@@ -1,0 +1,38 @@
+"""What the code that is being traced will be compiled for."""
+
+import contextlib
+import contextvars
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+
+
+class Target(NamedTuple):
+    platform: str = "any"
+    has_options: bool = False
+    """Whether it gets :func:`compiler_options`, which a caller's own ``jit`` does not."""
+    spells_out: bool | None = None
+    """Whether to write scatters as loops, and shared reductions as folds.
+
+    That pays only if a whole loop then becomes one kernel. None until the outermost has tried it.
+    """
+
+    @property
+    def is_old_cpu(self) -> bool:
+        """The CPU back end of JAX 0.10 must be told some things that later ones work out."""
+        return self.platform == "cpu" and jax.__version_info__ < (0, 11)
+
+
+_ANY = Target()
+_target = contextvars.ContextVar("target", default=_ANY)
+current_target = _target.get
+
+
+@contextlib.contextmanager
+def targeting(target: Target) -> Iterator[None]:
+    token = _target.set(target)
+    try:
+        yield
+    finally:
+        _target.reset(token)
