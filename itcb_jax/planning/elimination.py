@@ -1,6 +1,7 @@
 """Expectations over the next state, one factor at a time, with no flat transition array."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 
@@ -28,19 +29,36 @@ def elimination_plan(layout: Layout) -> tuple[tuple[int, ...], int]:
     return tuple(order), max(largest, layout.states * layout.actions)
 
 
-def eliminate(layout: Layout, values: Array, reduce: Callable[[int, Array], Array]) -> Array:
+def eliminate(
+    layout: Layout, values: Array, reduce: Callable[..., Array], *tables: Sequence[Array]
+) -> Array:
     """Reduce ``values`` over each next-state variable in turn, leaving [action, state].
 
-    ``reduce(factor, partial)`` removes the first axis of ``partial``, whose axes are this factor's
-    next value, the variables still to go (as one axis), and the planner's axes.
+    ``reduce(partial, *parts)`` removes the first axis of ``partial``, whose axes are this factor's
+    next value, the planner's axes, and the variables still to go (as one axis). Its ``parts`` are
+    this factor's entries in ``tables``, which have those axes too.
     """
-    order = elimination_plan(layout)[0]
-    partial = values.reshape(layout.state_sizes).transpose(order).reshape(-1, *layout.grid([]))
+    order, seen = elimination_plan(layout)[0], set[int]()
+    partial = values.reshape(layout.state_sizes).transpose(order)
     for factor in order:
-        partial = reduce(
-            factor, partial.reshape(layout.state_sizes[factor], -1, *partial.shape[1:])
-        )
-    return layout.by_pair(partial[0])
+        scope = layout.transition_scopes[factor]
+        before, own = _merged_grids(layout, seen, set(scope))
+        parts = (table[factor].reshape(-1, *own, 1) for table in tables)
+        partial = partial.reshape(*before, layout.state_sizes[factor], -1)
+        partial = reduce(jnp.moveaxis(partial, -2, 0), *parts)
+        seen.update(scope)
+    return layout.by_pair(partial.reshape(layout.grid(tuple(seen))))
+
+
+def _merged_grids(layout: Layout, *scopes: set[int]) -> list[list[int]]:
+    """Each scope's grid, with one axis for neighbours that every scope treats alike.
+
+    XLA compiles a loop for each axis, and vectorises only the last.
+    """
+    used = [axis for axis in layout.axes if any(axis in scope for scope in scopes)]
+    runs = itertools.groupby(used, lambda axis: [axis in scope for scope in scopes])
+    merged = [(has, math.prod(layout.sizes[axis] for axis in axes)) for has, axes in runs]
+    return [[size if has[which] else 1 for has, size in merged] for which in range(len(scopes))]
 
 
 def transition_factors(layout: Layout, table: Array, step: Array | int) -> Sequence[Array]:
@@ -51,14 +69,14 @@ def transition_factors(layout: Layout, table: Array, step: Array | int) -> Seque
 
 def expected_values(layout: Layout, transitions: Array, step: Array, values: Array) -> Array:
     """The expectation of the next state's value, [action, state]."""
-    factors = transition_factors(layout, transitions, step)
 
-    def average(factor: int, partial: Array) -> Array:
-        return jnp.einsum(
-            "k...,k...->...", partial, factors[factor], precision=lax.Precision.HIGHEST
-        )
+    def average(partial: Array, chances: Array) -> Array:
+        if len(layout.state_sizes) > 1:
+            # A matrix product would reorder the axes, and each factor would have to restore them.
+            return (partial * chances).sum(0)
+        return jnp.einsum("k...,k...->...", partial, chances, precision=lax.Precision.HIGHEST)
 
-    return eliminate(layout, values, average)
+    return eliminate(layout, values, average, transition_factors(layout, transitions, step))
 
 
 def total_rewards(layout: Layout, rewards: Array, step: Array | int) -> Array:

@@ -13,9 +13,12 @@ def best_in_ball(values: Array, centre: Array, radius: Array) -> Array:
 
     Up to half the radius moves to the best entry, from the worst entries first.
     """
+    if len(values) == 2:
+        # Broadcasting first leaves nothing worth storing, so that this is one kernel.
+        first, second, *kept = jnp.broadcast_arrays(*values, *jnp.maximum(centre - radius / 2, 0))
+        gap = first - second
+        return jnp.where(gap > 0, first - kept[1] * gap, second + kept[0] * gap)
     gaps = values.max(0, keepdims=True) - values
-    if len(values) <= 2:
-        return values.max(0) - (jnp.maximum(centre - radius / 2, 0) * gaps).sum(0)
     # Rank by comparing all pairs: for a factor's few values, that is far cheaper than a sort.
     rank = jnp.arange(len(values)).reshape(-1, *[1] * (values.ndim - 1))
     worse = (values[:, None] < values[None]) | (values[:, None] == values[None]) & (
@@ -35,11 +38,7 @@ def nested_optimism(
     """
     centres = transition_factors(layout, centre, step)
     balls = layout.factors(layout.transition_scopes, radii, step)
-
-    def maximise(factor: int, partial: Array) -> Array:
-        return materialise(best_in_ball(partial, centres[factor], balls[factor][None, None]))
-
-    return eliminate(layout, values, maximise)
+    return eliminate(layout, values, lambda *x: materialise(best_in_ball(*x)), centres, balls)
 
 
 def fixed_value_deviation(

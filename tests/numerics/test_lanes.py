@@ -146,7 +146,7 @@ def writes(key, x, i):
         x.at[i + 100].set(0, mode="clip"),
         x.at[rows[:0]].add(1),
         jnp.zeros(20, int).at[rows].add(1),
-        x + jnp.asarray(SHARED).max(0) + jnp.asarray(SHARED)[:0].sum(),
+        x + jnp.asarray(SHARED).max(0),
     )
 
 
