@@ -54,8 +54,16 @@ class Gaussian(Struct):
         return product(features, self.basis)
 
     @property
+    def whitened_mean(self) -> Array:
+        return self.shift.value
+
+    @property
+    def whitened_root(self) -> Array:
+        return self.root.value
+
+    @property
     def mean(self) -> Array:
-        return self.origin + self.lift(self.shift.value)
+        return self.origin + self.lift(self.whitened_mean)
 
     @property
     def cov(self) -> Array:
@@ -70,25 +78,33 @@ class Gaussian(Struct):
         return jnp.square(self.project(features)).sum(-1)
 
     def sample(self, key: Array) -> Array:
-        noise = random.normal(key, self.shift.value.shape, self.origin.dtype)
+        return self.coloured(random.normal(key, self.basis.shape[-1:], self.origin.dtype))
+
+    def coloured(self, noise: Array) -> Array:
+        """The draw of theta that standard normal ``noise`` stands for."""
         return self.origin + self.lift(self.shift.value + product(self.root.value, noise))
 
     def update(self, features: Array, outcome: Array, noise_std: Array) -> tuple[Self, Correction]:
         """Potter's rank-one update, compensated so that millions of small steps still count."""
-        projected = self.project(features)
-        total = jnp.square(projected).sum() + noise_std**2
+        projected = product(self._whiten(features), self.root.value)
+        surprise = outcome - product(features, self.mean)
+        step, shrink, total = potter_factors(projected, surprise, noise_std)
         gain = product(self.root.value, projected)
-        step = (outcome - product(features, self.mean)) / total
-        shrink = materialise(gain * (-1 / (total + noise_std * jnp.sqrt(total))))
-        root = self.root.add(shrink[:, None] * projected[None])
+        root = self.root.add(materialise(gain * shrink)[:, None] * projected[None])
         posterior = self.replace(shift=self.shift.add(gain * step), root=root)
         return posterior, Correction(self.lift(gain), step, total)
 
     def divergence(self) -> Array:
         """KL(posterior || prior)."""
-        shift, root = self.shift.value, self.root.value
+        shift, root = self.whitened_mean, self.whitened_root
         spread = jnp.square(root).sum() - len(root)
         return (spread + jnp.square(shift).sum()) / 2 - jnp.linalg.slogdet(root)[1]
+
+
+def potter_factors(projected: Array, surprise: Array, noise_std: Array) -> tuple[Array, ...]:
+    """What multiplies the gain in the mean's change and in the root's, and the outcome's variance."""
+    total = jnp.square(projected).sum() + noise_std**2
+    return surprise / total, -1 / (total + noise_std * jnp.sqrt(total)), total
 
 
 def covariance_root(name: str, cov: Any) -> Any:

@@ -26,10 +26,9 @@ class DeepSea(Belief):
             cells = table.reshape(-1, size, 2, size)  # rows run over step, action, state
             return jnp.where(is_swapped[None], cells[:, :, ::-1], cells).reshape(table.shape)
 
-        return plain.replace(
-            transition_table=mapped(plain.transition_table),
-            transition_totals=mapped(plain.transition_totals),
-            reward_table=plain.reward_table.replace(mean=mapped(plain.reward_table.mean)),
+        rewards = plain.reward_table.replace(mean=mapped(plain.reward_table.mean))
+        return MDPEnvironment.create(
+            plain.layout, mapped(plain.transition_table), rewards, plain.start
         )
 
 

@@ -9,6 +9,7 @@ from jax.scipy.special import ndtri
 from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.gaussian import Gaussian, product, variance_information
+from itcb_jax.conjugate.gaussian_forms import gaussian_prior
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.models.linear.confidence import LinearIntervals
 from itcb_jax.models.linear.environment import LinearEnvironment
@@ -72,7 +73,7 @@ class LinearBandit(BanditBelief):
     def isotropic(self, std: Array) -> "LinearBandit":
         """The same actions and noise, under the prior N(0, std^2 I)."""
         origin = jnp.zeros_like(self.gaussian.origin)
-        gaussian, actions = Gaussian.from_prior(origin, origin + std), self.known_actions
+        gaussian, actions = gaussian_prior(origin, origin + std), self.known_actions
         return LinearBandit(
             gaussian, self.noise_std, self.clip, actions, None, self.draw_actions, self.contextual
         )
@@ -96,9 +97,9 @@ class LinearBandit(BanditBelief):
 
     def sample_parameters(self, key: Array, count: int) -> Array:
         """Independent posterior draws of theta, [dim, draw]."""
-        root = self.gaussian.root.value
-        spread = product(root, random.normal(key, (len(root), count), root.dtype))
-        return self.mean[:, None] + jax.vmap(self.gaussian.lift, 1, 1)(spread)
+        basis = self.gaussian.basis
+        noise = random.normal(key, (basis.shape[-1], count), basis.dtype)
+        return jax.vmap(self.gaussian.coloured, 1, 1)(noise)
 
     def sample_means(self, key: Array, count: int) -> Array:
         return product(self.actions, self.sample_parameters(key, count))

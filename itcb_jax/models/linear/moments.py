@@ -44,4 +44,8 @@ class ActionMoments(Struct):
 
 def _recomputed(gaussian: Gaussian, actions: Array) -> tuple[Array, Array, Array]:
     variances = gaussian.variance(actions)
-    return product(actions, gaussian.lift(gaussian.shift.value)), variances, variances / _SHRINKAGE
+    return (
+        product(actions, gaussian.lift(gaussian.whitened_mean)),
+        variances,
+        variances / _SHRINKAGE,
+    )

@@ -9,7 +9,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from itcb_jax.conjugate.gaussian import Gaussian, covariance_root
+from itcb_jax.conjugate.gaussian import covariance_root
+from itcb_jax.conjugate.gaussian_forms import gaussian_prior
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.struct import Struct
@@ -55,7 +56,7 @@ def linear_bandit(
     origin = checks.broadcast(
         "mean", checks.finite("mean", 0 if mean is None else mean), (dim,), "dim"
     )
-    gaussian = Gaussian.from_prior(origin, _basis(1 if cov is None else cov, dim))
+    gaussian = gaussian_prior(origin, _basis(1 if cov is None else cov, dim), known)
     noise = checks.floats(checks.positive("noise_std", noise_std))
     return LinearBandit(gaussian, noise, _clip(clip), known, None, drawer)
 

@@ -12,6 +12,7 @@ from itcb_jax.numerics.struct import static
 from itcb_jax.planning import induction
 from itcb_jax.planning.elimination import expected_values, total_rewards
 from itcb_jax.planning.layout import Layout
+from itcb_jax.planning.occupancy import occupancy_value, prefers_occupancy
 from itcb_jax.protocols import Environment
 
 
@@ -32,13 +33,16 @@ class MDPEnvironment(Environment):
     transition_table: Array
     """[next value, row], with rows as in :class:`Layout`."""
     transition_totals: Array
+    transition_rows: Array | None
+    """The table's transpose, if policies are evaluated on their own rows."""
     reward_table: Rewards
     start: Array
     layout: Layout = static()
 
     @classmethod
     def create(cls, layout: Layout, transitions: Array, rewards: Rewards, start: Array) -> Self:
-        return cls(transitions, running_total(transitions), rewards, start, layout)
+        rows = transitions.T if prefers_occupancy(layout) else None
+        return cls(transitions, running_total(transitions), rows, rewards, start, layout)
 
     @property
     def transitions(self) -> Array | list[Array]:
@@ -62,11 +66,15 @@ class MDPEnvironment(Environment):
         return induction.greedy_policy(key, self.layout, self.backup)
 
     def value(self, action: Array) -> Array:
-        return (
-            self.start * induction.policy_values(self.layout, self.backup, self._policy(action))
-        ).sum()
+        layout, policy, rows = self.layout, self._policy(action), self.transition_rows
+        if rows is not None:
+            return occupancy_value(layout, rows, self.reward_table.mean, self.start, policy)
+        return (self.start * induction.policy_values(layout, self.backup, policy)).sum()
 
     def optimal_value(self) -> Array:
+        if self.transition_rows is not None:
+            # The same sums as for any policy, so that the best one's regret is exactly zero.
+            return self.value(induction.action_values(self.layout, self.backup).argmax(1))
         return (self.start * induction.optimal_values(self.layout, self.backup)).sum()
 
     def _policy(self, action: Array) -> Array:

@@ -1,5 +1,6 @@
 """Rules for reductions and products: folds along one seed's axes, or one matrix product."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from jax.extend.core import JaxprEqn
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.choice import NO_CHOICE
 from itcb_jax.numerics.fold import WAYS, fold
+from itcb_jax.numerics.lanes.footprint import VECTOR
 from itcb_jax.numerics.lanes.interpreter import through_vmap
 from itcb_jax.numerics.lanes.value import Value, bind, rule, shape_of
 from itcb_jax.numerics.target import current_target
@@ -27,8 +29,10 @@ _COMBINE = {
 _FUSED_OPERATIONS = 3
 # Below this many multiplications a seed, calling a matrix routine costs more than it saves.
 _MATRIX_PRODUCT = 64
+# The same for two matrices of a seed that runs alone, whose fold could join a larger kernel.
+_OWN_MATRIX_PRODUCT = 2**17
 # From this length, XLA vectorises a sum along the last axis well.
-_LONG_ROW = 32
+LONG_ROW = 32
 
 
 def _leading(array: Array, axes: Sequence[int], then: Sequence[int] = ()) -> Array:
@@ -77,8 +81,16 @@ def _dot(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]
     # Across lanes, a fold of one stage is as fast as a matrix routine, and has no cost to call.
     is_long = length > (2 if lanes == 1 else WAYS)
     is_matrix = not is_paired and is_long and length * math.prod(shape) >= _MATRIX_PRODUCT
+    # For one seed, a fold reads a matrix once and in order if its first axis is the one summed.
+    is_vector = min(left.size, right.size) == length and summed[0] == summed[1] == (0,)
+    is_own = values[0].varies and values[1].varies
+    is_matrix &= lanes > 1 or not (
+        is_vector or (is_own and length * math.prod(shape) < _OWN_MATRIX_PRODUCT)
+    )
     if lanes == 1 and len(shape) == 1 and not paired[0] and len(summed[0]) == 1:
         product = _matrix_times_vector(values, summed, dtype)
+    elif is_matrix and lanes == 1:
+        product = _matrix_product(*_without_lane(values, dtype), summed)
     elif is_matrix and not values[0].varies:
         product = _matrix_product(left, right, summed)
     elif is_matrix and not values[1].varies:
@@ -103,20 +115,44 @@ def _folded_product(left: Array, right: Array) -> Array:
     return fold(jnp.add, (left, right), lambda slab: slab[0] * slab[1])
 
 
+def _without_lane(values: Sequence[Value], dtype: Any) -> list[Array]:
+    return [(x.array[..., 0] if x.varies else x.array).astype(dtype) for x in values]
+
+
 def _matrix_times_vector(values: Sequence[Value], summed: Any, dtype: Any) -> Array:
     """For one seed, read the matrix in memory order."""
-    arrays = [(x.array[..., 0] if x.varies else x.array).astype(dtype) for x in values]
+    arrays = _without_lane(values, dtype)
     side = int(arrays[1].ndim == 2)
     matrix, vector = arrays[side], arrays[1 - side]
     if summed[side][0] == 1:
         transposed = values[side].transposed
-        if transposed is None and len(vector) >= _LONG_ROW:
-            # XLA's own product beats the sum on JAX 0.10, but later can be ten times slower.
-            if current_target().is_old_cpu:
+        if transposed is None and len(vector) >= LONG_ROW:
+            # XLA's own product is the faster on JAX 0.10, but later can be ten times slower.
+            if current_target().is_old_cpu and matrix.size >= _OWN_MATRIX_PRODUCT:
                 return _matrix_product(matrix, vector, ((1,), (0,)))
-            return (matrix * vector[None]).sum(1, dtype)
+            return _row_products(matrix, vector)
         matrix = matrix.T if transposed is None else transposed.astype(dtype)
     return _folded_product(matrix, vector[:, None])
+
+
+def _row_products(matrix: Array, vector: Array) -> Array:
+    """Fold slabs of columns, so that vectors run along the rows."""
+    rows, length = matrix.shape
+    width = VECTOR * -(-length // (VECTOR * WAYS))
+    whole = length - length % width
+    slabs = matrix[:, :whole].reshape(rows, -1, width), vector[:whole].reshape(1, -1, width)
+    sums = materialise(_folded_product(*(x.swapaxes(0, 1) for x in slabs)))
+    parts = (sums, jnp.ones(width, sums.dtype)), (matrix[:, whole:], vector[whole:])
+    return functools.reduce(
+        jnp.add,
+        (
+            _row_products(*part)
+            if len(part[1]) >= LONG_ROW
+            else _folded_product(part[0].T, part[1][:, None])
+            for part in parts
+            if len(part[1])
+        ),
+    )
 
 
 def _matrix_product(left: Array, right: Array, summed: Any) -> Array:

@@ -13,6 +13,7 @@ from itcb_jax.numerics.lanes.footprint import WHILE_TRIPS
 from itcb_jax.numerics.lanes.interpreter import FLOWS, Visitor, evaluate, pruned, varying
 from itcb_jax.numerics.lanes.one_kernel import as_one_kernel
 from itcb_jax.numerics.lanes.value import Value, rule, shape_of
+from itcb_jax.numerics.target import current_target
 
 _RARELY = 1 / 256
 
@@ -171,6 +172,8 @@ def _cond(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value
 
     branches = [partial(run, branch) for branch in equation.params["branches"]]
     if not index.varies:
+        if current_target().platform == "cpu" and (kept := _kept_operands(equation)):
+            return _at_most_once(equation, index, operands, kept, flags, lanes)
         return _values(lax.switch(index.array, branches), flags)
 
     # Unlike vmap, skip a later branch when no lane takes it: rare repairs then cost nothing.
@@ -182,6 +185,34 @@ def _cond(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value
         taken = index.array == number
         outputs = lax.cond(taken.any(), partial(merge, taken, branch), lambda x: x, outputs)
     return _values(outputs, flags)
+
+
+def _kept_operands(equation: JaxprEqn) -> list[int]:
+    """If the first of two branches only returns some of its operands: their positions."""
+    first, *others = (branch.jaxpr for branch in equation.params["branches"])
+    positions = {id(variable): position for position, variable in enumerate(first.invars)}
+    kept = [positions.get(id(variable), -1) for variable in first.outvars]
+    return kept if len(others) == 1 and -1 not in kept and len(set(kept)) == len(kept) else []
+
+
+def _at_most_once(
+    equation: JaxprEqn,
+    index: Value,
+    operands: list[Value],
+    kept: list[int],
+    flags: list[bool],
+    lanes: int,
+) -> list[Value]:
+    """The second branch as a loop: XLA would copy whatever the first one returns."""
+
+    def step(carry: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
+        current = dict(zip(kept, _values(carry[1], flags), strict=True))
+        inputs = [current.get(position, value) for position, value in enumerate(operands)]
+        outputs = evaluate(equation.params["branches"][1], inputs, lanes)
+        return jnp.bool_(False), _arrays(outputs, flags, lanes)
+
+    start = _arrays([operands[position] for position in kept], flags, lanes)
+    return _values(lax.while_loop(lambda carry: carry[0], step, (index.array > 0, start))[1], flags)
 
 
 FLOWS.update(jit=_call_flow, custom_jvp_call=_call_flow, scan=_scan_flow, cond=_cond_flow)

@@ -15,7 +15,7 @@ WHILE_TRIPS = 16
 
 @dataclasses.dataclass
 class Footprint:
-    """Bytes, for one seed. The last three count an array each time that a loop makes it."""
+    """Bytes, for one seed. All but the first two count an array each time that a loop makes it."""
 
     largest: int = 1
     """Its largest array."""
@@ -27,6 +27,8 @@ class Footprint:
     """The part of that in arrays whose last axis is too short to fill a vector."""
     shared: float = 0
     """What it reads from matrices that all seeds multiply by, which a tile reads just once."""
+    gathered: float = 0
+    """What it copies as long rows, which in lanes would have to move an entry at a time."""
 
     @property
     def memory(self) -> int:
@@ -41,6 +43,8 @@ class Footprint:
             operands = [(_bytes(x), own) for x, own in zip(equation.invars, varies, strict=True)]
             self.shared += repeats * sum(read for read, own in operands if not own)
             size = max(size, *(read * own for read, own in operands))
+        if name == "gather" and equation.params["slice_sizes"][-1] >= VECTOR:
+            self.gathered += repeats * size
         if name not in ("scatter", "scatter-add", "reshape", "squeeze", "optimization_barrier"):
             lengths = [1, *(length for length in shape_of(equation.outvars[0]) if length > 1)]
             self.traffic += repeats * size

@@ -8,6 +8,7 @@ from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
 from itcb_jax.numerics.barrier import materialise
+from itcb_jax.numerics.lanes.contractions import LONG_ROW
 from itcb_jax.numerics.lanes.value import Value, bind, rule, shape_of
 from itcb_jax.numerics.target import current_target
 
@@ -27,12 +28,14 @@ def _paired(numbers: Any, field: str, operand: Array, indices: Array) -> Any:
 
 
 def _read(operand: Value, indices: Array, numbers: Any, sizes: Any, **options: Any) -> Value:
-    array = operand.settled()
+    array, lanes = operand.settled(), indices.shape[-2]
+    is_contiguous = lanes == 1 and sizes[-1] >= LONG_ROW
     if operand.varies:
         numbers = _paired(numbers, "start_indices_batching_dims", array, indices)
         sizes = (*sizes, 1)
-    # A gather does not vectorise, and would stop any kernel that it joined from doing so.
-    return Value(materialise(lax.gather(array, indices, numbers, sizes, **options)), True)
+    entries = lax.gather(array, indices, numbers, sizes, **options)
+    # A gather would stop any kernel that it joined from vectorising, unless it reads long runs.
+    return Value(entries if is_contiguous else materialise(entries), True)
 
 
 @rule("gather")

@@ -4,12 +4,12 @@ import jax
 
 from itcb_jax.numerics.lanes.footprint import Footprint
 
-# LLVM unrolls a loop over fewer lanes than this instead of vectorising it.
-_NARROWEST = 32
-_USUAL = 64
+# LLVM often unrolls a loop over fewer lanes than this instead of vectorising it.
+_NARROWEST = 16
+_WIDEST = 128
 _FIRST_LEVEL_CACHE = 2**17
 _SECOND_LEVEL_CACHE = 2**20
-_LAST_LEVEL_CACHE = 2**24
+_LAST_LEVEL_CACHE = 2**23
 _CPU_MEMORY = 2**30
 _MOST_DEVICE_LANES = 2**16
 
@@ -28,14 +28,24 @@ def lane_count(footprint: Footprint, seeds: int, device: jax.Device | None = Non
 def _cpu_lanes(footprint: Footprint, seeds: int) -> int:
     fitting = _CPU_MEMORY // footprint.memory
     is_narrow = 2 * footprint.narrow > footprint.traffic
-    is_shared = 4 * footprint.shared > footprint.traffic
-    is_cached = footprint.largest * _NARROWEST <= _SECOND_LEVEL_CACHE
-    # Once a seed's own axes fill the vector units, it does better alone, with the cache to itself.
-    gains_from_lanes = is_shared or (fitting >= _NARROWEST and (is_narrow or is_cached))
     # The narrowest tile costs about as much as this many seeds, one at a time.
-    if not gains_from_lanes or seeds < (7 if is_narrow else 14):
+    if seeds < (5 if is_narrow else 9) or not _gains_from_lanes(footprint, fitting):
         return 1
-    if seeds <= _NARROWEST or fitting < _USUAL or footprint.largest * _USUAL > _LAST_LEVEL_CACHE:
-        return max(1, min(_NARROWEST, fitting))
-    is_tiny = footprint.largest * 4 * _USUAL <= _FIRST_LEVEL_CACHE
-    return 2 * _USUAL if is_tiny and seeds > _USUAL else _USUAL
+    is_tiny = footprint.largest * 2 * _WIDEST <= _FIRST_LEVEL_CACHE
+    lanes = _WIDEST if is_tiny else _WIDEST // 2
+    # Halve a tile that would leave a second core idle, or outgrow the cache.
+    while lanes > _NARROWEST and (lanes >= seeds or footprint.largest * lanes > _LAST_LEVEL_CACHE):
+        lanes //= 2
+    return max(1, min(lanes, fitting))
+
+
+def _gains_from_lanes(footprint: Footprint, fitting: int) -> bool:
+    """Once a seed's own axes fill the vector units, it does better alone, with the cache to itself."""
+    if 8 * footprint.gathered > footprint.traffic:
+        return False
+    # Reading shared matrices once a tile must repay what the seeds' own arrays lose in the cache.
+    spills = footprint.largest * _NARROWEST > _LAST_LEVEL_CACHE
+    is_shared = footprint.shared > footprint.traffic * (3 if spills else 1 / 4)
+    is_cached = footprint.largest * 2 * _NARROWEST <= _SECOND_LEVEL_CACHE
+    is_partly_narrow = 5 * footprint.narrow > footprint.traffic
+    return is_shared or (fitting >= _NARROWEST and (is_partly_narrow or is_cached))

@@ -1,0 +1,82 @@
+"""A Gaussian of large rank, whose root is too big to rewrite after every observation."""
+
+from typing import Any, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from itcb_jax.conjugate.gaussian import Correction, Gaussian, potter_factors, product
+from itcb_jax.numerics import checks
+
+_PENDING = 24
+
+
+class DeferredGaussian(Gaussian):
+    """w = shift + root @ v, where v has mean ``drift`` and the root I + left' right.
+
+    An observation updates only v, and adds a row to ``left`` and ``right``. When they are full,
+    matrix products move them into ``root``. So a period reads it twice, instead of five times.
+    """
+
+    left: Array
+    right: Array
+    drift: Array
+    pending: Array
+
+    @classmethod
+    def from_prior(cls, mean: Any, basis: Any) -> Self:
+        rows = checks.floats(np.zeros((_PENDING, basis.shape[-1])))
+        prior = vars(Gaussian.from_prior(mean, basis))
+        return cls(**prior, left=rows, right=rows, drift=rows[0], pending=jnp.int32(0))
+
+    @property
+    def whitened_mean(self) -> Array:
+        return self.shift.value + product(self.root.value, self.drift)
+
+    @property
+    def whitened_root(self) -> Array:
+        return self.root.value + self._root_change()
+
+    def _root_change(self) -> Array:
+        return product(product(self.root.value, self.left.T), self.right)
+
+    def _spread(self, noise: Array) -> Array:
+        return noise + product(product(self.right, noise), self.left)
+
+    def _narrowed(self, projected: Array) -> Array:
+        return projected + product(product(self.left, projected.T).T, self.right)
+
+    def project(self, features: Array) -> Array:
+        return self._narrowed(super().project(features))
+
+    def coloured(self, noise: Array) -> Array:
+        return super().coloured(self.drift + self._spread(noise))
+
+    def update(self, features: Array, outcome: Array, noise_std: Array) -> tuple[Self, Correction]:
+        stale = super().project(features)
+        projected = self._narrowed(stale)
+        expected = product(features, self.origin + self.lift(self.shift.value))
+        surprise = outcome - expected - product(stale, self.drift)
+        step, shrink, total = potter_factors(projected, surprise, noise_std)
+        gain = self._spread(projected)
+        is_new = (jnp.arange(_PENDING) == self.pending)[:, None]
+        posterior = self.replace(
+            left=jnp.where(is_new, (gain * shrink)[None], self.left),
+            right=jnp.where(is_new, projected[None], self.right),
+            drift=self.drift + gain * step,
+            pending=self.pending + 1,
+        )
+        posterior = lax.cond(
+            posterior.pending == _PENDING, type(self)._flushed, lambda x: x, posterior
+        )
+        return posterior, Correction(self.lift(product(self.root.value, gain)), step, total)
+
+    def _flushed(self) -> Self:
+        return self.replace(
+            shift=self.shift.add(product(self.root.value, self.drift)),
+            root=self.root.add(self._root_change()),
+            left=jnp.zeros_like(self.left),
+            drift=jnp.zeros_like(self.drift),
+            pending=jnp.zeros_like(self.pending),
+        )

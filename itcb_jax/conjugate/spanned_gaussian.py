@@ -1,0 +1,46 @@
+"""A Gaussian that is observed along far fewer directions than it has."""
+
+from typing import Any, Self
+
+import numpy as np
+from jax import Array
+
+from itcb_jax.conjugate.gaussian import Gaussian, product
+from itcb_jax.numerics import checks
+
+
+class SpannedGaussian(Gaussian):
+    """``shift`` and ``root`` describe only ``span' w``. The rest of w stays standard normal.
+
+    Its ``update`` is right only for the features that it was made with, and their combinations.
+    """
+
+    span: Array
+    """[rank, features]: orthonormal columns that span the whitened features."""
+
+    @classmethod
+    def seen_through(cls, mean: Any, basis: Any, features: Any) -> Self:
+        features, root = np.asarray(features, float), np.asarray(basis, float)
+        whitened = features * root if root.ndim == 1 else features @ root
+        # A coordinate that no feature reads stays exactly out of the span.
+        is_read = whitened.any(0)
+        span = np.zeros((len(is_read), min(len(features), is_read.sum())))
+        span[is_read] = np.linalg.qr(whitened[:, is_read].T)[0]
+        within = Gaussian.from_prior(mean, span).replace(basis=checks.floats(basis))
+        return cls(**vars(within), span=checks.floats(span))
+
+    def lift(self, whitened: Array) -> Array:
+        return super().lift(product(self.span, whitened))
+
+    def _whiten(self, features: Array) -> Array:
+        return product(super()._whiten(features), self.span)
+
+    def project(self, features: Array) -> Array:
+        whitened = super()._whiten(features)
+        seen = product(whitened, self.span)
+        return whitened + product(product(seen, self.root.value) - seen, self.span.T)
+
+    def coloured(self, noise: Array) -> Array:
+        seen = product(noise, self.span)
+        change = self.shift.value + product(self.root.value, seen) - seen
+        return self.origin + super().lift(noise + product(self.span, change))
