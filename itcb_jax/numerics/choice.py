@@ -1,5 +1,6 @@
 """Choosing an index: the best one with ties broken at random, or a categorical draw."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -12,6 +13,8 @@ NO_CHOICE = -1
 """The index chosen among scores that include NaN. No environment admits it as an action."""
 
 _TIE_ULPS = 4
+# Among this many scores, checking for ties first is worth a branch, and float32 counts exactly.
+_TALLIED = range(24, 2**23)
 # Wellons's "lowbias32" multipliers. The hash is a bijection, so the winner's priority names it.
 _MULTIPLIERS = 0x7FEB352D, 0x846CA68B
 
@@ -41,19 +44,31 @@ def choose(tie_breaker: Array, scores: Array) -> tuple[Array, Array]:
     Actions that tie by symmetry are computed by different sums, so scores within rounding tie too.
     """
     scores = materialise(scores)
+    best, lowest = _best_and_lowest_tie(scores)
+    return best, _unless_nan(best, _lottery(tie_breaker, scores, lowest))
+
+
+def _best_and_lowest_tie(scores: Array) -> tuple[Array, Array]:
     best = lowest = materialise(fold(jnp.maximum, scores))
     if jnp.issubdtype(scores.dtype, jnp.floating):
         lowest = best * (1 - jnp.sign(best) * (_TIE_ULPS * jnp.finfo(scores.dtype).eps))
-    lowest = materialise(lowest)
+    return best, materialise(lowest)
+
+
+def _lottery(tie_breaker: Array, scores: Array, lowest: Array) -> Array:
+    """Of the scores that reach ``lowest``, the one whose ticket has the highest hash."""
 
     def priorities(slab: tuple[Array, Array]) -> Array:
         return jnp.where(slab[0] >= lowest[None], _hash(slab[1]), 0)
 
-    column = lax.iota(jnp.uint32, best.size).reshape(best.shape) * np.uint32(len(scores))
+    column = lax.iota(jnp.uint32, lowest.size).reshape(lowest.shape) * np.uint32(len(scores))
     ticket = lax.broadcasted_iota(jnp.uint32, scores.shape, 0) + column[None] + tie_breaker
     winner = _unhash(fold(jnp.maximum, (scores, ticket), priorities))
-    index = (winner - column - tie_breaker).astype(jnp.int32)
-    return best, materialise(jnp.where(jnp.isnan(best), NO_CHOICE, index))
+    return (winner - column - tie_breaker).astype(jnp.int32)
+
+
+def _unless_nan(best: Array, index: Array) -> Array:
+    return materialise(jnp.where(jnp.isnan(best), NO_CHOICE, index))
 
 
 def random_argmax(key: Array, scores: Array) -> Array:
@@ -61,7 +76,28 @@ def random_argmax(key: Array, scores: Array) -> Array:
 
     It is -1 where a score is NaN, which ``simulate`` flags and ``sweep`` reports as an error.
     """
-    return choose(tie_breakers(key), jnp.asarray(scores))[1]
+    return _random_argmax(key, jnp.asarray(scores))
+
+
+@jax.jit
+def _random_argmax(key: Array, scores: Array) -> Array:
+    scores, count = materialise(scores), len(scores)
+    # On an accelerator a branch would wait for the host.
+    if count not in _TALLIED or jax.default_backend() != "cpu":
+        return choose(tie_breakers(key), scores)[1]
+
+    # Each leader adds count + its index, so a sum below twice the count names the only one.
+    best, lowest = _best_and_lowest_tie(scores)
+    marks = lax.broadcasted_iota(jnp.float32, scores.shape, 0) + count
+    tally = materialise(
+        fold(jnp.add, (scores, marks), lambda x: jnp.where(x[0] >= lowest[None], x[1], 0))
+    )
+    index = lax.cond(
+        jnp.any(tally >= 2 * count),
+        lambda: _lottery(tie_breakers(key), scores, lowest),
+        lambda: tally.astype(jnp.int32) - count,
+    )
+    return _unless_nan(best, index)
 
 
 def running_total(probabilities: Array) -> Array:
