@@ -17,12 +17,12 @@ def require_resolved(offset: Any, spread: Any, noise_std: Any, periods: int) -> 
     precision = jnp.finfo(noise_std.dtype)
     narrowest = min(float(noise_std) / math.sqrt(periods), float(spread))
     # A mean within the prior's own spread is no offset: values differ by as much.
-    excess = float(offset) - float(spread)
-    for size, allowed, what, mend in (
-        (float(spread), _SPREAD_ROUNDING, "standard deviation", "narrow the prior"),
-        (excess, _OFFSET_ROUNDING, "mean", "subtract a constant from the rewards"),
+    offset, spread = float(offset), float(spread)
+    for size, free, allowed, what, mend in (
+        (spread, 0, _SPREAD_ROUNDING, "standard deviation", "narrow the prior"),
+        (offset, spread, _OFFSET_ROUNDING, "mean", "subtract a constant from the rewards"),
     ):
-        if narrowest and size * float(precision.epsneg) > allowed * narrowest:
+        if narrowest and (size - free) * float(precision.epsneg) > allowed * narrowest:
             raise ValueError(
                 f"{periods} periods can resolve a value to {narrowest:.0e}, which {precision.dtype} "
                 f"cannot beside a prior {what} of {size:.0e}: {mend}, or use float64 (jax_enable_x64)"

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from itcb_jax.numerics import random
 from itcb_jax.numerics.compiler import compiler_options
@@ -20,6 +20,11 @@ from itcb_jax.simulation.loop import Setup
 
 Values = dict[str, np.ndarray]
 """Each recorded quantity, [seed, period]."""
+
+_MOST_TILES = 32
+_CALL_BYTES = 2**18
+# A grid has many jobs, so only inputs this small stay on a device between chunks.
+_KEPT_BYTES = 2**15
 
 
 class AgentFailedError(ValueError):
@@ -35,23 +40,42 @@ class Kernel:
                 setup, random.fold_in(jax.random.wrap_key_data(root, impl="threefry2x32"), index)
             )
 
-        seeding = jax.ShapeDtypeStruct((2,), np.uint32), jax.ShapeDtypeStruct((), np.uint32)
-        self._inputs = [*shapes, *seeding]
+        pair, word = jax.ShapeDtypeStruct((2,), np.uint32), jax.ShapeDtypeStruct((), np.uint32)
+        self._inputs = [*shapes, pair, pair]
         self._varies = [False] * (len(shapes) + 1) + [True]
-        self.program = Program(seeded, structure.unflatten(shapes), *seeding)
+        self.program = Program(seeded, structure.unflatten(shapes), pair, word)
         self.footprint = self.program.footprint(self._varies)
         self._executables: dict[tuple[int, jax.Device], Any] = {}
         self._compiling = threading.Lock()
 
+    def capacity(self, lanes: int) -> int:
+        """The most tiles that one call runs. A call costs as much as a short tile does."""
+        outputs = jax.tree.leaves(self.program.outputs)
+        tile = lanes * sum(x.size * x.dtype.itemsize for x in outputs)
+        return int(np.clip(_CALL_BYTES // tile, 1, _MOST_TILES))
+
     def traced(self, lanes: int, platform: str, placement: Any = None) -> Any:
-        def tile(*leaves: Array) -> Any:
-            indices = leaves[-1] + jnp.arange(lanes, dtype=jnp.uint32)
-            return self.program.run(
-                [*leaves[:-1], indices], self._varies, lanes, Target(platform, has_options=True)
+        """A function of the setup's leaves, the root key, and [the first seed, a count of tiles]."""
+        target, rows = Target(platform, has_options=True), self.capacity(lanes) * lanes
+
+        def tiles(*leaves: Array) -> Any:
+            *shared, (first, count) = leaves
+
+            def tile(number: Array, outputs: Any) -> Any:
+                indices = first + number * lanes + jnp.arange(lanes, dtype=jnp.uint32)
+                values = self.program.run([*shared, indices], self._varies, lanes, target)
+                write = functools.partial(
+                    lax.dynamic_update_slice_in_dim, start_index=number * lanes, axis=0
+                )
+                return jax.tree.map(write, outputs, values)
+
+            blank = jax.tree.map(
+                lambda x: jnp.zeros((rows, *x.shape), x.dtype), self.program.outputs
             )
+            return lax.fori_loop(jnp.uint32(0), count, tile, blank)
 
         inputs = [x.update(sharding=placement) for x in self._inputs]
-        return jax.jit(tile, compiler_options=compiler_options(platform)).trace(*inputs)
+        return jax.jit(tiles, compiler_options=compiler_options(platform)).trace(*inputs)
 
     def executable(self, lanes: int, device: jax.Device) -> Any:
         with self._compiling:
@@ -99,14 +123,23 @@ class Job:
     def tiles(
         self, lanes: int, device: jax.Device, function: Callable[..., Any] = Setup.run
     ) -> Iterator[Any]:
-        """A function from a tile's first seed to its results."""
+        """A function from a first seed, and a count of tiles, to results that begin with theirs."""
         # JAX's settings belong to a thread, so each worker restores the caller's precision.
         with jax.enable_x64(self.double):
-            executable = self.kernel(function).executable(lanes, device)
-            if device not in self._placed:
-                root = np.array(divmod(self.root_seed, 2**32), np.uint32)
-                self._placed[device] = jax.device_put([*jax.tree.leaves(self.setup), root], device)
-            yield lambda first: executable(*self._placed[device], np.uint32(first))
+            executable, inputs = (
+                self.kernel(function).executable(lanes, device),
+                self._inputs(device),
+            )
+            yield lambda first, count=1: executable(*inputs, np.array([first, count], np.uint32))
+
+    def _inputs(self, device: jax.Device) -> list[Array]:
+        if device in self._placed:
+            return self._placed[device]
+        root = np.array(divmod(self.root_seed, 2**32), np.uint32)
+        inputs: list[Array] = jax.device_put([*jax.tree.leaves(self.setup), root], device)
+        if sum(x.nbytes for x in inputs) <= _KEPT_BYTES:
+            self._placed[device] = inputs
+        return inputs
 
     def run(
         self,
@@ -117,11 +150,14 @@ class Job:
     ) -> Values:
         """A seed always takes the same lane, so its results do not depend on the range."""
         first, parts = seeds.start - seeds.start % lanes, []
-        with self.tiles(lanes, device or jax.local_devices()[0]) as tile:
-            for start in range(first, seeds.stop, lanes):
+        starts = range(first, seeds.stop, lanes)
+        with self.tiles(lanes, device or jax.local_devices()[0]) as tiles:
+            capacity = self.kernel().capacity(lanes)
+            for done in range(0, len(starts), capacity):
                 if cancelled and cancelled.is_set():
                     return {}
-                parts.append({name: np.asarray(x) for name, x in tile(start).items()})
+                outputs = tiles(starts[done], min(capacity, len(starts) - done))
+                parts.append({name: np.asarray(x) for name, x in outputs.items()})
         wanted = slice(seeds.start - first, seeds.stop - first)
         values = {name: np.concatenate([part[name] for part in parts])[wanted] for name in parts[0]}
         if (failed := values.pop("failed")).any():

@@ -85,7 +85,19 @@ def control_flow(key, x, i):
     )
     branched = lax.cond(i > 9, lambda: x[0], lambda: jnp.ones(6))
     switched = lax.switch(i % 3, [jnp.sin, jnp.cos, jnp.zeros_like], x)
-    return scanned, looped, branched, switched, lax.fori_loop(0, 3, lambda k, y: y + x[k], x[0])
+    seldom = lax.scan(
+        lambda y, k: (lax.cond(k % 3 == 1, lambda y: (y[1] + x[k], y[0]), lambda y: y, y), None),
+        (x[0], jnp.ones(6)),
+        jnp.arange(5),
+    )[0]
+    return (
+        scanned,
+        looped,
+        seldom,
+        branched,
+        switched,
+        lax.fori_loop(0, 3, lambda k, y: y + x[k], x[0]),
+    )
 
 
 def libraries(key, x, i):
@@ -187,6 +199,15 @@ def test_a_sweeps_loops_agree_with_vmap(function, lanes):
 def test_one_lane_agrees_with_plain_jax(function):
     single = [jnp.asarray(x[0]) for x in arguments(1)]
     assert_same(jax.jit(across_lanes(function))(*single), jax.jit(function)(*single))
+
+
+@pytest.mark.parametrize("length", [32, 47, 256, 300, 1001, 9000])
+def test_one_lane_multiplies_a_matrix_by_a_vector(length):
+    rng = np.random.default_rng(length)
+    matrix, vector = (rng.integers(-9, 9, size=size).astype("f4") for size in ((3, length), length))
+    program, target = Program(jnp.matmul, matrix, vector), Target(jax.default_backend())
+    found = jax.jit(lambda *leaves: program.run(list(leaves), [True] * 2, 1, target))
+    np.testing.assert_array_equal(found(matrix[None], vector[None])[0], matrix @ vector)
 
 
 def test_nested_vmaps_and_shared_arguments():

@@ -7,7 +7,8 @@ from scipy import special, stats
 import itcb_jax as itcb
 from itcb_jax.numerics import elementary, gamma, quantiles, random
 from itcb_jax.numerics.beta_quantile import beta_upper_quantile
-from itcb_jax.numerics.choice import categorical, random_argmax, running_total
+from itcb_jax.numerics.choice import categorical, choose, random_argmax, running_total, tie_breakers
+from itcb_jax.numerics.lanes import across_lanes
 from support import errors_from, keys
 
 KEY = jax.random.key(7)
@@ -125,12 +126,24 @@ def test_ties_break_evenly_and_nan_chooses_nothing(count):
     tied = [0, 2, 3, count - 1]
     scores = np.zeros(count, np.float32)
     scores[tied] = np.inf
-    choose = jax.jit(jax.vmap(random_argmax, (0, None)))
-    chosen = np.asarray(choose(keys(20_000), scores))
+    argmax = jax.jit(jax.vmap(random_argmax, (0, None)))
+    chosen = np.asarray(argmax(keys(20_000), scores))
     assert set(chosen) == set(tied)
     assert errors_from(chosen[:, None] == tied, 0.25) < 4
     scores[1] = np.nan
-    assert (choose(keys(20_000), scores) == -1).all()
+    assert (argmax(keys(20_000), scores) == -1).all()
+
+
+@pytest.mark.parametrize("count", [24, 1000, 70_000])
+def test_checking_for_ties_first_changes_no_choice(count):
+    rng = np.random.default_rng(count)
+    scores = rng.normal(size=(40, count)).astype(np.float32)
+    scores[0, 0] = scores[1, -1] = scores[2, :2] = scores[3] = 9
+    scores[20:] = np.round(scores[20:])
+    found = jax.jit(jax.vmap(across_lanes(random_argmax)))(keys(40), scores)
+    lottery = jax.jit(jax.vmap(lambda key, row: choose(tie_breakers(key), row)[1]))
+    np.testing.assert_array_equal(found, lottery(keys(40), scores))
+    np.testing.assert_allclose(scores[np.arange(40), found], scores.max(1), rtol=1e-6)
 
 
 def test_a_category_of_probability_zero_is_never_drawn():

@@ -9,6 +9,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import itcb_jax as itcb
+from itcb_jax.models.mdp.environment import LargeTabularEnvironment
 from itcb_jax.numerics.lanes import Program
 from itcb_jax.planning.optimism import best_in_ball
 from support import errors_from, keys
@@ -101,6 +102,36 @@ def test_a_factored_mdp_has_the_values_of_its_flattening(seed):
     assert found == pytest.approx([best] * 3, rel=1e-5)
     assert float(value) == pytest.approx(policy_value(transitions, rewards, other, start), rel=1e-5)
     np.testing.assert_allclose(flat.transitions, transitions, atol=1e-6)
+
+
+@pytest.mark.parametrize(("horizon", "by_step"), [(1, False), (4, False), (3, True)])
+def test_a_large_mdp_evaluates_policies_on_their_own_rows(horizon, by_step):
+    start = normalised(np.arange(53.0))
+    prior = itcb.tabular_mdp(53, 3, horizon, start=start, by_step=by_step)
+    world, policy, other, optimal, value = solved(prior, KEY)
+    assert isinstance(world, LargeTabularEnvironment)
+    transitions = np.broadcast_to(world.transitions, (horizon, 53, 3, 53))
+    rewards, best, followed = (
+        np.broadcast_to(world.rewards, (horizon, 53, 3)),
+        np.zeros(53),
+        np.zeros(53),
+    )
+    for step in reversed(range(horizon)):
+        best = (rewards[step] + transitions[step] @ best).max(1)
+        followed = (rewards[step] + transitions[step] @ followed)[np.arange(53), other[step]]
+    assert [float(optimal), float(value)] == pytest.approx(
+        [start @ best, start @ followed], rel=1e-5
+    )
+
+    class Fixed(itcb.Agent):
+        policy: jax.Array
+
+        def act(self, key, state):
+            return self.policy
+
+    agents = {"best": Fixed(policy), "other": Fixed(other)}
+    regret = itcb.sweep(prior, agents, 1, 1, world=world, record="regret")["regret"].values.ravel()
+    assert regret[0] == 0 and regret[1] == pytest.approx(start @ (best - followed), rel=1e-4)
 
 
 def test_sampled_returns_average_the_exact_value():

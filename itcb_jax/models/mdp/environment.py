@@ -1,6 +1,6 @@
 """An MDP with known transitions and rewards."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -33,16 +33,18 @@ class MDPEnvironment(Environment):
     transition_table: Array
     """[next value, row], with rows as in :class:`Layout`."""
     transition_totals: Array
-    transition_rows: Array | None
-    """The table's transpose, if policies are evaluated on their own rows."""
     reward_table: Rewards
     start: Array
     layout: Layout = static()
 
-    @classmethod
-    def create(cls, layout: Layout, transitions: Array, rewards: Rewards, start: Array) -> Self:
-        rows = transitions.T if prefers_occupancy(layout) else None
-        return cls(transitions, running_total(transitions), rows, rewards, start, layout)
+    @staticmethod
+    def create(
+        layout: Layout, transitions: Array, rewards: Rewards, start: Array
+    ) -> "MDPEnvironment":
+        fields = transitions, running_total(transitions), rewards, start, layout
+        if prefers_occupancy(layout):
+            return LargeTabularEnvironment(*fields, transitions.T)
+        return MDPEnvironment(*fields)
 
     @property
     def transitions(self) -> Array | list[Array]:
@@ -66,15 +68,11 @@ class MDPEnvironment(Environment):
         return induction.greedy_policy(key, self.layout, self.backup)
 
     def value(self, action: Array) -> Array:
-        layout, policy, rows = self.layout, self._policy(action), self.transition_rows
-        if rows is not None:
-            return occupancy_value(layout, rows, self.reward_table.mean, self.start, policy)
-        return (self.start * induction.policy_values(layout, self.backup, policy)).sum()
+        return (
+            self.start * induction.policy_values(self.layout, self.backup, self._policy(action))
+        ).sum()
 
     def optimal_value(self) -> Array:
-        if self.transition_rows is not None:
-            # The same sums as for any policy, so that the best one's regret is exactly zero.
-            return self.value(induction.action_values(self.layout, self.backup).argmax(1))
         return (self.start * induction.optimal_values(self.layout, self.backup)).sum()
 
     def _policy(self, action: Array) -> Array:
@@ -106,3 +104,18 @@ class MDPEnvironment(Environment):
 
     def reward(self, outcome: Trajectory) -> Array:
         return outcome.rewards.sum()
+
+
+class LargeTabularEnvironment(MDPEnvironment):
+    """Evaluates a policy on its own rows."""
+
+    transition_rows: Array
+    """[row, next state]: the table's transpose, in which a row is contiguous."""
+
+    def value(self, action: Array) -> Array:
+        tables = self.transition_rows, self.reward_table.mean
+        return occupancy_value(self.layout, *tables, self.start, self._policy(action))
+
+    def optimal_value(self) -> Array:
+        # The same sums as for any policy, so that the best one's regret is exactly zero.
+        return self.value(induction.action_values(self.layout, self.backup).argmax(1))
