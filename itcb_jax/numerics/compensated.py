@@ -2,6 +2,7 @@
 
 from typing import Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -33,13 +34,18 @@ class UnitSum(CompensatedSum):
     """
 
     def add(self, term: Array) -> Self:
-        spacing = float(jnp.finfo(self.value.dtype).epsneg)
-
-        def paid(residual: Array) -> Array:
-            return jnp.round((residual + term) * (1 / spacing)) * spacing
-
         # The barrier orders the two passes. Without it XLA copies the residual to be safe.
         value, residual = lax.optimization_barrier(
-            (self.value + paid(self.residual), self.residual)
+            (self.value + _on_grid(self.residual + term), self.residual)
         )
-        return type(self)(value, residual + term - paid(residual))
+        return type(self)(value, residual + term - _on_grid(residual + term))
+
+
+@jax.custom_jvp
+def _on_grid(owed: Array) -> Array:
+    spacing = float(jnp.finfo(owed.dtype).epsneg)
+    return jnp.round(owed * (1 / spacing)) * spacing
+
+
+# Rounding's own derivative is zero, which would leave the sum's in the residual.
+_on_grid.defjvps(lambda tangent, *_: tangent)

@@ -15,9 +15,9 @@ def best_in_ball(values: Array, centre: Array, radius: Array) -> Array:
     """
     if len(values) == 2:
         # Broadcasting first leaves nothing worth storing, so that this is one kernel.
-        first, second, *kept = jnp.broadcast_arrays(*values, *jnp.maximum(centre - radius / 2, 0))
+        first, second, *left = jnp.broadcast_arrays(*values, *jnp.maximum(centre - radius / 2, 0))
         gap = first - second
-        return jnp.where(gap > 0, first - kept[1] * gap, second + kept[0] * gap)
+        return jnp.where(gap > 0, first - left[1] * gap, second + left[0] * gap)
     gaps = values.max(0, keepdims=True) - values
     # Rank by comparing all pairs: for a factor's few values, that is far cheaper than a sort.
     rank = jnp.arange(len(values)).reshape(-1, *[1] * (values.ndim - 1))

@@ -84,12 +84,13 @@ def test_a_sweep_gives_the_plain_forms_results(shape, form, lanes):
         np.testing.assert_allclose(final(ours, quantity), final(theirs, quantity), rtol=1e-4)
 
 
-def test_gradients_pass_through_deferred_updates():
-    def variance(noise_std, form):
-        posterior = updated(form.from_prior(MEAN, BASES["diagonal"]), *log(30), noise_std)[0]
+@pytest.mark.parametrize("form", [Gaussian.from_prior, *FORMS.values()])
+def test_gradients_pass_through_updates(form):
+    def variance(noise_std):
+        posterior = updated(form(MEAN, BASES["diagonal"]), *log(30), noise_std)[0]
         return posterior.variance(jnp.asarray(FEATURES[0]))
 
     features, outcomes = log(30)
     above, below = (exact(BASES["diagonal"], features, outcomes, x)[1] for x in (1.001, 0.999))
     slope = FEATURES[0] @ (above - below) @ FEATURES[0] / 0.002
-    assert float(jax.grad(variance)(1.0, DeferredGaussian)) == pytest.approx(slope, rel=1e-3)
+    assert float(jax.grad(variance)(1.0)) == pytest.approx(slope, rel=1e-3)

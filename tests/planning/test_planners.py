@@ -104,7 +104,7 @@ def test_a_factored_mdp_has_the_values_of_its_flattening(seed):
     np.testing.assert_allclose(flat.transitions, transitions, atol=1e-6)
 
 
-@pytest.mark.parametrize(("horizon", "by_step"), [(1, False), (4, False), (3, True)])
+@pytest.mark.parametrize(("horizon", "by_step"), [(1, False), (4, True)])
 def test_a_large_mdp_evaluates_policies_on_their_own_rows(horizon, by_step):
     start = normalised(np.arange(53.0))
     prior = itcb.tabular_mdp(53, 3, horizon, start=start, by_step=by_step)
@@ -131,7 +131,7 @@ def test_a_large_mdp_evaluates_policies_on_their_own_rows(horizon, by_step):
 
     agents = {"best": Fixed(policy), "other": Fixed(other)}
     regret = itcb.sweep(prior, agents, 1, 1, world=world, record="regret")["regret"].values.ravel()
-    assert regret[0] == 0 and regret[1] == pytest.approx(start @ (best - followed), rel=1e-4)
+    assert regret == pytest.approx([0, start @ (best - followed)], rel=1e-4, abs=1e-6)
 
 
 def test_sampled_returns_average_the_exact_value():

@@ -117,5 +117,5 @@ class LargeTabularEnvironment(MDPEnvironment):
         return occupancy_value(self.layout, *tables, self.start, self._policy(action))
 
     def optimal_value(self) -> Array:
-        # The same sums as for any policy, so that the best one's regret is exactly zero.
+        # The same sums as for any policy, so that their rounding cancels in the best one's regret.
         return self.value(induction.action_values(self.layout, self.backup).argmax(1))

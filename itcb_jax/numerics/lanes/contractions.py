@@ -90,7 +90,8 @@ def _dot(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]
     if lanes == 1 and len(shape) == 1 and not paired[0] and len(summed[0]) == 1:
         product = _matrix_times_vector(values, summed, dtype)
     elif is_matrix and lanes == 1:
-        product = _matrix_product(*_without_lane(values, dtype), summed)
+        left, right = _without_lane(values, dtype)
+        product = _matrix_product(left, right, summed)
     elif is_matrix and not values[0].varies:
         product = _matrix_product(left, right, summed)
     elif is_matrix and not values[1].varies:

@@ -84,7 +84,9 @@ def _in_tiles(
 ) -> Any:
     leaves, structure = jax.tree.flatten(arguments)
     pairs, count = list(zip(leaves, mapped, strict=True)), math.prod(sizes)
-    program = Program(function, *structure.unflatten([x[(0,) * sum(has)] for x, has in pairs]))
+    program = Program(
+        function, *jax.tree.unflatten(structure, [x[(0,) * sum(has)] for x, has in pairs])
+    )
     # Whatever is drawn from a key goes through the lanes' rules, even in a tile of one.
     varies = [any(has) or _is_key(x) for x, has in pairs]
     lanes = lane_count(program.footprint(varies), count) if count > 1 else 1
