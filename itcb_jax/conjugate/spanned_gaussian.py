@@ -12,11 +12,11 @@ from itcb_jax.numerics import checks
 class SpannedGaussian(Gaussian):
     """``shift`` and ``root`` describe only ``span' w``. The rest of w stays standard normal.
 
-    Its ``update`` is right only for the features that it was made with, and their combinations.
+    ``update`` and ``variance`` take only the features that it was made with, or their combinations.
     """
 
     span: Array
-    """[rank, features]: orthonormal columns that span the whitened features."""
+    """[rank, features]: orthonormal columns that span the whitened features, and then any zeros."""
 
     @classmethod
     def seen_through(cls, mean: Any, basis: Any, features: Any) -> Self:
@@ -24,8 +24,8 @@ class SpannedGaussian(Gaussian):
         whitened = features * root if root.ndim == 1 else features @ root
         # A coordinate that no feature reads stays exactly out of the span.
         is_read = whitened.any(0)
-        span = np.zeros((len(is_read), min(len(features), is_read.sum())))
-        span[is_read] = np.linalg.qr(whitened[:, is_read].T)[0]
+        span, columns = np.zeros(whitened.T.shape), np.linalg.qr(whitened[:, is_read].T)[0]
+        span[is_read, : columns.shape[1]] = columns
         within = Gaussian.from_prior(mean, span).replace(basis=checks.floats(basis))
         return cls(**vars(within), span=checks.floats(span))
 
@@ -39,6 +39,10 @@ class SpannedGaussian(Gaussian):
         whitened = super()._whiten(features)
         seen = product(whitened, self.span)
         return whitened + product(product(seen, self.root.value) - seen, self.span.T)
+
+    def variance(self, features: Array) -> Array:
+        # Within the span nothing cancels, so small variances keep their precision.
+        return (super().project(features) ** 2).sum(-1)
 
     def coloured(self, noise: Array) -> Array:
         seen = product(noise, self.span)

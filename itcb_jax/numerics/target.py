@@ -10,9 +10,9 @@ import jax
 
 class Target(NamedTuple):
     platform: str = "any"
-    has_options: bool = False
+    has_compiler_options: bool = False
     """Whether it gets :func:`compiler_options`, which a caller's own ``jit`` does not."""
-    spells_out: bool | None = None
+    avoids_library_calls: bool | None = None
     """Whether to write scatters as loops, and shared reductions as folds.
 
     That pays only if a whole loop then becomes one kernel. None until the outermost has tried it.

@@ -56,7 +56,7 @@ class Kernel:
 
     def traced(self, lanes: int, platform: str, placement: Any = None) -> Any:
         """A function of the setup's leaves, the root key, and [the first seed, a count of tiles]."""
-        target, rows = Target(platform, has_options=True), self.capacity(lanes) * lanes
+        target, rows = Target(platform, has_compiler_options=True), self.capacity(lanes) * lanes
 
         def tiles(*leaves: Array) -> Any:
             *shared, (first, count) = leaves

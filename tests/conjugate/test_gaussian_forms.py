@@ -94,3 +94,10 @@ def test_gradients_pass_through_updates(form):
     above, below = (exact(BASES["diagonal"], features, outcomes, x)[1] for x in (1.001, 0.999))
     slope = FEATURES[0] @ (above - below) @ FEATURES[0] / 0.002
     assert float(jax.grad(variance)(1.0)) == pytest.approx(slope, rel=1e-3)
+
+
+def test_a_spanned_variance_is_precise_beside_a_far_wider_prior():
+    actions = np.random.default_rng(1).normal(size=(3, 30)) / 30**0.5
+    prior = itcb.linear_bandit(actions, noise_std=1e-5)
+    posterior = prior.update_from_log(np.zeros(100, int), np.zeros(100))
+    assert float(posterior.action_variances()[0]) == pytest.approx(1e-12, rel=0.03, abs=0)

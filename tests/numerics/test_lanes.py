@@ -1,5 +1,8 @@
 """Whatever a user writes for one seed, lanes must give what ``jax.vmap`` gives."""
 
+import subprocess
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -23,6 +26,7 @@ def shapes(key, x, i):
         jnp.pad(x, 1),
         jnp.tile(x[0], 2),
         jnp.unstack(x, axis=1),
+        x[0].view(jnp.uint8)[4:].view(jnp.float32),
     )
 
 
@@ -184,7 +188,10 @@ def test_a_sweeps_loops_agree_with_vmap(function, lanes):
         return lax.scan(step, x * 0.1 - 0.5, jnp.arange(2))
 
     batch, platform = arguments(lanes), jax.default_backend()
-    program, target = Program(looped, *(x[0] for x in batch)), Target(platform, has_options=True)
+    program, target = (
+        Program(looped, *(x[0] for x in batch)),
+        Target(platform, has_compiler_options=True),
+    )
     run = jax.jit(
         lambda *leaves: program.run(list(leaves), [True] * 3, lanes, target),
         compiler_options=compiler_options(platform),
@@ -219,6 +226,22 @@ def test_nested_vmaps_and_shared_arguments():
 
     key, x, i = arguments(70)
     assert_same(nested(across_lanes(function))(key, x[:3], i), nested(function)(key, x[:3], i))
+
+
+def test_a_batch_of_no_seeds_gives_empty_results():
+    found = jax.vmap(across_lanes(lambda key, x, i: x[i]))(*arguments(0))
+    assert found.shape == (0, 6)
+
+
+def test_a_large_constant_in_a_loop_does_not_abort_xla():
+    """JAX 0.10 aborts on an unread argument of a loop's kernel, which a constant can leave behind."""
+    code = """
+import jax, numpy as np, itcb_jax as itcb
+prior = itcb.linear_bandit(np.random.default_rng(0).normal(size=(750, 4)))
+def regret(key): return itcb.simulate(key, prior, itcb.thompson(), 8)["regret"]
+assert jax.jit(regret)(jax.random.key(0))[-1] > 0
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 @pytest.mark.parametrize("length", [1, 16, 17, 101, 1000])

@@ -27,7 +27,10 @@ class LinearBandit(BanditBelief):
     noise_std: Array
     clip: Array | None
     known_actions: Array | None
-    """None until :meth:`with_context`, if the actions are drawn."""
+    """None until :meth:`with_context`, if the actions are drawn.
+
+    ``gaussian`` may be built around fixed actions, so other actions need a new :func:`linear_bandit`.
+    """
     moments: ActionMoments | None
     draw_actions: Any
     contextual: bool = static(default=False)

@@ -1,6 +1,5 @@
 """Rules for reductions and products: folds along one seed's axes, or one matrix product."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -31,7 +30,7 @@ _FUSED_OPERATIONS = 3
 _MATRIX_PRODUCT = 64
 # The same for two matrices of a seed that runs alone, whose fold could join a larger kernel.
 _OWN_MATRIX_PRODUCT = 2**17
-# From this length, XLA vectorises a sum along the last axis well.
+# From this length, one seed's row fills the vector units by itself.
 LONG_ROW = 32
 
 
@@ -125,35 +124,27 @@ def _matrix_times_vector(values: Sequence[Value], summed: Any, dtype: Any) -> Ar
     arrays = _without_lane(values, dtype)
     side = int(arrays[1].ndim == 2)
     matrix, vector = arrays[side], arrays[1 - side]
-    if summed[side][0] == 1:
-        transposed = values[side].transposed
-        if transposed is None and len(vector) >= LONG_ROW:
-            # XLA's own product is the faster on JAX 0.10, but later can be ten times slower.
-            if current_target().is_old_cpu and matrix.size >= _OWN_MATRIX_PRODUCT:
-                return _matrix_product(matrix, vector, ((1,), (0,)))
-            return _row_products(matrix, vector)
-        matrix = matrix.T if transposed is None else transposed.astype(dtype)
-    return _folded_product(matrix, vector[:, None])
+    if summed[side][0] == 0:
+        return _folded_product(matrix, vector[:, None])
+    if (transposed := values[side].transposed) is not None:
+        return _folded_product(transposed.astype(dtype), vector[:, None])
+    # XLA's own product is the faster on JAX 0.10, but later can be ten times slower.
+    if current_target().is_old_cpu and matrix.size >= _OWN_MATRIX_PRODUCT:
+        return _matrix_product(matrix, vector, ((1,), (0,)))
+    return _row_products(matrix, vector)
 
 
 def _row_products(matrix: Array, vector: Array) -> Array:
     """Fold slabs of columns, so that vectors run along the rows."""
     rows, length = matrix.shape
+    if length < LONG_ROW:
+        return _folded_product(matrix.T, vector[:, None])
     width = VECTOR * -(-length // (VECTOR * WAYS))
     whole = length - length % width
     slabs = matrix[:, :whole].reshape(rows, -1, width), vector[:whole].reshape(1, -1, width)
     sums = materialise(_folded_product(*(x.swapaxes(0, 1) for x in slabs)))
-    parts = (sums, jnp.ones(width, sums.dtype)), (matrix[:, whole:], vector[whole:])
-    return functools.reduce(
-        jnp.add,
-        (
-            _row_products(*part)
-            if len(part[1]) >= LONG_ROW
-            else _folded_product(part[0].T, part[1][:, None])
-            for part in parts
-            if len(part[1])
-        ),
-    )
+    total = _row_products(sums, jnp.ones(width, sums.dtype))
+    return total + _row_products(matrix[:, whole:], vector[whole:]) if whole < length else total
 
 
 def _matrix_product(left: Array, right: Array, summed: Any) -> Array:

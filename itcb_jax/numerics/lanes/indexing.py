@@ -72,7 +72,7 @@ def _scatter(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Va
     updates = values[2].spread(lanes)
     if not updates.size:
         return [Value(array, True)]
-    if current_target().spells_out and not numbers.operand_batching_dims:
+    if current_target().avoids_library_calls and not numbers.operand_batching_dims:
         return [Value(_write_in_turn(equation, array, vectors, updates), True)]
     numbers = _paired(numbers, "scatter_indices_batching_dims", array, vectors)
     changes = {"dimension_numbers": numbers, "indices_are_sorted": False}

@@ -47,10 +47,12 @@ def evaluate(closed: Any, inputs: Sequence[Value], lanes: int) -> list[Value]:
     def apply(equation: JaxprEqn, values: list[Value]) -> list[Value]:
         name = equation.primitive.name
         with equation.ctx.manager:
-            is_spelled_out = (
-                current_target().spells_out and name.startswith("reduce_") and name in RULES
+            is_folded = (
+                current_target().avoids_library_calls
+                and name.startswith("reduce_")
+                and name in RULES
             )
-            if name in _ALWAYS or is_spelled_out or any(value.varies for value in values):
+            if name in _ALWAYS or is_folded or any(value.varies for value in values):
                 return RULES.get(name, through_vmap)(equation, values, lanes)
             return [Value(x, False) for x in bind(equation, *(value.array for value in values))]
 

@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
+from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
-from jax.extend.core import JaxprEqn, jaxpr_as_fun, subjaxprs
+from jax.extend.core import ClosedJaxpr, JaxprEqn, jaxpr_as_fun, subjaxprs
 
 from itcb_jax.numerics.barrier import Tree
 from itcb_jax.numerics.lanes.shapes import ELEMENTWISE, REARRANGING
@@ -32,26 +33,27 @@ _UNTHREADED_ENTRIES = 2**14
 
 
 def as_one_kernel(loop: Callable[[], Tree]) -> Tree:
-    """What ``loop()`` returns."""
+    """Call ``loop``, and have its work compiled as one kernel where that is safe and helps."""
     target = current_target()
     if not target.is_old_cpu:
         return loop()
-    is_trial = target.has_options and target.spells_out is None
-    with targeting(target._replace(spells_out=is_trial or target.spells_out)):
+    is_trial = target.has_compiler_options and target.avoids_library_calls is None
+    with targeting(target._replace(avoids_library_calls=is_trial or target.avoids_library_calls)):
         # JAX would answer a second trace of the same function from its cache.
         closed, shapes = jax.make_jaxpr(lambda: loop(), return_shape=True)()
-    run, equations = jaxpr_as_fun(closed), list(_equations(closed.jaxpr))
+    equations = list(_equations(closed.jaxpr))
     names = {equation.primitive.name for equation in equations}
     sizes = (math.prod(shape_of(x)) for equation in equations for x in equation.outvars)
 
-    if names <= SUPPORTED and (target.has_options or max(sizes, default=0) <= _UNTHREADED_ENTRIES):
-        # XLA aborts if a marked call leaves an argument unused. An inner call uses them all.
-        outputs = _call(lambda: _call(run), xla_cpu_small_call="true")
+    if names <= SUPPORTED and (
+        target.has_compiler_options or max(sizes, default=0) <= _UNTHREADED_ENTRIES
+    ):
+        outputs = _marked_call(closed)
     elif is_trial and "dynamic_update_slice" in names:
-        with targeting(target._replace(spells_out=False)):
+        with targeting(target._replace(avoids_library_calls=False)):
             return as_one_kernel(loop)
     else:
-        outputs = run()
+        outputs = jaxpr_as_fun(closed)()
     return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
 
 
@@ -61,5 +63,18 @@ def _equations(jaxpr: Any) -> Iterator[JaxprEqn]:
         yield from _equations(inner)
 
 
-def _call(function: Callable[[], Tree], **marks: str) -> Tree:
-    return set_xla_metadata(jax.jit(function)(), inlineable="false", **marks)
+def _marked_call(closed: ClosedJaxpr) -> Any:
+    """XLA aborts the process if a marked call has an argument that nothing reads.
+
+    So an inner call takes them all. And a barrier hides which are constants, since XLA would copy
+    those into the call, and leave their arguments unread.
+    """
+
+    def run(arguments: list[Any]) -> Any:
+        return jaxpr_as_fun(ClosedJaxpr(closed.jaxpr, arguments))()
+
+    def inner(arguments: list[Any]) -> Any:
+        return set_xla_metadata(jax.jit(run)(arguments), inlineable="false")
+
+    outputs = jax.jit(inner)(lax.optimization_barrier(list(closed.consts)))
+    return set_xla_metadata(outputs, inlineable="false", xla_cpu_small_call="true")

@@ -84,9 +84,10 @@ def _in_tiles(
 ) -> Any:
     leaves, structure = jax.tree.flatten(arguments)
     pairs, count = list(zip(leaves, mapped, strict=True)), math.prod(sizes)
-    program = Program(
-        function, *jax.tree.unflatten(structure, [x[(0,) * sum(has)] for x, has in pairs])
-    )
+    shapes = [jax.ShapeDtypeStruct(x.shape[sum(has) :], x.dtype) for x, has in pairs]
+    program = Program(function, *jax.tree.unflatten(structure, shapes))
+    if not count:
+        return jax.tree.map(lambda x: jnp.zeros((*sizes, *x.shape), x.dtype), program.outputs)
     # Whatever is drawn from a key goes through the lanes' rules, even in a tile of one.
     varies = [any(has) or _is_key(x) for x, has in pairs]
     lanes = lane_count(program.footprint(varies), count) if count > 1 else 1

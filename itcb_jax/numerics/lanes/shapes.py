@@ -10,7 +10,6 @@ from jax.extend.core import JaxprEqn
 
 from itcb_jax.numerics import elementary
 from itcb_jax.numerics.barrier import together
-from itcb_jax.numerics.lanes.interpreter import through_vmap
 from itcb_jax.numerics.lanes.value import Value, bind, rule, shape_of
 
 _CHEAP = """
@@ -42,7 +41,9 @@ def _expand(value: Value, shape: tuple[int, ...], axes: Sequence[int], lanes: in
 def _elementwise(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
     name, shape = equation.primitive.name, shape_of(equation.outvars[0])
     if name == "bitcast_convert_type" and shape != shape_of(equation.invars[0]):
-        return through_vmap(equation, values, lanes)
+        # A change of width adds or consumes the last axis, so the lanes must leave it.
+        words = bind(equation, jnp.moveaxis(values[0].settled(), -1, 0))[0]
+        return [Value(jnp.moveaxis(words, 0, -1), True)]
     operands = [
         _expand(value, shape, range(len(shape_of(variable))), lanes)
         for value, variable in zip(values, equation.invars, strict=True)
