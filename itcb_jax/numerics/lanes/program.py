@@ -84,8 +84,8 @@ def _in_tiles(
 ) -> Any:
     leaves, structure = jax.tree.flatten(arguments)
     pairs, count = list(zip(leaves, mapped, strict=True)), math.prod(sizes)
-    shapes = [jax.ShapeDtypeStruct(x.shape[sum(has) :], x.dtype) for x, has in pairs]
-    program = Program(function, *jax.tree.unflatten(structure, shapes))
+    one_seed = [jax.ShapeDtypeStruct(x.shape[sum(has) :], x.dtype) for x, has in pairs]
+    program = Program(function, *jax.tree.unflatten(structure, one_seed))
     if not count:
         return jax.tree.map(lambda x: jnp.zeros((*sizes, *x.shape), x.dtype), program.outputs)
     # Whatever is drawn from a key goes through the lanes' rules, even in a tile of one.
