@@ -24,6 +24,8 @@ _PARITY = np.uint32(0x1BD11BDA)
 @jax.jit
 def threefry(key0: Array, key1: Array, counter: Array) -> tuple[Array, Array]:
     """Both words of Threefry-2x32-20 (Salmon et al., 2011) for the block ``(0, counter)``."""
+    # At one shape, the key schedule needs no kernel of its own.
+    key0, key1, counter = jnp.broadcast_arrays(key0, key1, counter)
     schedule = key0, key1, key0 ^ key1 ^ _PARITY
     left, right = key0, counter + key1
     for group in range(5):
