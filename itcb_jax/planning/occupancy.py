@@ -6,6 +6,7 @@ Backward induction multiplies by every action's row. This reads only the policy'
 import jax.numpy as jnp
 from jax import Array, lax
 
+from itcb_jax.numerics.fold import fold
 from itcb_jax.planning.layout import Layout
 
 # Smaller tables run many seeds in lanes, where fetching a seed's own rows costs more than it saves.
@@ -31,9 +32,12 @@ def occupancy_value(
     steps, states = (lax.broadcasted_iota(jnp.int32, policy.shape, axis) for axis in (0, 1))
     rows = layout.rows(layout.transition_scopes, steps, states, policy)[..., 0]
 
+    def flows(slab: tuple[Array, Array]) -> Array:
+        return slab[0][:, None] * jnp.take(transitions, slab[1], axis=0, mode="clip")
+
     def later(chances: Array, rows: Array) -> tuple[Array, Array]:
-        own = jnp.take(transitions, rows, axis=0, mode="clip")
-        following = jnp.matmul(chances, own, precision=lax.Precision.HIGHEST)
+        # Taking rows a slab at a time lets XLA read them in place.
+        following = fold(jnp.add, (chances, rows), flows)
         return following, following
 
     chances = jnp.concatenate([start[None], lax.scan(later, start, rows[:-1])[1]])
