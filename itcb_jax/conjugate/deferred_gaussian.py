@@ -50,6 +50,17 @@ class DeferredGaussian(Gaussian):
     def project(self, features: Array) -> Array:
         return self._narrowed(super().project(features))
 
+    def variance(self, features: Array) -> Array:
+        if features.ndim == 1:
+            return super().variance(features)
+        # Many features take seconds to multiply by a large root, which a prior need not do.
+        identity = jnp.eye(len(self.drift), dtype=self.drift.dtype)
+        return lax.cond(  # type: ignore[no-any-return]
+            (self.pending > 0) | jnp.any(self.root.value != identity),
+            lambda: Gaussian.variance(self, features),
+            lambda: jnp.square(self._whiten(features)).sum(-1),
+        )
+
     def coloured(self, noise: Array) -> Array:
         return super().coloured(self.drift + self._spread(noise))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -11,6 +12,16 @@ from itcb_jax.planning.layout import Layout
 
 Backup = Callable[[Array, Array], Array]
 """Maps a step and the next step's values, [state], to the step's Q, [action, state]."""
+
+
+def future_values(layout: Layout, expectation: Backup, step: Array, values: Array) -> Array:
+    """``expectation(step, values)``, which is not computed at the last step, where it is zero."""
+    # The branch copies Q at every step, and an expectation costs a copy for each value of each
+    # variable. On an accelerator the branch would also wait for the host.
+    if layout.horizon >= sum(layout.state_sizes) or jax.default_backend() != "cpu":
+        return expectation(step, values)
+    nothing = jnp.zeros((layout.actions, layout.states), values.dtype)
+    return lax.cond(step == layout.horizon - 1, lambda: nothing, lambda: expectation(step, values))
 
 
 def _induct(

@@ -43,9 +43,8 @@ def chunks(plan: Plan, job: Job, seeds: range, lanes: int, workers: int) -> Iter
     """Ranges of whole tiles, small enough to keep every worker busy to the end."""
     assumed_periods = len(plan.recorded) * WHILE_TRIPS
     work = math.ceil(job.kernel().footprint.traffic / assumed_periods * int(job.setup.periods))
-    most = min(
-        _CHUNK_TRAFFIC // work, _CHUNK_BYTES // _bytes_per_seed(plan), len(seeds) // (4 * workers)
-    )
+    share = len(seeds) // (4 * workers) if workers > 1 else len(seeds)
+    most = min(_CHUNK_TRAFFIC // work, _CHUNK_BYTES // _bytes_per_seed(plan), share)
     step = lanes * max(1, most // lanes)
     for start in range(seeds.start - seeds.start % lanes, seeds.stop, step):
         yield range(max(start, seeds.start), min(start + step, seeds.stop))

@@ -1,6 +1,7 @@
 """Confidence sets around MDPs, and planning with the best member of each."""
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import jax
@@ -106,9 +107,10 @@ class MDPConfidenceSet(ConfidenceSet):
     def _backup(self) -> induction.Backup:
         rewards, centre = self.belief.rewards, self.transition_means
         upper = jnp.minimum(rewards.mean() + self.reward_bonus, rewards.ceiling)
-        return lambda step, values: (
-            total_rewards(self.layout, upper, step) + self.best_expectation(centre, step, values)
+        future = partial(
+            induction.future_values, self.layout, partial(self.best_expectation, centre)
         )
+        return lambda step, values: total_rewards(self.layout, upper, step) + future(step, values)
 
     def optimistic_values(self) -> Array:
         """An upper bound on the optimal Q of every member, [horizon, state, action]."""

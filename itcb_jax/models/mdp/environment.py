@@ -1,5 +1,6 @@
 """An MDP with known transitions and rewards."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -57,7 +58,8 @@ class MDPEnvironment(Environment):
         return self.layout.reward_arrays(self.reward_table.mean)
 
     def backup(self, step: Array, values: Array) -> Array:
-        future = expected_values(self.layout, self.transition_table, step, values)
+        expectation = partial(expected_values, self.layout, self.transition_table)
+        future = induction.future_values(self.layout, expectation, step, values)
         return total_rewards(self.layout, self.reward_table.mean, step) + future
 
     def action_values(self) -> Array:

@@ -126,11 +126,11 @@ def _matrix_times_vector(values: Sequence[Value], summed: Any, dtype: Any) -> Ar
     matrix, vector = arrays[side], arrays[1 - side]
     if summed[side][0] == 0:
         return _folded_product(matrix, vector[:, None])
-    if (transposed := values[side].transposed) is not None:
-        return _folded_product(transposed.astype(dtype), vector[:, None])
     # XLA's own product is the faster on JAX 0.10, but later can be ten times slower.
     if current_target().is_old_cpu and matrix.size >= _OWN_MATRIX_PRODUCT:
         return _matrix_product(matrix, vector, ((1,), (0,)))
+    if (transposed := values[side].transposed) is not None:
+        return _folded_product(transposed.astype(dtype), vector[:, None])
     return _row_products(matrix, vector)
 
 
