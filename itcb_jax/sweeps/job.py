@@ -23,6 +23,7 @@ Values = dict[str, np.ndarray]
 
 _MOST_TILES = 32
 _CALL_BYTES = 2**18
+_HOISTED_BYTES = 2**20
 # A grid has many jobs, so only inputs this small stay on a device between chunks.
 _KEPT_BYTES = 2**15
 
@@ -63,7 +64,13 @@ class Kernel:
 
             def tile(number: Array, outputs: Any) -> Any:
                 indices = first + number * lanes + jnp.arange(lanes, dtype=jnp.uint32)
-                values = self.program.run([*shared, indices], self._varies, lanes, target)
+                # The barrier ties small inputs to the tile. XLA would otherwise move their set-up out
+                # of this loop, as kernels that take longer to compile than they ever save.
+                tied = [
+                    x if x.nbytes > _HOISTED_BYTES else lax.optimization_barrier((x, number))[0]
+                    for x in shared
+                ]
+                values = self.program.run([*tied, indices], self._varies, lanes, target)
                 write = functools.partial(
                     lax.dynamic_update_slice_in_dim, start_index=number * lanes, axis=0
                 )
