@@ -1,5 +1,6 @@
 """A Gaussian that is observed along far fewer directions than it has."""
 
+import dataclasses
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,8 @@ class SpannedGaussian(Gaussian):
     ``update`` and ``variance`` take only the features that it was made with, or their combinations.
     """
 
-    span: Array
+    # Its last digits vary between machines, so it must not tell two experiments apart.
+    span: Array = dataclasses.field(metadata={"derived": True})
     """[rank, features]: orthonormal columns that span the whitened features, and then any zeros."""
 
     @classmethod

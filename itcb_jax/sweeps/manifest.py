@@ -137,7 +137,9 @@ def describe(value: Any) -> Any:
     ):
         fields = dataclasses.fields(value)  # type: ignore[arg-type]
         return {"type": _name(type(value))} | {
-            field.name: describe(getattr(value, field.name)) for field in fields
+            field.name: describe(getattr(value, field.name))
+            for field in fields
+            if "derived" not in field.metadata
         }
     if isinstance(value, dict):
         return {str(key): describe(item) for key, item in value.items()}

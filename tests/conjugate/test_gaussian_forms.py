@@ -9,6 +9,7 @@ import itcb_jax as itcb
 from itcb_jax.conjugate.deferred_gaussian import DeferredGaussian
 from itcb_jax.conjugate.gaussian import Gaussian
 from itcb_jax.conjugate.spanned_gaussian import SpannedGaussian
+from itcb_jax.sweeps.manifest import describe
 from support import final
 
 RNG = np.random.default_rng(0)
@@ -101,3 +102,9 @@ def test_a_spanned_variance_is_precise_beside_a_far_wider_prior():
     prior = itcb.linear_bandit(actions, noise_std=1e-5)
     posterior = prior.update_from_log(np.zeros(100, int), np.zeros(100))
     assert float(posterior.action_variances()[0]) == pytest.approx(1e-12, rel=0.03, abs=0)
+
+
+def test_a_store_knows_a_prior_whose_span_another_machine_rounded_differently():
+    prior = itcb.linear_bandit(np.eye(3, 30))
+    other = prior.replace(gaussian=prior.gaussian.replace(span=-prior.gaussian.span))
+    assert describe(other) == describe(prior) != describe(itcb.linear_bandit(np.eye(3, 30, 1)))
