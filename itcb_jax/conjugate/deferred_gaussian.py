@@ -55,7 +55,7 @@ class DeferredGaussian(Gaussian):
             return super().variance(features)
         # Many features take seconds to multiply by a large root, which a prior need not do.
         identity = jnp.eye(len(self.drift), dtype=self.drift.dtype)
-        return lax.cond(  # type: ignore[no-any-return]
+        return lax.cond(
             (self.pending > 0) | jnp.any(self.root.value != identity),
             lambda: Gaussian.variance(self, features),
             lambda: jnp.square(self._whiten(features)).sum(-1),
