@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import jax
 import numpy as np
 
-from itcb_jax.numerics.lanes import across_lanes
+from itcb_jax.engine.batching import call_on
 from itcb_jax.protocols import UnsupportedError
 
 KEY = jax.eval_shape(lambda: jax.random.key(0))
@@ -125,7 +125,9 @@ def on_seeds(function: Callable[..., Any], seeds: int, *arguments: Any) -> Any:
 def _compiled(function: Callable[..., Any], seeds: int) -> Any:
     def run(*arguments: Any) -> Any:
         keys = jax.random.split(jax.random.key(0), seeds)
-        return jax.vmap(across_lanes(function), (0, *[None] * len(arguments)))(keys, *arguments)
+        return jax.vmap(
+            functools.partial(call_on, "lanes", function), (0, *[None] * len(arguments))
+        )(keys, *arguments)
 
     # The run is short, so optimising its code would take longer than it saves.
     options = {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else None

@@ -6,9 +6,9 @@ import jax
 import numpy as np
 from jax import Array, lax
 
+from itcb_jax.engine.batching import call_on
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.lanes import across_lanes
 from itcb_jax.protocols import Belief
 
 
@@ -55,4 +55,4 @@ def _logs(prior: Belief, root: Array, tasks: int, periods: int) -> tuple[Any, An
         return lax.map(play, lax.iota(np.uint32, periods))
 
     keys = jax.vmap(random.fold_in, (None, 0))(root, np.arange(tasks))
-    return jax.vmap(across_lanes(log), (None, 0))(prior, keys)
+    return jax.vmap(lambda key: call_on("lanes", log, prior, key))(keys)

@@ -4,7 +4,6 @@ from typing import TypeVar
 
 import jax
 from jax import lax
-from jax.experimental.xla_metadata import set_xla_metadata
 
 from itcb_jax.numerics.target import current_target
 
@@ -21,6 +20,8 @@ def materialise(tree: Tree) -> Tree:
 def together(tree: Tree) -> Tree:
     """Have every array computed before any of them is read."""
     if current_target().is_old_cpu:
+        from jax.experimental.xla_metadata import set_xla_metadata  # Only the lanes need it.
+
         # It drops barriers before it fuses, but it cannot fuse across a call either.
         return set_xla_metadata(_called_barrier(tree), inlineable="false")
     return lax.optimization_barrier(tree)

@@ -18,6 +18,20 @@ def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
+def is_staging() -> bool:
+    """Whether a caller's ``jit`` or ``scan`` is recording, and would stage even constant work."""
+    return is_traced(jax.device_put(0))
+
+
+def is_key(value: Any) -> bool:
+    return hasattr(value, "dtype") and bool(jnp.issubdtype(value.dtype, jax.dtypes.prng_key))
+
+
+def key_words(value: Any) -> Any:
+    """A key's words, which NumPy can hold, or any other value as it is."""
+    return jax.random.key_data(value) if is_key(value) else value
+
+
 def count(name: str, value: Any, least: int = 1, most: int = LARGEST_COUNT) -> int:
     """A whole number within limits."""
     if is_traced(value):

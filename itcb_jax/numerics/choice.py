@@ -8,6 +8,7 @@ from jax import Array, lax
 from itcb_jax.numerics import random
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.fold import fold
+from itcb_jax.numerics.target import target_platform
 
 NO_CHOICE = -1
 """The index chosen among scores that include NaN. No environment admits it as an action."""
@@ -83,7 +84,7 @@ def random_argmax(key: Array, scores: Array) -> Array:
 def _random_argmax(key: Array, scores: Array) -> Array:
     scores, count = materialise(scores), len(scores)
     # On an accelerator a branch would wait for the host.
-    if count not in _TALLIED or jax.default_backend() != "cpu":
+    if count not in _TALLIED or target_platform() != "cpu":
         return choose(tie_breakers(key), scores)[1]
 
     # Each leader adds count + its index, so a sum below twice the count names the only one.

@@ -1,6 +1,7 @@
 """The base class of every model, agent and recorder: a frozen dataclass that is a pytree."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable
 from typing import Any, Self, dataclass_transform
 
@@ -45,3 +46,16 @@ def _flatten(instance: Any) -> tuple[list[tuple[Any, Any]], Any]:
         (fixed if is_fixed else leaves)[field.name] = value
     keyed = [(jax.tree_util.GetAttrKey(name), value) for name, value in leaves.items()]
     return keyed, (tuple(leaves), tuple(fixed.items()))
+
+
+def is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("itcb_jax.")
+
+
+@functools.lru_cache(maxsize=256)
+def has_users_code(structure: Any) -> bool:
+    """Whether a pytree of this structure holds a class or a function that is not this package's."""
+    if (node := structure.node_data()) is None:
+        return False
+    is_known = node[0] in (tuple, list, dict, type(None)) or is_built_in(node[0])
+    return not is_known or any(map(has_users_code, structure.children()))

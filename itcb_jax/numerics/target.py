@@ -36,3 +36,12 @@ def targeting(target: Target) -> Iterator[None]:
         yield
     finally:
         _target.reset(token)
+
+
+tracing_for = jax.make_user_context()
+"""Names the platform while a program of one seed is traced. JAX's caches of traces heed it."""
+
+
+def target_platform() -> str:
+    """The platform that an engine is tracing for, or else the one that JAX would choose."""
+    return tracing_for.value or jax.default_backend()

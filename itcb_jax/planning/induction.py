@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.choice import choose, tie_breakers
+from itcb_jax.numerics.target import target_platform
 from itcb_jax.planning.layout import Layout
 
 Backup = Callable[[Array, Array], Array]
@@ -18,7 +18,7 @@ def future_values(layout: Layout, expectation: Backup, step: Array, values: Arra
     """``expectation(step, values)``, which is not computed at the last step, where it is zero."""
     # The branch copies Q at every step, and an expectation costs a copy for each value of each
     # variable. On an accelerator the branch would also wait for the host.
-    if layout.horizon >= sum(layout.state_sizes) or jax.default_backend() != "cpu":
+    if layout.horizon >= sum(layout.state_sizes) or target_platform() != "cpu":
         return expectation(step, values)
     nothing = jnp.zeros((layout.actions, layout.states), values.dtype)
     return lax.cond(step == layout.horizon - 1, lambda: nothing, lambda: expectation(step, values))

@@ -12,9 +12,9 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent
+from itcb_jax.engine.batching import call_on
+from itcb_jax.engine.selection import EngineChoice, chosen_engine
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.compiler import compiler_options
-from itcb_jax.numerics.lanes import across_lanes
 from itcb_jax.protocols import AssumptionWarning, Belief, Environment
 from itcb_jax.simulation.loop import Setup
 from itcb_jax.simulation.registry import Record, recorders
@@ -67,7 +67,7 @@ def checked_setup(
     _expect("world", world, Belief | Environment | None, "a prior, an environment or None")
     periods, caveats = checks.count("periods", periods), []
     if not checks.is_traced(prior):
-        with jax.ensure_compile_time_eval() if _is_tracing() else contextlib.nullcontext():
+        with jax.ensure_compile_time_eval() if checks.is_staging() else contextlib.nullcontext():
             prior.check_periods(periods)
             caveats = agent.caveats(prior)
     setup = Setup(
@@ -79,11 +79,6 @@ def checked_setup(
         recorded_periods(periods, at),
     )
     return jax.tree.map(_working_precision, setup), caveats
-
-
-def _is_tracing() -> bool:
-    """Whether a caller's ``jit`` or ``scan`` is recording, and would stage even constant work."""
-    return checks.is_traced(jax.device_put(0))
 
 
 def _expect(name: str, value: object, kind: Any, wanted: str) -> None:
@@ -122,14 +117,6 @@ def typed_key(key: Any) -> Array:
     return key
 
 
-_nested = jax.jit(across_lanes(Setup.run))
-
-
-@functools.cache
-def _outermost(platform: str) -> Any:
-    return jax.jit(across_lanes(Setup.run), compiler_options=compiler_options(platform))
-
-
 def simulate(
     key: Array,
     prior: Belief,
@@ -139,6 +126,7 @@ def simulate(
     world: Belief | Environment | None = None,
     record: Record = ("regret", "information"),
     at: ArrayLike | str | None = None,
+    engine: EngineChoice = "auto",
 ) -> dict[str, Array]:
     """Run one seed. It is pure, so it works under ``jax.jit``, ``jax.vmap`` and ``lax.scan``.
 
@@ -166,6 +154,4 @@ def simulate(
     setup, caveats = checked_setup(prior, agent, periods, world, record, at)
     warn_of(caveats, "The agent")
     key, recorded = typed_key(key), jnp.asarray(setup.recorded)
-    is_nested = checks.is_traced(setup, key) or _is_tracing()
-    run = _nested if is_nested else _outermost(jax.default_backend())
-    return run(setup, key) | {"period": recorded}
+    return call_on(chosen_engine(engine), Setup.run, setup, key) | {"period": recorded}

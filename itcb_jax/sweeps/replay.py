@@ -11,13 +11,13 @@ from itcb_jax.numerics import checks
 from itcb_jax.simulation.loop import Setup
 from itcb_jax.simulation.registry import Record
 from itcb_jax.sweeps import resources
-from itcb_jax.sweeps.job import Job
+from itcb_jax.sweeps.job import Job, seeded
 from itcb_jax.sweeps.plan import plan_sweep
 
 
 @functools.lru_cache
 def _tracer(periods: int) -> Callable[..., Any]:
-    return functools.partial(Setup.trace, periods=periods)
+    return functools.partial(seeded, functools.partial(Setup.trace, periods=periods))
 
 
 def replay_job(job: Job, index: int, lanes: int) -> dict[str, Any]:

@@ -9,7 +9,8 @@ import jax
 import numpy as np
 import psutil
 
-from itcb_jax.numerics.lanes import WHILE_TRIPS, lane_count
+from itcb_jax.engine.footprint import WHILE_TRIPS
+from itcb_jax.engine.width import lane_count
 from itcb_jax.sweeps.job import Job
 from itcb_jax.sweeps.plan import Plan
 

@@ -5,10 +5,10 @@ import pytest
 from scipy import special, stats
 
 import itcb_jax as itcb
+from itcb_jax.engine.lanes import across_lanes
 from itcb_jax.numerics import elementary, gamma, quantiles, random
 from itcb_jax.numerics.beta_quantile import beta_upper_quantile
 from itcb_jax.numerics.choice import categorical, choose, random_argmax, running_total, tie_breakers
-from itcb_jax.numerics.lanes import across_lanes
 from support import errors_from, keys
 
 KEY = jax.random.key(7)

@@ -9,8 +9,8 @@ import pytest
 from scipy import optimize, special, stats
 
 import itcb_jax as itcb
+from itcb_jax.engine.lanes import Program
 from itcb_jax.models.mdp.environment import LargeTabularEnvironment
-from itcb_jax.numerics.lanes import Program
 from itcb_jax.planning.optimism import best_in_ball
 from support import errors_from, keys
 

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import itcb_jax as itcb
+from itcb_jax.engine.kernel import Kernel
 from itcb_jax.numerics import random
-from itcb_jax.sweeps.job import Kernel
 from itcb_jax.sweeps.plan import plan_sweep
 
 BANDIT = itcb.bernoulli_bandit(3)

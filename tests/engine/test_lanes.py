@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from jax import lax
 
-from itcb_jax.numerics.compiler import compiler_options
+from itcb_jax.engine.compiler import compiler_options
+from itcb_jax.engine.lanes import Program, across_lanes
 from itcb_jax.numerics.fold import fold
-from itcb_jax.numerics.lanes import Program, across_lanes
 from itcb_jax.numerics.target import Target
 
 SHARED = np.random.default_rng(0).normal(size=(20, 6)).astype(np.float32)

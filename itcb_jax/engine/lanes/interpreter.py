@@ -7,7 +7,7 @@ import jax
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 from jax.interpreters.partial_eval import dce_jaxpr
 
-from itcb_jax.numerics.lanes.value import RULES, Value, bind
+from itcb_jax.engine.lanes.value import RULES, Value, bind
 from itcb_jax.numerics.target import current_target
 
 Flow = Callable[[JaxprEqn, list[bool], "Visitor | None"], list[bool]]

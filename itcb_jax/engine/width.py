@@ -2,7 +2,7 @@
 
 import jax
 
-from itcb_jax.numerics.lanes.footprint import Footprint
+from itcb_jax.engine.footprint import Footprint
 
 # LLVM often unrolls a loop over fewer lanes than this instead of vectorising it.
 _NARROWEST = 16

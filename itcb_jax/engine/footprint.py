@@ -6,8 +6,6 @@ from typing import Any
 
 from jax.extend.core import JaxprEqn
 
-from itcb_jax.numerics.lanes.value import shape_of
-
 VECTOR = 16
 WHILE_TRIPS = 16
 """A guess at how often a while loop runs."""
@@ -46,10 +44,14 @@ class Footprint:
         if name == "gather" and equation.params["slice_sizes"][-1] >= VECTOR:
             self.gathered += repeats * size
         if name not in ("scatter", "scatter-add", "reshape", "squeeze", "optimization_barrier"):
-            lengths = [1, *(length for length in shape_of(equation.outvars[0]) if length > 1)]
+            lengths = [1, *(length for length in _shape(equation.outvars[0]) if length > 1)]
             self.traffic += repeats * size
             self.narrow += repeats * size * (lengths[-1] < VECTOR)
 
 
+def _shape(variable: Any) -> tuple[int, ...]:
+    return tuple(variable.aval.shape)
+
+
 def _bytes(variable: Any) -> int:
-    return int(math.prod(shape_of(variable)) * variable.aval.dtype.itemsize)
+    return int(math.prod(_shape(variable)) * variable.aval.dtype.itemsize)

@@ -13,9 +13,9 @@ from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import ClosedJaxpr, JaxprEqn, jaxpr_as_fun, subjaxprs
 
+from itcb_jax.engine.lanes.shapes import ELEMENTWISE, REARRANGING
+from itcb_jax.engine.lanes.value import shape_of
 from itcb_jax.numerics.barrier import Tree
-from itcb_jax.numerics.lanes.shapes import ELEMENTWISE, REARRANGING
-from itcb_jax.numerics.lanes.value import shape_of
 from itcb_jax.numerics.target import current_target, targeting
 
 # The emitter fails on scatters, sorts and library calls, which floating-point reductions and matrix

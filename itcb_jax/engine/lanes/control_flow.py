@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
+from itcb_jax.engine.footprint import WHILE_TRIPS
+from itcb_jax.engine.lanes.interpreter import FLOWS, Visitor, evaluate, pruned, varying
+from itcb_jax.engine.lanes.one_kernel import as_one_kernel
+from itcb_jax.engine.lanes.value import Value, rule, shape_of
 from itcb_jax.numerics.barrier import materialise
-from itcb_jax.numerics.lanes.footprint import WHILE_TRIPS
-from itcb_jax.numerics.lanes.interpreter import FLOWS, Visitor, evaluate, pruned, varying
-from itcb_jax.numerics.lanes.one_kernel import as_one_kernel
-from itcb_jax.numerics.lanes.value import Value, rule, shape_of
 from itcb_jax.numerics.target import current_target
 
 _RARELY = 1 / 256

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
+from itcb_jax.engine.footprint import VECTOR
+from itcb_jax.engine.lanes.interpreter import through_vmap
+from itcb_jax.engine.lanes.value import Value, bind, rule, shape_of
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.choice import NO_CHOICE
 from itcb_jax.numerics.fold import WAYS, fold
-from itcb_jax.numerics.lanes.footprint import VECTOR
-from itcb_jax.numerics.lanes.interpreter import through_vmap
-from itcb_jax.numerics.lanes.value import Value, bind, rule, shape_of
 from itcb_jax.numerics.target import current_target
 
 _COMBINE = {

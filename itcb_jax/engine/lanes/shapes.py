@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
+from itcb_jax.engine.lanes.value import Value, bind, rule, shape_of
 from itcb_jax.numerics import elementary
 from itcb_jax.numerics.barrier import together
-from itcb_jax.numerics.lanes.value import Value, bind, rule, shape_of
 
 _CHEAP = """
     abs add add_any and ceil clamp convert_element_type copy eq floor ge gt integer_pow is_finite

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
+from itcb_jax.engine.lanes.contractions import LONG_ROW
+from itcb_jax.engine.lanes.value import Value, bind, rule, shape_of
 from itcb_jax.numerics.barrier import materialise
-from itcb_jax.numerics.lanes.contractions import LONG_ROW
-from itcb_jax.numerics.lanes.value import Value, bind, rule, shape_of
 from itcb_jax.numerics.target import current_target
 
 

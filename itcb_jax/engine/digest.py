@@ -1,0 +1,96 @@
+"""A hash of what a traced program computes: the description of users' code."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from itcb_jax.numerics import checks
+
+# Names, and rules for derivatives that were either applied already or never will be.
+_INERT = {
+    "jit": {"name"},
+    "custom_jvp_call": {"jvp_jaxpr_fun"},
+    "custom_vjp_call": {"fwd_jaxpr_thunk", "bwd", "out_trees"},
+    "remat2": {"policy"},
+    "checkpoint": {"policy"},
+    # The type of their result names the generator.
+    "random_seed": {"impl"},
+    "random_wrap": {"impl"},
+}
+
+
+class _OpaqueError(Exception):
+    """The program holds something whose behaviour cannot be read, such as a Python callback."""
+
+
+def digest_of(closed: Any, *extras: object) -> str | None:
+    """It covers every operation, parameter and constant, and no name or address."""
+    digest = hashlib.sha256(repr((jax.config.jax_threefry_partitionable, extras)).encode())
+    try:
+        for token in _program(closed):
+            content = token.encode() if isinstance(token, str) else token
+            digest.update(b"%d:" % len(content) + content)
+    except _OpaqueError:
+        return None
+    return digest.hexdigest()[:32]
+
+
+def _program(closed: Any) -> Iterator[str | bytes]:
+    jaxpr, numbers = getattr(closed, "jaxpr", closed), dict[Any, int]()
+
+    def define(variables: Any) -> str:
+        for variable in variables:
+            numbers[variable] = len(numbers)
+        return " ".join(
+            f"{x.aval.dtype}{x.aval.shape}" for x in variables if hasattr(x.aval, "dtype")
+        )
+
+    def read(atoms: Any) -> Iterator[str | bytes]:
+        for atom in atoms:
+            if hasattr(atom, "val"):
+                yield from _array(np.asarray(atom.val, atom.aval.dtype))
+            else:
+                yield f"%{numbers[atom]}"
+
+    yield define([*jaxpr.constvars, *jaxpr.invars])
+    for constant in getattr(closed, "consts", ()):
+        yield from _array(constant)
+    for equation in jaxpr.eqns:
+        name = equation.primitive.name
+        yield name
+        yield from read(equation.invars)
+        for key in sorted(equation.params.keys() - _INERT.get(name, set())):
+            yield key
+            yield from _parameter(equation.params[key])
+        yield define(equation.outvars)
+    yield "return"
+    yield from read(jaxpr.outvars)
+
+
+def _parameter(value: Any) -> Iterator[str | bytes]:
+    if hasattr(value, "eqns"):
+        yield from _program(value)
+    elif isinstance(value, tuple | list):
+        yield f"{len(value)} items"
+        for item in value:
+            yield from _parameter(item)
+    elif isinstance(value, np.ndarray | jax.Array):
+        yield from _array(value)
+    elif (callable(value) and not isinstance(value, type | jax.sharding.Mesh)) or " at 0x" in repr(
+        value
+    ):
+        raise _OpaqueError
+    else:
+        yield repr(value)
+
+
+def _array(value: Any) -> Iterator[str | bytes]:
+    # A caller's tracer, or a mutable reference, has no value yet.
+    if checks.is_traced(value) or isinstance(value, jax.Ref):
+        raise _OpaqueError
+    array = np.asarray(checks.key_words(value))
+    yield f"{array.dtype}{array.shape}"
+    yield array.tobytes()

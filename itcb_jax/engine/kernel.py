@@ -1,0 +1,83 @@
+"""A program of one seed, compiled to run a range of seeds, a tile at a time."""
+
+import functools
+import threading
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from itcb_jax.engine.compiler import compiler_options
+from itcb_jax.engine.program import Program
+from itcb_jax.engine.selection import Engine
+from itcb_jax.engine.tracing import KEPT_PROGRAMS
+from itcb_jax.numerics.target import Target
+
+_MOST_TILES = 32
+_CALL_BYTES = 2**18
+_HOISTED_BYTES = 2**20
+
+
+class Kernel:
+    """The program's last argument is the seed's number. It compiles once for each width."""
+
+    def __init__(self, program: Program, engine: Engine) -> None:
+        self.program, self.engine = program, engine
+        self._shared = program.jaxpr.in_avals[:-1]
+        self._varies = [False] * len(self._shared) + [True]
+        self.footprint = program.footprint(engine, self._varies)
+        self._executables: dict[tuple[int, jax.Device], Any] = {}
+        self._compiling = threading.Lock()
+
+    @functools.cached_property
+    def output_bytes(self) -> int:
+        """For one seed."""
+        return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(self.program.outputs))
+
+    def capacity(self, lanes: int) -> int:
+        """The most tiles that one call runs. A call costs as much as a short tile does."""
+        return int(np.clip(_CALL_BYTES // (lanes * self.output_bytes), 1, _MOST_TILES))
+
+    def traced(self, lanes: int, platform: str, placement: Any = None) -> Any:
+        """A function of the shared arguments' leaves, and [the first seed, a count of tiles]."""
+        target, rows = Target(platform, has_compiler_options=True), self.capacity(lanes) * lanes
+
+        def tiles(*leaves: Array) -> Any:
+            *shared, (first, count) = leaves
+
+            def tile(number: Array, outputs: Any) -> Any:
+                indices = first + number * lanes + jnp.arange(lanes, dtype=jnp.uint32)
+                # The barrier ties small inputs to the tile. XLA would otherwise move their set-up out
+                # of this loop, as kernels that take longer to compile than they ever save.
+                tied = [
+                    x if x.nbytes > _HOISTED_BYTES else lax.optimization_barrier((x, number))[0]
+                    for x in shared
+                ]
+                values = self.program.run(
+                    self.engine, [*tied, indices], self._varies, lanes, target
+                )
+                write = functools.partial(
+                    lax.dynamic_update_slice_in_dim, start_index=number * lanes, axis=0
+                )
+                return jax.tree.map(write, outputs, values)
+
+            blank = jax.tree.map(
+                lambda x: jnp.zeros((rows, *x.shape), x.dtype), self.program.outputs
+            )
+            return lax.fori_loop(jnp.uint32(0), count, tile, blank)
+
+        shapes = [*((x.shape, x.dtype) for x in self._shared), ((2,), np.uint32)]
+        inputs = [jax.ShapeDtypeStruct(*shape, sharding=placement) for shape in shapes]
+        return jax.jit(tiles, compiler_options=compiler_options(platform)).trace(*inputs)
+
+    def executable(self, lanes: int, device: jax.Device) -> Any:
+        with self._compiling:
+            if (lanes, device) not in self._executables:
+                traced = self.traced(lanes, device.platform, jax.device_put(0, device).sharding)
+                self._executables[lanes, device] = traced.lower().compile()
+            return self._executables[lanes, device]
+
+
+kernel_of = functools.lru_cache(maxsize=KEPT_PROGRAMS)(Kernel)
