@@ -25,6 +25,7 @@ from .conjugate.dirichlet_information import (
 from .conjugate.dirichlet_information import min_dirichlet_information as min_dirichlet_information
 from .conjugate.gaussian_information import gaussian_information as gaussian_information
 from .conjugate.gaussian_information import gaussian_information_after as gaussian_information_after
+from .engine.selection import EngineWarning as EngineWarning
 from .experiments.run import run_experiment as run_experiment
 from .models.bandit import BanditBelief as BanditBelief
 from .models.bandit import BanditEnvironment as BanditEnvironment
@@ -48,6 +49,7 @@ from .protocols import ConfidenceSet as ConfidenceSet
 from .protocols import Environment as Environment
 from .protocols import UnsupportedError as UnsupportedError
 from .protocols import optimal_value as optimal_value
+from .simulation.precision import PrecisionWarning as PrecisionWarning
 from .simulation.recorders import Recorder as Recorder
 from .simulation.recorders import Snapshot as Snapshot
 from .simulation.simulate import simulate as simulate

@@ -12,7 +12,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.struct import Struct
+from itcb_jax.numerics.resolution import ValueScale
+from itcb_jax.numerics.struct import Struct, compiled
 
 Construction = Literal["information", "tight"]
 """The paper's confidence sets, or the narrower ones that are valid too."""
@@ -66,7 +67,15 @@ class Environment(Struct):
         return None
 
     def advance(self, key: Array) -> Self | None:
-        """The environment for a new period, or None if its context never changes."""
+        """The environment for a new period, or None if it never changes."""
+        return None
+
+    def known_values(self) -> Array:
+        """The values of the best action, and of any others that can be listed."""
+        return jnp.asarray(self.optimal_value(), float)[None]
+
+    def value_scale(self) -> ValueScale | None:
+        """What decides a run's precision, or None to have it measured."""
         return None
 
 
@@ -92,6 +101,10 @@ class Belief(Struct):
     def divergence(self) -> Array:
         """KL(this posterior || the prior that it was updated from), in nats."""
         _lacks(self, "divergence")
+
+    def as_prior(self) -> Self:
+        """The same distribution, from which :meth:`divergence` measures anew."""
+        return self
 
     def mean_environment(self) -> Environment:
         """The environment with the posterior mean for its parameter."""
@@ -127,8 +140,16 @@ class Belief(Struct):
     def check_world(self, environment: Environment) -> None:
         """Raise a ValueError if this belief cannot learn from the environment's outcomes."""
 
+    def explains(self, outcome: Any) -> Array | bool:
+        """Whether an outcome is possible. It is asked of users' worlds, whose outcomes are unknown."""
+        return True
+
     def check_periods(self, periods: int) -> None:
-        """Raise a ValueError if this belief's numbers cannot hold so long a run."""
+        """Raise a ValueError if this belief's counts cannot hold so long a run."""
+
+    def value_scale(self) -> ValueScale | None:
+        """What decides a run's precision, or None to have it measured from draws."""
+        return None
 
 
 class ConfidenceSet(Struct):
@@ -160,4 +181,4 @@ def optimal_value(world: Environment) -> Array:
     return _optimal_value(world)
 
 
-_optimal_value = jax.jit(lambda world: world.optimal_value())
+_optimal_value = compiled(lambda world: world.optimal_value())

@@ -1,22 +1,14 @@
 """The protocol of agents."""
 
-from collections.abc import Callable
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self
 
 import jax
 from jax import Array, lax
 from jax.typing import ArrayLike
 
 from itcb_jax.agents.logs import checked_log
-from itcb_jax.numerics.struct import Struct
+from itcb_jax.numerics.struct import Struct, compiled
 from itcb_jax.protocols import Belief, UnsupportedError
-
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-def compiled(method: Method) -> Method:
-    """``jax.jit``, so that driving an agent by hand does not compile its loops at every call."""
-    return cast(Method, jax.jit(method))
 
 
 class Agent(Struct):
@@ -68,6 +60,10 @@ class Agent(Struct):
     def resolved(self, periods: ArrayLike) -> Self:
         """This agent with the settings that depend on the number of periods filled in."""
         return self
+
+    def assumed_prior(self, prior: Belief) -> Belief:
+        """The prior that the agent starts from, if it replaces the one that it is given."""
+        return prior
 
     def caveats(self, prior: Belief) -> list[str]:
         """Why the agent's guarantee does not hold under this prior, if it does not."""

@@ -162,7 +162,7 @@ def plot_coverage(
 
 
 def _set_faults(run: Run, prior: Belief, quantity: str) -> tuple[str, ...]:
-    given = run.job.settings["recorders"].get(quantity, {})
+    given = run.job.arguments(quantity)
     scale = getattr(run.agent, "scale", 1) if given.get("scale") is None else given["scale"]
     construction = given.get("construction") or getattr(run.agent, "construction", "information")
     broken = prior.broken_assumptions() if construction == "information" else []

@@ -3,13 +3,18 @@
 import dataclasses
 from typing import Any
 
+import jax
 import xarray as xr
 
 from itcb_jax.agents.base import Agent
 from itcb_jax.agents.thompson import thompson
-from itcb_jax.agents.ucb import ConfidenceSetUCB
+from itcb_jax.agents.ucb import information_ucb, tight_ucb
+from itcb_jax.numerics.recipe import remade
 from itcb_jax.protocols import Belief
-from itcb_jax.sweeps.manifest import JobRecord, Manifest, describe
+from itcb_jax.simulation.fields import as_arrays
+from itcb_jax.sweeps.description import is_described_by
+from itcb_jax.sweeps.manifest import JobRecord
+from itcb_jax.sweeps.migration import parsed_manifest
 from itcb_jax.theory.bound import OTHER_WORLD, Bound
 
 
@@ -19,6 +24,7 @@ class Run:
 
     results: xr.Dataset
     job: JobRecord
+    is_double: bool
 
     @property
     def periods(self) -> Any:
@@ -27,28 +33,27 @@ class Run:
     @property
     def agent(self) -> Agent:
         """The agent if the paper's bounds might cover it, and otherwise one that they do not."""
-        settings = dict(self.job.settings["agent"])
-        kind = settings.pop("type")
-        if kind == f"itcb_jax.{ConfidenceSetUCB.__name__}":
-            return ConfidenceSetUCB(**settings)
-        return thompson() if kind == describe(thompson())["type"] else Agent()
+        covered = {x.__name__: x for x in (thompson, information_ucb, tight_ucb)}
+        make: Any = covered.get(self.job.settings["agent"].get("kind"))
+        return make(**self.job.arguments()) if make else Agent()
 
     def delta(self, recorder: str | None = None) -> float:
         """The recorder's own delta, or the agent's, or 1 / periods."""
-        owners = self.job.settings["recorders"].get(recorder, {}), self.job.settings["agent"]
-        deltas = (owner.get("delta") for owner in owners)
+        deltas = (self.job.arguments(owner).get("delta") for owner in (recorder, None))
         return next(
             (delta for delta in deltas if isinstance(delta, int | float)), 1 / self.job.periods
         )
 
     @property
     def world_faults(self) -> list[str]:
-        settings = self.job.settings
-        return [] if settings["world"] in (None, settings["prior"]) else [OTHER_WORLD]
+        return [] if self.job.world_is_prior else [OTHER_WORLD]
 
     def qualified(self, bound: Bound, prior: Belief) -> Bound:
         """The bound with a caveat if this run had another world, or another prior."""
-        is_same = describe(prior) == self.job.settings["prior"]
+        with jax.enable_x64(self.is_double):
+            is_same = is_described_by(
+                self.job.settings["prior"], as_arrays(remade(prior).as_prior())
+            )
         others = [] if is_same else ["The results were made with another prior"]
         return dataclasses.replace(bound, caveats=(*bound.caveats, *self.world_faults, *others))
 
@@ -60,7 +65,7 @@ def runs(results: xr.Dataset, *needed: str) -> list[Run]:
     for name in needed:
         if name not in results:
             raise ValueError(f"results lack {name!r}: add it to the sweep's record")
-    manifest, point = Manifest.model_validate_json(results.attrs["experiment"]), []
+    manifest, point = parsed_manifest(results.attrs["experiment"]), []
     for axis, labels in manifest.grid.items():
         if axis not in results.coords or results[axis].ndim:
             raise ValueError(
@@ -76,6 +81,10 @@ def runs(results: xr.Dataset, *needed: str) -> list[Run]:
     }
     by_agent = results if "agent" in results.dims else results.expand_dims("agent")
     return [
-        Run(by_agent.sel(agent=name, period=slice(jobs[name].periods)), jobs[name])
+        Run(
+            by_agent.sel(agent=name, period=slice(jobs[name].periods)),
+            jobs[name],
+            manifest.dtype == "float64",
+        )
         for name in by_agent["agent"].values.tolist()
     ]

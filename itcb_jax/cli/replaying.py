@@ -13,8 +13,8 @@ from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.numerics import checks
 from itcb_jax.sweeps.files import opened_atomically
 from itcb_jax.sweeps.load import required_manifest
+from itcb_jax.sweeps.merging import merged_manifest
 from itcb_jax.sweeps.replay import replay_job
-from itcb_jax.sweeps.store import merged_manifest
 from itcb_jax.sweeps.sweep import planned_manifest
 
 
@@ -26,8 +26,10 @@ def replay(name: str, store: Path, agent: str, seed: int, point: list[int], out:
         raise ValueError(f"{name} is several experiments: replay one, such as {file}")
     stored = required_manifest(store)
     periods = None if "periods" in stored.grid else stored.jobs[0].periods
-    plan = Experiment.read(file, seeds=stored.seeds, periods=periods).plan()
-    merged_manifest(store, planned_manifest(plan, None, True))  # refuses another experiment's store
+    engine = None if stored.engine == "mixed" else stored.engine
+    as_stored = {"seeds": stored.seeds, "periods": periods, "engine": engine}
+    plan = Experiment.read(file, precision=stored.dtype, **as_stored).plan()
+    merged_manifest(store, plan, planned_manifest(plan, None, True))  # refuses another experiment
     checks.one_of("the agent", agent, *(name for name in stored.caveats if name in plan.caveats))
     checks.count("the seed", seed, 0, stored.seeds - 1)
     if len(point) != len(plan.grid):

@@ -8,8 +8,8 @@ from itcb_jax.experiments.experiment import Experiment
 from itcb_jax.sweeps import resources
 from itcb_jax.sweeps.chunk_files import ChunkFile, gaps
 from itcb_jax.sweeps.files import write_atomically
+from itcb_jax.sweeps.merging import merged_manifest
 from itcb_jax.sweeps.plan import Plan
-from itcb_jax.sweeps.store import merged_manifest
 from itcb_jax.sweeps.sweep import checked_chunk_size, planned_manifest, run_plan
 
 
@@ -35,23 +35,18 @@ def describe(plans: dict[str, Plan], out: Path, chunk_size: int | None) -> None:
             len(resources.local_devices(needs, stored=True)),
             {job.kernel() for job in plan.jobs.values()},
         )
-        manifest, files = (
-            merged_manifest(store, planned_manifest(plan, lanes, True)),
-            ChunkFile.all_in(store),
-        )
-        asked = [
-            number
-            for number, job in enumerate(manifest.jobs)
-            if (job.agent, job.point) in plan.jobs
-        ]
+        planned = planned_manifest(plan, lanes, True)
+        manifest, files = merged_manifest(store, plan, planned), ChunkFile.all_in(store)
+        asked = [number for number, job in enumerate(manifest.jobs) if job.key in plan.jobs]
         left = sum(len(gap) for number in asked for gap in gaps(files.get(number, []), plan.seeds))
         print(
             f"{_title(name, plan)}\n"
             f"  work:   {needs.seed_periods:,} seed-periods: {len(plan.jobs):,} x {plan.seeds:,} seeds, "
             f"in {len(programs)} compiled programs\n"
+            f"  runs:   in {planned.dtype}, on the engine {planned.engine}\n"
             f"  memory: about {resources.size(workers * needs.worker_bytes)} beyond JAX's own, "
             f"for {workers} chunks at once\n"
-            f"  disk:   about {resources.size(needs.disk_bytes)}\n"
+            f"  disk:   about {resources.size(resources.disk_bytes(plan, planned, workers))}\n"
             f"  stored: {1 - left / (len(asked) * plan.seeds):.0%} is in {store} already"
         )
 

@@ -9,8 +9,8 @@ from itcb_jax.agents.base import Agent
 from itcb_jax.conformance.probing import KEY, on_seeds
 from itcb_jax.protocols import Belief, Environment
 from itcb_jax.simulation.loop import Setup
+from itcb_jax.simulation.preparation import checked_setup
 from itcb_jax.simulation.registry import Record
-from itcb_jax.simulation.simulate import checked_setup
 
 PERIODS = 20
 SEEDS = 64

@@ -38,6 +38,10 @@ class DeferredGaussian(Gaussian):
     def whitened_root(self) -> Array:
         return self.root.value + self._root_change()
 
+    @property
+    def has_learned(self) -> bool:
+        return bool(np.asarray(self.pending)) or super().has_learned
+
     def _root_change(self) -> Array:
         return product(product(self.root.value, self.left.T), self.right)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -31,6 +32,12 @@ class DirichletTable(Struct):
     @property
     def alpha(self) -> Array:
         return self.prior + self.counts.astype(self.prior.dtype)
+
+    def as_prior(self) -> Self:
+        """The same distributions, with their counts moved into the prior."""
+        if checks.is_traced(self) or np.any(np.asarray(self.counts)):
+            return type(self)(self.alpha, jnp.zeros_like(self.counts))
+        return self
 
     def take(self, rows: Array) -> Self:
         """The table of some rows only."""

@@ -1,5 +1,6 @@
 """A Gaussian belief about a vector, learned from noisy linear observations."""
 
+import dataclasses
 from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
@@ -37,6 +38,8 @@ class Gaussian(Struct):
     """[dim, rank], or the [dim] standard deviations of a diagonal prior."""
     shift: CompensatedSum
     root: UnitSum
+    start: tuple[Array, Array] | None = dataclasses.field(default=None, kw_only=True)
+    """The mean and root of w from which the divergence is measured, unless they are 0 and I."""
 
     @classmethod
     def from_prior(cls, mean: Any, basis: Any) -> Self:
@@ -94,9 +97,24 @@ class Gaussian(Struct):
         posterior = self.replace(shift=self.shift.add(gain * step), root=root)
         return posterior, Correction(self.lift(gain), step, total)
 
+    @property
+    def has_learned(self) -> bool:
+        """Every observation that teaches anything shrinks the root."""
+        root = np.asarray(self.root.value)
+        return bool((root.diagonal() != 1).any() or np.asarray(self.shift.value).any())
+
+    def as_prior(self) -> Self:
+        if checks.is_traced(self) or self.has_learned:
+            return self.replace(start=(self.whitened_mean, self.whitened_root))
+        return self
+
     def divergence(self) -> Array:
         """KL(posterior || prior)."""
         shift, root = self.whitened_mean, self.whitened_root
+        if self.start is not None:
+            moved = jnp.column_stack([shift - self.start[0], root])
+            relative = jnp.linalg.solve(self.start[1], moved)
+            shift, root = relative[:, 0], relative[:, 1:]
         spread = jnp.square(root).sum() - len(root)
         return (spread + jnp.square(shift).sum()) / 2 - jnp.linalg.slogdet(root)[1]
 

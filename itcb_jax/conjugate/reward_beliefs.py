@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -15,6 +16,7 @@ from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.beta_quantile import beta_upper_quantile
 from itcb_jax.numerics.compensated import CompensatedSum
+from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.numerics.struct import Struct, static
 
 # Plain float32 sums of up to this many rewards are accurate to about 1e-4.
@@ -31,6 +33,18 @@ class BetaTable(Struct):
     @property
     def ceiling(self) -> float:
         return self.scale
+
+    def as_prior(self) -> Self:
+        return self.replace(table=self.table.as_prior())
+
+    def value_scale(self) -> ValueScale:
+        """For one reward. A draw's chance is rounded as a number near 1 is, however small it is."""
+        alpha = np.asarray(self.table.prior, float) + np.asarray(self.table.counts)
+        mass, chances = alpha.sum(0), alpha[0] / alpha.sum(0)
+        total = chances * (1 - chances)
+        noise = np.sqrt((total * mass / (mass + 1)).min(initial=1 / 4, where=total > 0))
+        gap = _typical_gap(chances, total / (mass + 1))
+        return ValueScale(self.scale, self.scale, self.scale * noise, self.scale * gap)
 
     def take(self, rows: Array) -> Self:
         return self.replace(table=self.table.take(rows))
@@ -66,12 +80,13 @@ class BetaTable(Struct):
         width = self.scale * rate * jnp.sqrt(self.table.min_information(horizon))
         return jnp.where(self.table.is_cold(horizon), jnp.inf, width)
 
+    def explains(self, rewards: Any) -> Any:
+        """Whether each reward is possible. A float32 run pays the scale as rounded."""
+        return (rewards == 0) | (abs(rewards - self.scale) <= 1e-7 * self.scale)
+
     def check_observed(self, name: str, rewards: Any) -> None:
         demand = f"must be 0 or {self.scale:g} under a Beta prior"
-        # A float32 run pays the scale as rounded.
-        checks.require(
-            name, rewards, lambda x: (x == 0) | np.isclose(x, self.scale, 1e-7, 0), demand
-        )
+        checks.require(name, rewards, self.explains, demand)
 
     def check_world(self, rewards: Rewards) -> None:
         if rewards.success != self.scale:
@@ -100,6 +115,20 @@ class NormalTable(Struct):
     @property
     def ceiling(self) -> float:
         return jnp.inf
+
+    def as_prior(self) -> Self:
+        if checks.is_traced(self) or np.any(np.asarray(self.counts)):
+            nothing = CompensatedSum.starting_at(jnp.zeros_like(self.prior_mean))
+            counts = jnp.zeros_like(self.counts)
+            return type(self)(self.mean(), self.variance(), self.noise_std, counts, nothing)
+        return self
+
+    def value_scale(self) -> ValueScale:
+        """For one reward."""
+        known = jax.tree.map(lambda x: np.asarray(x, float), self)
+        means, variances = known.mean(), known.variance()
+        size = float((np.abs(means) + 2 * np.sqrt(variances)).max())
+        return ValueScale(size, size, float(known.noise_std), _typical_gap(means, variances))
 
     def take(self, rows: Array) -> Self:
         excess = CompensatedSum(self.excess.value[rows], self.excess.residual[rows])
@@ -163,11 +192,19 @@ class NormalTable(Struct):
         )
         return rate * jnp.sqrt(self.prior_variance / 12 * least / jnp.where(first > 0, first, 1))
 
+    def explains(self, rewards: Any) -> Any:
+        return jnp.isfinite(rewards)
+
     def check_observed(self, name: str, rewards: Any) -> None:
         """Any finite reward is possible."""
 
     def check_world(self, rewards: Rewards) -> None:
         """Any rewards can be treated as Gaussian."""
+
+
+def _typical_gap(means: Any, variances: Any) -> float:
+    """The root mean square of the difference between two rows."""
+    return float(np.sqrt(2 * (means.var() + variances.mean()))) if len(means) > 1 else np.inf
 
 
 RewardBelief = BetaTable | NormalTable

@@ -19,10 +19,17 @@ def lane_count(footprint: Footprint, seeds: int, device: jax.Device | None = Non
     device = device or jax.local_devices()[0]
     if device.platform == "cpu":
         return _cpu_lanes(footprint, seeds)
-    memory = (device.memory_stats() or {}).get("bytes_limit", _CPU_MEMORY) // 2
+    memory = tile_memory(device)
     return max(
         1, min(_MOST_DEVICE_LANES, memory // footprint.memory, 1 << (seeds - 1).bit_length())
     )
+
+
+def tile_memory(device: jax.Device) -> int:
+    """The most bytes that one tile should take."""
+    if device.platform == "cpu":
+        return _CPU_MEMORY
+    return int((device.memory_stats() or {}).get("bytes_limit", _CPU_MEMORY)) // 2
 
 
 def _cpu_lanes(footprint: Footprint, seeds: int) -> int:

@@ -44,9 +44,7 @@ class Experiment:
 
     def plan(self) -> Plan:
         document = self.document
-        is_double = (
-            document.precision == "float64" if document.precision else jax.config.jax_enable_x64
-        )
+        is_double = document.precision == "float64" or jax.config.jax_enable_x64
         with _naming(self.path), jax.enable_x64(is_double):
             plan = _plan(document, Builder(self.path.parent))
         # TOML has dates and infinities, which JSON lacks.
@@ -92,7 +90,8 @@ def _plan(document: Document, builder: Builder) -> Plan:
     agents = {name: varied(f"agents.{name}") for name in document.agents}
     world = varied("world") if "world" in tables else None
     sizes: tuple[Any, ...] = document.periods, document.seeds, document.seed
-    return plan_sweep(varied("prior"), agents, *sizes, world, record, document.at, grid)  # type: ignore[call-arg]
+    rest = world, record, document.at, grid, document.engine, document.precision
+    return plan_sweep(varied("prior"), agents, *sizes, *rest)
 
 
 def _axes(grid: Table, prefix: str = "") -> Iterator[tuple[str, Any]]:

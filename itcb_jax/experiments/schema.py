@@ -27,7 +27,8 @@ class Document(pydantic.BaseModel):
     seed: int = 0
     record: str | list[str] | dict[str, str | Table] = ["regret", "information"]
     at: Literal["all"] | list[int | float] | None = None
-    precision: Literal["float32", "float64"] | None = None
+    engine: Literal["auto", "lanes", "vmap"] = "auto"
+    precision: Literal["auto", "float32", "float64"] = "auto"
     prior: Table | None = None
     world: Table | None = None
     agents: dict[str, Table]

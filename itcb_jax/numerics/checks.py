@@ -1,5 +1,6 @@
 """Checks of users' arguments. Traced arguments get their shapes checked, and nothing else."""
 
+import contextlib
 import numbers
 from collections.abc import Callable
 from typing import Any
@@ -21,6 +22,12 @@ def is_traced(*trees: Any) -> bool:
 def is_staging() -> bool:
     """Whether a caller's ``jit`` or ``scan`` is recording, and would stage even constant work."""
     return is_traced(jax.device_put(0))
+
+
+def at_once(wanted: bool = True) -> contextlib.AbstractContextManager[None]:
+    """Within it, work on known numbers is done now, even inside a caller's ``jit``."""
+    is_needed = wanted and is_staging()
+    return jax.ensure_compile_time_eval() if is_needed else contextlib.nullcontext()
 
 
 def is_key(value: Any) -> bool:

@@ -13,7 +13,7 @@ from itcb_jax.numerics.target import target_platform
 NO_CHOICE = -1
 """The index chosen among scores that include NaN. No environment admits it as an action."""
 
-_TIE_ULPS = 4
+TIE_ULPS = 4
 # Among this many scores, checking for ties first is worth a branch, and float32 counts exactly.
 _TALLIED = range(24, 2**23)
 # Wellons's "lowbias32" multipliers. The hash is a bijection, so the winner's priority names it.
@@ -52,7 +52,7 @@ def choose(tie_breaker: Array, scores: Array) -> tuple[Array, Array]:
 def _best_and_lowest_tie(scores: Array) -> tuple[Array, Array]:
     best = lowest = materialise(fold(jnp.maximum, scores))
     if jnp.issubdtype(scores.dtype, jnp.floating):
-        lowest = best * (1 - jnp.sign(best) * (_TIE_ULPS * jnp.finfo(scores.dtype).eps))
+        lowest = best * (1 - jnp.sign(best) * (TIE_ULPS * jnp.finfo(scores.dtype).eps))
     return best, materialise(lowest)
 
 

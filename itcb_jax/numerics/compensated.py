@@ -25,6 +25,14 @@ class CompensatedSum(Struct):
         return type(self)(value, owed - (value - self.value))
 
 
+class Total(CompensatedSum):
+    """For terms that may be infinite, whose residual would be NaN and then spoil the value."""
+
+    def add(self, term: Array) -> Self:
+        total = super().add(term)
+        return total.replace(residual=jnp.where(jnp.isfinite(total.value), total.residual, 0))
+
+
 class UnitSum(CompensatedSum):
     """For large arrays whose entries stay within [-1, 1].
 

@@ -1,29 +1,68 @@
-"""Refuses a run with Gaussian noise whose posterior would grow narrower than its own rounding."""
+"""Whether a precision can tell apart the values that a run must."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
-import jax.numpy as jnp
+import numpy as np
 
-# The largest rounding errors allowed, in standard deviations of the narrowest posterior. The
-# posterior's own numbers are compensated, but every score carries the offset's rounding, and scores
-# within rounding tie. Ten times this offset adds 1.5% to a UCB's regret.
-_SPREAD_ROUNDING = 0.3
-_OFFSET_ROUNDING = 0.003
+from itcb_jax.numerics.choice import TIE_ULPS
+
+# Scores within a few roundings tie. Each limit is on that width, as a share of something else.
+# Of the typical gap between actions, so that regret itself keeps four digits:
+_OF_TYPICAL_GAP = 0.001
+# Of the least gap that the run could learn. Ten times this adds 1.5% to a UCB's regret:
+_OF_LEARNABLE_GAP = 0.025
+# Of the narrowest posterior, whose own numbers are compensated:
+_OF_POSTERIOR = 0.25
+# Users' code may keep plain running totals. This limits their rounding, as a share of the noise.
+_OF_NOISE = 0.1
 
 
-def require_resolved(offset: Any, spread: Any, noise_std: Any, periods: int) -> None:
-    """``offset`` and ``spread`` are the largest prior mean and standard deviation of a value."""
-    precision = jnp.finfo(noise_std.dtype)
-    narrowest = min(float(noise_std) / math.sqrt(periods), float(spread))
-    # A mean within the prior's own spread is no offset: values differ by as much.
-    offset, spread = float(offset), float(spread)
-    for size, free, allowed, what, mend in (
-        (spread, 0, _SPREAD_ROUNDING, "standard deviation", "narrow the prior"),
-        (offset, spread, _OFFSET_ROUNDING, "mean", "subtract a constant from the rewards"),
+class ValueScale(NamedTuple):
+    """The sizes of a world's values, or of those that a prior expects."""
+
+    reward: float
+    """The largest mean reward of one step, in magnitude."""
+    value: float
+    """The same for a whole period."""
+    noise: float
+    """The standard deviation of a step's reward, where that is least. Infinite if unknown."""
+    typical_gap: float = math.inf
+    """By how much an action falls short of the best, on average."""
+    least_gap: float = 0.0
+    """No action falls short by less, unless it ties."""
+    visits: float = 1.0
+    """How often a period may observe one reward."""
+
+    @classmethod
+    def of_arms(cls, means: Any, noise: Any) -> "ValueScale":
+        """For known means. Two that tie for the best may have been rounded to one."""
+        means = np.asarray(means, float)
+        size, gaps = float(np.abs(means).max()), np.sort(means.max() - means)[1:]
+        if not gaps.size:
+            return cls(size, size, float(noise))
+        return cls(size, size, float(noise), float(gaps.mean()), float(gaps[0]))
+
+
+def unresolved(
+    dtype: Any, world: ValueScale, prior: ValueScale, periods: int, has_plain_totals: bool
+) -> str | None:
+    """What ``dtype`` would get wrong in such a run, as a clause, if anything."""
+    eps, visits = float(np.finfo(dtype).eps), periods * world.visits
+    reward = max(world.reward, prior.reward)
+    value, noise = max(world.value, reward), min(world.noise, prior.noise)
+    learnable = max(noise / math.sqrt(visits), world.least_gap)
+    for size, limit, difference, what in (
+        (value, _OF_TYPICAL_GAP, world.typical_gap, "actions differ by about"),
+        (prior.value, _OF_TYPICAL_GAP, prior.typical_gap, "the prior's actions differ by about"),
+        (value, _OF_LEARNABLE_GAP, learnable, "the run can learn differences of"),
+        (reward, _OF_POSTERIOR, prior.noise / math.sqrt(visits), "the posterior narrows to"),
     ):
-        if narrowest and (size - free) * float(precision.epsneg) > allowed * narrowest:
-            raise ValueError(
-                f"{periods} periods can resolve a value to {narrowest:.0e}, which {precision.dtype} "
-                f"cannot beside a prior {what} of {size:.0e}: {mend}, or use float64 (jax_enable_x64)"
-            )
+        if TIE_ULPS * eps * size > limit * difference:
+            return f"{what} {difference:.0e}, beside values of {size:.0e}"
+    if has_plain_totals and eps * reward * visits > _OF_NOISE * max(noise, world.least_gap):
+        return f"a total of rewards may reach {reward * visits:.0e}, beside noise of {noise:.0e}"
+    # A uniform draw takes one of 1 / eps values, which cuts off the tails that exploration needs.
+    if periods * eps > 1 / 2:
+        return f"{periods:,} periods reach beyond the tails of its random draws"
+    return None

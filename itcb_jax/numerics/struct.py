@@ -2,10 +2,15 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable
-from typing import Any, Self, dataclass_transform
+from collections.abc import Callable, Iterable
+from typing import Any, Self, TypeVar, cast, dataclass_transform
 
 import jax
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+IDENTITIES: dict[type, tuple[str, int]] = {}
+"""The kind and revision of each built-in part."""
 
 
 def static(*, default: Any = dataclasses.MISSING) -> Any:
@@ -20,8 +25,11 @@ class Struct:
     Strings, and fields declared with :func:`static`, are part of the tree's structure instead.
     """
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, kind: str | None = None, revision: int = 1) -> None:
+        """Stores know a built-in part by its ``kind``. Raise ``revision`` if its results change."""
         super().__init_subclass__()
+        if kind:
+            IDENTITIES[cls] = kind, revision
         dataclasses.dataclass(frozen=True, eq=False)(cls)
 
         def unflatten(structure: Any, leaves: Iterable[Any]) -> Any:
@@ -59,3 +67,18 @@ def has_users_code(structure: Any) -> bool:
         return False
     is_known = node[0] in (tuple, list, dict, type(None)) or is_built_in(node[0])
     return not is_known or any(map(has_users_code, structure.children()))
+
+
+def compiled(function: Function) -> Function:
+    """``jax.jit``, so that a call by hand does not compile its loops again.
+
+    With users' code it is the plain function, since a cached trace would outlive their edits.
+    """
+    jitted = jax.jit(function)
+
+    @functools.wraps(function)
+    def call(*positional: Any, **named: Any) -> Any:
+        is_users = has_users_code(jax.tree.structure((positional, named)))
+        return (function if is_users else jitted)(*positional, **named)
+
+    return cast(Function, call)

@@ -63,6 +63,12 @@ class Layout:
         factors = len(self.state_sizes)
         return [*range(factors, len(self.sizes)), *range(factors)]
 
+    def specification(self) -> dict[str, Any]:
+        """As the constructors name them."""
+        if not self.is_tabular:
+            return dataclasses.asdict(self)
+        return {name: getattr(self, name) for name in ("states", "actions", "horizon", "by_step")}
+
     def grid(self, scope: Sequence[int]) -> tuple[int, ...]:
         """The shape of a factor's rows on the planner's axes: 1 outside its scope."""
         return tuple(self.sizes[axis] if axis in scope else 1 for axis in self.axes)

@@ -5,7 +5,10 @@ from typing import Any, ClassVar, NamedTuple
 from jax import Array
 
 from itcb_jax.agents.base import Agent
-from itcb_jax.numerics.struct import Struct
+from itcb_jax.numerics.struct import Struct, is_built_in
+from itcb_jax.protocols import Belief
+
+_ROUNDING_NATS = 1e-3
 
 
 class Moment(NamedTuple):
@@ -27,11 +30,18 @@ class Moment(NamedTuple):
 Measurement = Array | dict[str, Array]
 
 
-class Recorder(Struct):
-    """A quantity that is summed over periods."""
+class Quantity(Struct):
+    """What recorders and snapshots share."""
 
     reads_belief: ClassVar[bool] = True
     """If no recorder reads ``moment.belief``, the loop does not keep one for it."""
+
+    def check_prior(self, prior: Belief) -> None:
+        """Raise a ValueError if it would measure the wrong thing under this prior."""
+
+
+class Recorder(Quantity):
+    """A quantity that is summed over periods."""
 
     def measure(self, moment: Moment, action: Any, outcome: Any) -> Measurement:
         """One period's number, or a dict of them. ``moment`` is from just before the action."""
@@ -40,17 +50,15 @@ class Recorder(Struct):
         )
 
 
-class Snapshot(Struct):
+class Snapshot(Quantity):
     """A quantity that is computed at the recorded periods only, and not summed."""
-
-    reads_belief: ClassVar[bool] = True
 
     def measure(self, moment: Moment) -> Measurement:
         """A number, or a dict of them. ``moment`` is from just after the recorded period."""
         raise NotImplementedError(f"{type(self).__name__} must define measure(moment)")
 
 
-class Regret(Recorder):
+class Regret(Recorder, kind="regret"):
     """The best action's exact value less the chosen action's."""
 
     reads_belief: ClassVar[bool] = False
@@ -59,14 +67,14 @@ class Regret(Recorder):
         return moment.optimal_value - moment.environment.value(action)
 
 
-class Information(Recorder):
+class Information(Recorder, kind="information"):
     """The path sum, in nats. Its mean is I(theta; history) when the world is the prior."""
 
     def measure(self, moment: Moment, action: Any, outcome: Any) -> Array:
         return moment.belief.information(action, outcome)
 
 
-class Reward(Recorder):
+class Reward(Recorder, kind="reward"):
     """The reward that was paid."""
 
     reads_belief: ClassVar[bool] = False
@@ -75,8 +83,15 @@ class Reward(Recorder):
         return moment.environment.reward(outcome)
 
 
-class Divergence(Snapshot):
+class Divergence(Snapshot, kind="divergence"):
     """KL(posterior || prior), in nats: a noisier estimate of the information."""
 
     def measure(self, moment: Moment) -> Array:
         return moment.belief.divergence()
+
+    def check_prior(self, prior: Belief) -> None:
+        if not is_built_in(type(prior)) and (nats := float(prior.divergence())) > _ROUNDING_NATS:
+            raise ValueError(
+                f"the prior's divergence() is {nats:.3g} before the run starts, so it measures from "
+                f"an earlier prior: define {type(prior).__name__}.as_prior() to start it from 0"
+            )

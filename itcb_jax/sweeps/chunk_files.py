@@ -10,7 +10,7 @@ import h5netcdf
 import numpy as np
 
 from itcb_jax.sweeps.files import write_atomically
-from itcb_jax.sweeps.job import Values
+from itcb_jax.sweeps.manifest import Values
 
 FOLDER = "chunks"
 _NAME = re.compile(r"job(\d+)_seeds(\d+)-(\d+)_([0-9a-f]{8})\.nc")

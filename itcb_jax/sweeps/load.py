@@ -13,7 +13,8 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from itcb_jax.sweeps.chunk_files import ChunkFile, StoreError, gaps
-from itcb_jax.sweeps.manifest import FORMAT_VERSION, Manifest
+from itcb_jax.sweeps.manifest import Manifest
+from itcb_jax.sweeps.migration import LaterFormatError, parsed_manifest
 from itcb_jax.sweeps.results import cells_of, dataset, shape_of, shown_jobs
 
 MANIFEST = "itcb-store.json"
@@ -28,16 +29,16 @@ def read_manifest(store: Path) -> Manifest | None:
     if not path.is_file():
         return None
     try:
-        content = json.loads(path.read_bytes())
-        if (version := content["format_version"]) > FORMAT_VERSION:
-            raise StoreError(f"{store} has format version {version}, which needs a later itcb_jax")
-        return Manifest.model_validate(content)
+        return parsed_manifest(path.read_bytes())
+    except LaterFormatError as error:
+        raise StoreError(f"{store} has {error}") from None
     except (
         json.JSONDecodeError,
         UnicodeDecodeError,
         pydantic.ValidationError,
         KeyError,
         TypeError,
+        AttributeError,
     ) as error:
         raise StoreError(f"{path} is damaged: restore it, or use another directory") from error
 
@@ -76,6 +77,12 @@ class _StoredArray(BackendArray):
         return result.reshape([len(axis) for axis in chosen if axis.ndim])
 
 
+def _in_memory_once_written(array: BackendArray) -> Any:
+    """As ``xarray.open_dataset`` wraps a file's variable: an assignment changes only a copy."""
+    lazy = indexing.LazilyIndexedArray(array)
+    return indexing.MemoryCachedArray(indexing.CopyOnWriteArray(lazy))
+
+
 def stored_dataset(store: Path, manifest: Manifest) -> xr.Dataset:
     files = ChunkFile.all_in(store.resolve())
     missing = [
@@ -84,7 +91,7 @@ def stored_dataset(store: Path, manifest: Manifest) -> xr.Dataset:
         for gap in gaps(files.get(number, []), manifest.seeds)
     ]
     arrays = {
-        name: indexing.LazilyIndexedArray(_StoredArray(name, manifest, files))
+        name: _in_memory_once_written(_StoredArray(name, manifest, files))
         for name in manifest.quantities
     }
     results = dataset(manifest, arrays, complete=not missing)

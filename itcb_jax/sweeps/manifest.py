@@ -1,25 +1,22 @@
 """The description of a sweep that its results carry, and that identifies a store."""
 
-import dataclasses
 import functools
 import hashlib
 import importlib.metadata
+import json
 import platform
-import re
-from collections.abc import Iterator
 from typing import Any
 
-import jax
 import numpy as np
 import pydantic
-from jax.extend.core import Literal
 
-from itcb_jax.numerics.struct import Struct
-from itcb_jax.sweeps.job import Job
-from itcb_jax.sweeps.plan import Plan, Point, labels
-
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _LISTED_ENTRIES = 64
+
+Point = tuple[int | None, ...]
+"""An index on each axis of the grid, or None on those that make no difference to a job."""
+Values = dict[str, np.ndarray]
+"""Each recorded quantity, [seed, period]."""
 
 
 class JobRecord(pydantic.BaseModel):
@@ -28,16 +25,51 @@ class JobRecord(pydantic.BaseModel):
     periods: int
     settings: dict[str, Any]
     """The prior, world, agent and recorders. Large arrays appear as their shape and hash."""
-    inputs: str
-    """A hash of all the settings."""
+    calls: dict[str, str] = {}
+    """Hashes of the calls that made the prior and the world, where those are known."""
     code: str | None = None
-    """If users' own code takes part, a hash of the traced program, valid for ``versions``."""
+    """If users' own code takes part, a hash of the traced program, or :data:`UNKNOWN_CODE`."""
     versions: dict[str, str]
     lanes: list[tuple[int, int]] = []
     """(stop, width): the seeds below each stop, and from the last, run in tiles of that width."""
 
+    @property
+    def key(self) -> tuple[str, Point]:
+        return self.agent, self.point
+
+    @property
+    def inputs(self) -> str:
+        return digest(json.dumps(self.settings))
+
+    @property
+    def world_is_prior(self) -> bool:
+        return self.settings["world"] in (None, self.settings["prior"])
+
+    def arguments(self, recorder: str | None = None) -> dict[str, Any]:
+        """The agent's, or a recorder's if there is one of that name."""
+        parts = self.settings["recorders"] if recorder else {None: self.settings["agent"]}
+        return parts.get(recorder, {}).get("arguments", {})
+
     def width_of(self, seed: int) -> int:
         return next((width for stop, width in self.lanes if seed < stop), self.lanes[-1][1])
+
+    def runs_of(self, seeds: range) -> list[tuple[range, int]]:
+        """``seeds``, cut wherever the width changes, with each part's width."""
+        cuts = [stop for stop, _ in self.lanes if seeds.start < stop < seeds.stop]
+        edges = [seeds.start, *cuts, seeds.stop]
+        parts = map(range, edges, edges[1:])
+        return [(part, self.width_of(part.start)) for part in parts if part]
+
+    def set_width(self, seeds: range, width: int) -> None:
+        before, after = range(seeds.start), range(seeds.stop, self.lanes[-1][0])
+        runs = [*self.runs_of(before), (seeds, width), *self.runs_of(after)]
+        following = [width for _, width in runs[1:]] + [None]
+        pairs = zip(runs, following, strict=True)
+        self.lanes = [(part.stop, own) for (part, own), other in pairs if own != other]
+
+
+UNKNOWN_CODE = "unknown"
+"""The ``code`` of a program that cannot be compared with any other."""
 
 
 class Manifest(pydantic.BaseModel):
@@ -45,6 +77,8 @@ class Manifest(pydantic.BaseModel):
     seeds: int
     seed: int
     dtype: str
+    engine: str
+    """``"lanes"``, ``"vmap"``, or ``"mixed"`` if a store went on where the lanes could not run."""
     recorded: list[int]
     quantities: list[str]
     grid: dict[str, list[bool | int | float | str]]
@@ -52,8 +86,22 @@ class Manifest(pydantic.BaseModel):
     """For each agent, in order, why its guarantee does not hold."""
     jobs: list[JobRecord]
     source: dict[str, Any] | None = None
+    stored_version: int = pydantic.Field(FORMAT_VERSION, exclude=True)
+    """The format that it was read from."""
 
     model_config = pydantic.ConfigDict(ser_json_inf_nan="constants")
+
+    def of_one(self, job: JobRecord) -> "Manifest":
+        """What describes one job. Its size does not grow with the grid's."""
+        places = zip(self.grid.items(), job.point, strict=True)
+        grid = {axis: [values[index]] for (axis, values), index in places if index is not None}
+        own = {
+            "grid": grid,
+            "caveats": {job.agent: self.caveats[job.agent]},
+            "jobs": [job.model_copy(update={"point": (0,) * len(grid), "lanes": []})],
+            "source": None,
+        }
+        return self.model_copy(update=own)
 
 
 @functools.cache
@@ -64,99 +112,14 @@ def versions() -> dict[str, str]:
     return {"itcb_jax": __version__, **libraries, "python": platform.python_version()}
 
 
-def manifest_of(plan: Plan, with_code: bool) -> Manifest:
-    software = versions()
-    return Manifest(
-        seeds=plan.seeds,
-        seed=plan.first.root_seed,
-        dtype="float64" if plan.first.double else "float32",
-        recorded=plan.recorded.tolist(),
-        quantities=plan.quantities,
-        grid={axis: labels(values) for axis, values in plan.grid.items()},
-        caveats=plan.caveats,
-        jobs=[_record(*key, job, software, with_code) for key, job in plan.jobs.items()],
-        source=plan.source,
-    )
+def digest(content: Any) -> str:
+    return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()[
+        :32
+    ]
 
 
-def _record(
-    agent: str, point: Point, job: Job, software: dict[str, str], with_code: bool
-) -> JobRecord:
-    settings = {
-        part: describe(getattr(job.setup, part))
-        for part in ("prior", "world", "agent", "recorders")
-    }
-    text, code = repr(settings), None
-    if with_code and has_users_code(settings):
-        closed = job.kernel().program.jaxpr
-        constants = [describe(x) for x in _constants(closed)]
-        code = _digest(re.sub(r"0x[0-9a-f]+", "", str(closed.jaxpr)) + repr(constants))
-    return JobRecord(
-        agent=agent,
-        point=point,
-        periods=int(job.setup.periods),
-        settings=settings,
-        inputs=_digest(text),
-        code=code,
-        versions=software,
-    )
-
-
-def has_users_code(settings: Any) -> bool:
-    return bool(re.search(r"'(type|function)': '(?!itcb_jax\.)", repr(settings)))
-
-
-def _constants(program: Any) -> Iterator[Any]:
-    """The arrays that a jaxpr, or any inside it, closes over. Its text leaves them out."""
-    yield from getattr(program, "consts", ())
-    for equation in program.eqns:
-        yield from (x.val for x in equation.invars if isinstance(x, Literal) and np.ndim(x.val))
-        for inner in jax.tree.leaves(list(equation.params.values())):
-            if hasattr(inner, "eqns"):
-                yield from _constants(inner)
-
-
-def _digest(content: Any) -> str:
-    digest = hashlib.sha256(content.encode() if isinstance(content, str) else content)
-    return digest.hexdigest()[:32]
-
-
-def _name(thing: Any) -> str:
-    """A class or function's name. Ours leave out their module, which may move."""
-    module, name = (
-        getattr(thing, "__module__", ""),
-        getattr(thing, "__qualname__", type(thing).__qualname__),
-    )
-    return f"itcb_jax.{name}" if module.startswith("itcb_jax.") else name
-
-
-def describe(value: Any) -> Any:
-    """A value as JSON data."""
-    if isinstance(value, Struct) or (
-        dataclasses.is_dataclass(value) and not isinstance(value, type)
-    ):
-        fields = dataclasses.fields(value)  # type: ignore[arg-type]
-        return {"type": _name(type(value))} | {
-            field.name: describe(getattr(value, field.name))
-            for field in fields
-            if "derived" not in field.metadata
-        }
-    if isinstance(value, dict):
-        return {str(key): describe(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [describe(item) for item in value]
-    if value is None or isinstance(value, str | bool | int):
-        return value
-    if callable(value):
-        return {
-            "function": _name(getattr(value, "func", value)),
-            "arguments": describe(getattr(value, "args", ())),
-        }
-    if isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
-        value = jax.random.key_data(value)
-    array = np.asarray(value)
-    if array.dtype == object:
-        return {"type": _name(type(value))}
-    if array.size <= _LISTED_ENTRIES and np.isfinite(array).all():
+def listed(array: np.ndarray) -> Any:
+    """An array as JSON data: its entries, or if they are many, its shape and hash."""
+    if array.size <= _LISTED_ENTRIES and array.dtype.kind in "biuf" and np.isfinite(array).all():
         return array.tolist()
-    return {"shape": list(array.shape), "sha256": _digest(np.ascontiguousarray(array))}
+    return {"shape": list(array.shape), "sha256": digest(np.ascontiguousarray(array))}

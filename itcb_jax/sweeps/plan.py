@@ -11,19 +11,21 @@ import jax
 import numpy as np
 
 from itcb_jax.agents.base import Agent
+from itcb_jax.engine.selection import EngineChoice, chosen_engine
+from itcb_jax.engine.tracing import new_edition
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.struct import Struct
 from itcb_jax.protocols import UnsupportedError
+from itcb_jax.simulation.precision import PrecisionChoice, explaining_float64, is_double
+from itcb_jax.simulation.preparation import checked_run, recorded_periods, setup_of
 from itcb_jax.simulation.registry import RESERVED, Record
-from itcb_jax.simulation.simulate import checked_setup, recorded_periods
-from itcb_jax.sweeps.job import Job
+from itcb_jax.sweeps.job import FLAGS, Job
+from itcb_jax.sweeps.manifest import Point
 
 MOST_JOBS = 100_000
 # The analysis functions add these to a result's dimensions, so no axis may have one's name.
 _STATISTICS = "mean low high standard_error seeds slope p_value pair first second quantile".split()
 Grid = dict[str, list[Any]]
-Point = tuple[int | None, ...]
-"""An index on each axis of the grid, or None on those that make no difference to a job."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +67,7 @@ class Plan:
     grid: Grid
     recorded: np.ndarray
     seeds: int
+    is_engine_chosen: bool
     source: dict[str, Any] | None = None
     """The experiment file's contents, if there was one."""
 
@@ -74,7 +77,7 @@ class Plan:
 
     @property
     def quantities(self) -> list[str]:
-        return sorted(name for name in self.first.kernel().program.outputs if name != "failed")
+        return sorted(name for name in self.first.kernel().program.outputs if name not in FLAGS)
 
 
 def plan_sweep(
@@ -87,6 +90,8 @@ def plan_sweep(
     record: Record = ("regret", "information"),
     at: Any = None,
     grid: Mapping[str, Sequence[Any]] | None = None,
+    engine: EngineChoice = "auto",
+    precision: PrecisionChoice = "auto",
 ) -> Plan:
     axes = _checked_grid({} if grid is None else grid)
     seeds, seed = checks.count("seeds", seeds), checks.count("seed", seed, 0, 2**64 - 1)
@@ -103,34 +108,41 @@ def plan_sweep(
             f"grid: nothing takes {min(unused)!r}. Give the prior, the world or an agent as a function of it"
         )
 
-    plan, built = Plan({}, {name: [] for name in varied}, axes, recorded, seeds), {}
+    runs, places, built = {}, {}, {}
     for name, agent in varied.items():
         for point, values in _points(axes, shared.union(agent.axes)):
-            label = f"agent {name!r}" + "".join(
-                f", {axis} = {value!r}" for axis, value in values.items()
-            )
             problem = tuple(
                 index for axis, index in zip(axes, point, strict=True) if axis in shared
             )
             if problem not in built:
                 built[problem] = priors.at(values), worlds.at(values)
+            believed, true = built[problem]
             length = values.get("periods", lengths[0])
-            setup, caveats = checked_setup(
-                built[problem][0],
-                agent.at(values),
-                length,
-                built[problem][1],
-                record,
-                np.minimum(recorded, length),
-            )
+            runs[name, point] = checked_run(believed, agent.at(values), length, true, record)
+            places[name, point] = "".join(f", {axis} = {value!r}" for axis, value in values.items())
+
+    plan = Plan({}, {name: [] for name in varied}, axes, recorded, seeds, engine != "auto")
+    double = is_double(precision, runs.values())
+    settings = seed, double, chosen_engine(engine), new_edition()
+    with explaining_float64(double), jax.enable_x64(double):
+        for (name, point), run in runs.items():
             # Periods past the end repeat it, so that every length shares one compiled program.
-            padded = np.minimum(recorded, length).astype(np.int32)
-            plan.jobs[name, point] = job = Job(label, setup.replace(recorded=padded), seed)
+            setup, caveats = setup_of(run, np.minimum(recorded, run.periods))
+            label, given = (
+                f"agent {name!r}{places[name, point]}",
+                {"prior": run.prior, "world": run.world},
+            )
+            plan.jobs[name, point] = job = Job(label, setup, *settings, given)
             plan.caveats[name] += [caveat for caveat in caveats if caveat not in plan.caveats[name]]
             try:
-                job.kernel()
+                names = job.kernel().program.outputs.keys() - FLAGS
             except UnsupportedError as error:
                 raise UnsupportedError(f"{label} cannot run: {error}") from None
+            if odd := names.symmetric_difference(plan.quantities):
+                raise ValueError(
+                    f"record: {label} and {plan.first.label} must record the same quantities, but "
+                    f"only one of them gives {min(odd)!r}: run them in separate sweeps"
+                )
     if clash := set(axes) & set(plan.quantities):
         raise ValueError(f"grid: {min(clash)!r} names a recorded quantity too: rename the axis")
     return plan

@@ -10,13 +10,17 @@ import numpy as np
 import psutil
 
 from itcb_jax.engine.footprint import WHILE_TRIPS
-from itcb_jax.engine.width import lane_count
+from itcb_jax.engine.width import lane_count, tile_memory
 from itcb_jax.sweeps.job import Job
+from itcb_jax.sweeps.manifest import Manifest
 from itcb_jax.sweeps.plan import Plan
 
 # About a second of one core's work, in bytes of intermediate arrays: all that an interruption loses.
 _CHUNK_TRAFFIC = 2**38
 _CHUNK_BYTES = 2**23
+_MANY_JOBS = 16
+# What HDF5 adds to a chunk.
+_FILE_BYTES = 12_000
 
 
 def cores() -> int:
@@ -40,15 +44,40 @@ def _bytes_per_seed(plan: Plan) -> int:
     return len(plan.quantities) * len(plan.recorded) * (8 if plan.first.double else 4)
 
 
-def chunks(plan: Plan, job: Job, seeds: range, lanes: int, workers: int) -> Iterator[range]:
-    """Ranges of whole tiles, small enough to keep every worker busy to the end."""
+def fits(job: Job, lanes: int, workers: int) -> bool:
+    """Whether tiles of this width fit on this machine's devices."""
+    needed, device = lanes * job.kernel().footprint.memory, jax.local_devices()[0]
+    is_free = device.platform != "cpu" or workers * needed <= psutil.virtual_memory().available
+    return is_free and needed <= tile_memory(device)
+
+
+def _chunk_seeds(plan: Plan, job: Job, seeds: int, lanes: int, workers: int) -> int:
+    """Whole tiles, few enough to keep every worker busy to the end."""
     assumed_periods = len(plan.recorded) * WHILE_TRIPS
     work = math.ceil(job.kernel().footprint.traffic / assumed_periods * int(job.setup.periods))
-    share = len(seeds) // (4 * workers) if workers > 1 else len(seeds)
-    most = min(_CHUNK_TRAFFIC // work, _CHUNK_BYTES // _bytes_per_seed(plan), share)
-    step = lanes * max(1, most // lanes)
+    # The other jobs of a large grid keep them busy as well.
+    pieces = 4 * workers if workers > 1 and len(plan.jobs) < _MANY_JOBS * workers else 1
+    most = min(_CHUNK_TRAFFIC // work, _CHUNK_BYTES // _bytes_per_seed(plan), seeds // pieces)
+    return seeds + lanes if most >= seeds else lanes * max(1, most // lanes)
+
+
+def chunks(plan: Plan, job: Job, seeds: range, lanes: int, workers: int) -> Iterator[range]:
+    step = _chunk_seeds(plan, job, len(seeds), lanes, workers)
     for start in range(seeds.start - seeds.start % lanes, seeds.stop, step):
         yield range(max(start, seeds.start), min(start + step, seeds.stop))
+
+
+def disk_bytes(plan: Plan, manifest: Manifest, workers: int) -> int:
+    """The size of a finished store."""
+    total = len(manifest.model_dump_json())
+    for record in manifest.jobs:
+        job = plan.jobs[record.key]
+        step = _chunk_seeds(plan, job, plan.seeds, record.width_of(0), workers)
+        header = (
+            _FILE_BYTES + len(manifest.of_one(record).model_dump_json()) + 8 * len(plan.recorded)
+        )
+        total += -(-plan.seeds // step) * header + plan.seeds * (_bytes_per_seed(plan) + 8)
+    return total
 
 
 class Needs(NamedTuple):
@@ -57,7 +86,6 @@ class Needs(NamedTuple):
     """Working memory for each chunk in flight."""
     result_bytes: int
     """For the results in memory, where an agent fills every cell of axes that it ignores."""
-    disk_bytes: int
 
 
 def needs_of(plan: Plan, lanes: int | None = None) -> Needs:
@@ -72,7 +100,7 @@ def needs_of(plan: Plan, lanes: int | None = None) -> Needs:
     periods = sum(int(job.setup.periods) for job in plan.jobs.values())
     # The dataset holds each seed's number as well.
     results = plan.seeds * (cells * per_seed + 8)
-    return Needs(plan.seeds * periods, working, results, plan.seeds * len(plan.jobs) * per_seed)
+    return Needs(plan.seeds * periods, working, results)
 
 
 def require_memory(what: str, needed: int, mend: str) -> int:

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from itcb_jax.sweeps.job import Values
-from itcb_jax.sweeps.manifest import JobRecord, Manifest
+from itcb_jax.sweeps.manifest import JobRecord, Manifest, Values
 
 
 def shape_of(manifest: Manifest) -> tuple[int, ...]:
@@ -47,7 +46,7 @@ def dataset(manifest: Manifest, arrays: dict[str, Any], complete: bool = True) -
     cells = ["agent", *manifest.grid]
     deltas = np.full(shape_of(manifest)[:-2], np.nan)
     for _, job in shown_jobs(manifest):
-        delta = job.settings["agent"].get("delta")
+        delta = job.arguments().get("delta")
         deltas[cells_of(manifest, job)] = delta if isinstance(delta, float) else np.nan
     coordinates = {
         "agent": list(manifest.caveats),
@@ -56,11 +55,12 @@ def dataset(manifest: Manifest, arrays: dict[str, Any], complete: bool = True) -
         "period": manifest.recorded,
         "delta": (cells, deltas),
     }
-    worlds = (job.settings["world"] in (None, job.settings["prior"]) for job in manifest.jobs)
     attributes = {
-        "format_version": manifest.format_version,
+        "format_version": manifest.stored_version,
+        "precision": manifest.dtype,
+        "engine": manifest.engine,
         "complete": int(complete),
-        "world_is_prior": int(all(worlds)),
+        "world_is_prior": int(all(job.world_is_prior for job in manifest.jobs)),
         "experiment": manifest.model_dump_json(),
     }
     variables = {
@@ -80,6 +80,9 @@ class MemoryResults:
 
     def missing(self, job: JobRecord, seeds: int) -> list[range]:
         return [range(seeds)]
+
+    def begin(self, has_work: bool) -> None:
+        """There is nothing to record."""
 
     def write(self, job: JobRecord, seeds: range, values: Values, origin: dict[str, str]) -> None:
         for name, array in self._arrays.items():

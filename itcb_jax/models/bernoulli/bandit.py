@@ -1,8 +1,9 @@
 """The Bernoulli bandit, its Beta belief and its confidence sets."""
 
-from typing import Self
+from typing import Any, Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -14,17 +15,25 @@ from itcb_jax.models.bandit import BanditBelief, BanditEnvironment, Intervals
 from itcb_jax.models.rates import tabular_rates
 from itcb_jax.numerics import checks, gamma
 from itcb_jax.numerics.choice import random_argmax
+from itcb_jax.numerics.recipe import remembered
+from itcb_jax.numerics.resolution import ValueScale
+from itcb_jax.numerics.struct import is_built_in
 from itcb_jax.protocols import Construction, Environment
 
 
-class BernoulliEnvironment(BanditEnvironment):
+class BernoulliEnvironment(BanditEnvironment, kind="bernoulli_bandit.environment"):
     """Arm a pays 1 with probability ``means[a]``."""
 
     def step(self, key: Array, action: Array) -> Array:
         return BernoulliRewards(self.means).draw(key, jnp.asarray(action))
 
+    def value_scale(self) -> ValueScale:
+        best = float(np.max(np.asarray(self.means)))
+        scale = ValueScale.of_arms(self.means, (best * (1 - best)) ** 0.5)
+        return scale._replace(reward=1.0, value=1.0)
 
-class BernoulliBandit(BanditBelief):
+
+class BernoulliBandit(BanditBelief, kind="bernoulli_bandit"):
     """Made by :func:`bernoulli_bandit`."""
 
     rewards: BetaTable
@@ -38,6 +47,10 @@ class BernoulliBandit(BanditBelief):
     def arms(self) -> int:
         return self.rewards.table.prior.shape[1]
 
+    def specification(self) -> dict[str, Any]:
+        return {"arms": self.arms, "reward_prior": self.alpha}
+
+    @remembered
     def environment(self, means: ArrayLike) -> BernoulliEnvironment:
         """The environment with these success probabilities: a fixed world to run in."""
         chances = checks.broadcast(
@@ -68,6 +81,9 @@ class BernoulliBandit(BanditBelief):
     def divergence(self) -> Array:
         return self.rewards.divergence()
 
+    def as_prior(self) -> Self:
+        return self.replace(rewards=self.rewards.as_prior())
+
     def action_means(self) -> Array:
         return self.rewards.mean()
 
@@ -93,10 +109,16 @@ class BernoulliBandit(BanditBelief):
 
     def check_world(self, environment: Environment) -> None:
         super().check_world(environment)
-        if not isinstance(environment, BernoulliEnvironment):
+        if is_built_in(type(environment)) and not isinstance(environment, BernoulliEnvironment):
             raise ValueError(
                 "a Beta prior learns from rewards of 0 or 1: world must be a Bernoulli bandit"
             )
+
+    def explains(self, outcome: ArrayLike) -> Array:
+        return self.rewards.explains(jnp.asarray(outcome, float))
+
+    def value_scale(self) -> ValueScale:
+        return self.rewards.value_scale()
 
 
 class BernoulliIntervals(Intervals):
@@ -133,6 +155,7 @@ class BernoulliIntervals(Intervals):
         return self.replace(belief=belief, bonus=bonus)
 
 
+@remembered
 def bernoulli_bandit(arms: int, *, reward_prior: ArrayLike = (1.0, 1.0)) -> BernoulliBandit:  # type: ignore[assignment]
     """The prior of a bandit whose arms pay 0 or 1.
 

@@ -1,5 +1,6 @@
 """The Gaussian belief about a linear bandit."""
 
+import math
 from typing import Any, Self
 
 import jax
@@ -15,12 +16,13 @@ from itcb_jax.models.linear.confidence import LinearIntervals
 from itcb_jax.models.linear.environment import LinearEnvironment
 from itcb_jax.models.linear.moments import ActionMoments
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.resolution import require_resolved
+from itcb_jax.numerics.recipe import remembered
+from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.numerics.struct import static
 from itcb_jax.protocols import Construction, Environment
 
 
-class LinearBandit(BanditBelief):
+class LinearBandit(BanditBelief, kind="linear_bandit"):
     """Made by :func:`linear_bandit`. Actions are row numbers of ``actions``."""
 
     gaussian: Gaussian
@@ -58,6 +60,19 @@ class LinearBandit(BanditBelief):
             return int(jax.eval_shape(self.draw_actions, jax.random.key(0)).shape[0])
         return len(self.known_actions)
 
+    def specification(self) -> dict[str, Any]:
+        """The root of ``cov`` stands for it, since the root decides each seed's world."""
+        return {
+            "actions": self.known_actions,
+            "drawn_by": self.draw_actions,
+            "contextual": self.contextual,
+            "mean": self.gaussian.origin,
+            "cov_root": self.gaussian.basis,
+            "learned": self.gaussian.start,
+            "noise_std": self.noise_std,
+            "clip": self.clip,
+        }
+
     def with_context(self, context: ArrayLike) -> Self:
         if self.draw_actions is None:
             return self
@@ -81,6 +96,7 @@ class LinearBandit(BanditBelief):
             gaussian, self.noise_std, self.clip, actions, None, self.draw_actions, self.contextual
         )
 
+    @remembered
     def environment(self, parameter: ArrayLike) -> LinearEnvironment:
         """The environment with this theta: a fixed world to run in."""
         theta = checks.finite("parameter", parameter)
@@ -121,6 +137,7 @@ class LinearBandit(BanditBelief):
         moments = self.moments and self.moments.corrected(correction, gaussian, self.actions)
         return gaussian, moments
 
+    @remembered
     def update_from_log(self, actions: Any, outcomes: Any, contexts: Any = None) -> Self:
         """The posterior after many periods. ``contexts`` holds each one's actions, if they change."""
         if contexts is None:
@@ -154,6 +171,9 @@ class LinearBandit(BanditBelief):
     def divergence(self) -> Array:
         return self.gaussian.divergence()
 
+    def as_prior(self) -> Self:
+        return self.replace(gaussian=self.gaussian.as_prior())
+
     def action_means(self) -> Array:
         return self.moments.means if self.moments else product(self.actions, self.mean)
 
@@ -174,11 +194,11 @@ class LinearBandit(BanditBelief):
             self.tracking(), *self.checked_confidence(delta, construction, scale)
         )
 
-    def check_periods(self, periods: int) -> None:
+    def value_scale(self) -> ValueScale:
         drawn = self.draw_actions
-        actions = self.actions if drawn is None else drawn(jax.random.key(0))
-        offset, spread = _largest_moments(self.gaussian, actions)
-        require_resolved(offset, spread, self.noise_std, periods)
+        actions = self.actions if drawn is None else checks.floats(drawn(jax.random.key(0)))
+        size, gap = map(float, _size_and_gap(self.gaussian, actions))
+        return ValueScale(size, size, float(self.noise_std), gap if len(actions) > 1 else math.inf)
 
     def check_world(self, environment: Environment) -> None:
         super().check_world(environment)
@@ -197,7 +217,13 @@ class LinearBandit(BanditBelief):
 
 
 @jax.jit
-def _largest_moments(gaussian: Gaussian, actions: Array) -> tuple[Array, Array]:
-    return jnp.abs(product(actions, gaussian.mean)).max(), jnp.sqrt(
-        gaussian.variance(actions).max()
-    )
+def _size_and_gap(gaussian: Gaussian, actions: Array) -> tuple[Array, Array]:
+    """The largest mean outcome that is likely, and the typical difference between two."""
+    differences = actions[1:] - actions[:1]
+    both = jnp.concatenate([actions, differences])
+    means, stds = jnp.abs(product(both, gaussian.mean)), jnp.sqrt(gaussian.variance(both))
+    sizes, gaps = (means + 2 * stds)[: len(actions)], (means + stds)[len(actions) :]
+    # Large terms may cancel in an outcome, but their rounding does not.
+    widths = jnp.abs(gaussian.basis).reshape(len(gaussian.origin), -1).max(1, initial=0)
+    terms = jnp.abs(actions) * (jnp.abs(gaussian.origin) + widths)[None]
+    return jnp.maximum(sizes.max(), terms.max()), gaps.sum() / max(len(gaps), 1)

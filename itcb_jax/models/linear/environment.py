@@ -8,11 +8,12 @@ from jax import Array
 from itcb_jax.conjugate.gaussian import product
 from itcb_jax.models.bandit import BanditEnvironment
 from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.numerics.special import clipped_normal_mean
 from itcb_jax.numerics.struct import static
 
 
-class LinearEnvironment(BanditEnvironment):
+class LinearEnvironment(BanditEnvironment, kind="linear_bandit.environment"):
     """The outcome of action a is ``actions[a] @ parameter`` plus Gaussian noise."""
 
     parameter: Array
@@ -44,6 +45,11 @@ class LinearEnvironment(BanditEnvironment):
 
     def reward(self, outcome: Array) -> Array:
         return outcome if self.clip is None else jnp.clip(outcome, *self.clip)
+
+    def value_scale(self) -> ValueScale:
+        scale = ValueScale.of_arms(self.means, self.noise_std)
+        # Other actions will have other gaps.
+        return scale if self.redraw is None else scale._replace(least_gap=0.0)
 
     def context(self) -> Array:
         return self.actions

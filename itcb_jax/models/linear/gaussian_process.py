@@ -1,5 +1,6 @@
 """A Gaussian process over finite points: a linear bandit whose actions are the kernel's root."""
 
+from dataclasses import fields
 from typing import Any
 
 import jax.numpy as jnp
@@ -13,9 +14,10 @@ from itcb_jax.models.linear.environment import LinearEnvironment
 from itcb_jax.models.linear.kernels import KernelFunction, KernelName, kernel_matrix
 from itcb_jax.models.linear.priors import linear_bandit
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.recipe import remembered
 
 
-class GaussianProcessBandit(LinearBandit):
+class GaussianProcessBandit(LinearBandit, kind="gaussian_process_bandit"):
     """Made by :func:`gaussian_process_bandit`. Actions are the numbers of points.
 
     ``mean`` and ``cov`` describe the root's weights; ``point_means`` and ``point_cov``, the function.
@@ -32,6 +34,7 @@ class GaussianProcessBandit(LinearBandit):
         root = self.gaussian.project(self.actions)
         return product(root, root.T)
 
+    @remembered
     def environment(self, values: ArrayLike) -> LinearEnvironment:
         """The environment whose function has these values: a fixed world to run in."""
         means = checks.broadcast("values", checks.finite("values", values), (self.arms,), "points")
@@ -72,6 +75,23 @@ def gaussian_process_bandit(
     >>> [round(mean, 4) for mean in prior.update(0, 2.0).point_means.tolist()]
     [1.0, 0.5]
     """
+    if callable(kernel):
+        # The function may be edited later, so only its matrix is remembered.
+        kernel, points, length_scale = kernel_matrix(kernel, points, length_scale), None, 1.0
+    return _process(kernel, points, length_scale, variance, mean, noise_std, clip, tolerance)
+
+
+@remembered
+def _process(
+    kernel: Any,
+    points: ArrayLike | None,
+    length_scale: ArrayLike,
+    variance: float,
+    mean: ArrayLike,
+    noise_std: ArrayLike,
+    clip: tuple[float, float] | None,
+    tolerance: float | None,
+) -> GaussianProcessBandit:
     cov = checks.nonnegative("variance", variance) * kernel_matrix(kernel, points, length_scale)
     means = checks.broadcast("mean", checks.finite("mean", mean), (len(cov),), "points")
     share = jnp.finfo(jnp.result_type(float)).eps if tolerance is None else tolerance
@@ -81,7 +101,7 @@ def gaussian_process_bandit(
     is_known = np.arange(root.shape[1] + 1) == root.shape[1]
     actions = xp.concatenate([root, means[:, None]], axis=1)
     linear = linear_bandit(actions, 1.0 * is_known, 1.0 - is_known, noise_std, clip=clip)
-    return GaussianProcessBandit(**vars(linear))
+    return GaussianProcessBandit(**{x.name: getattr(linear, x.name) for x in fields(linear)})
 
 
 def _root(cov: Any, tolerance: Any) -> Any:

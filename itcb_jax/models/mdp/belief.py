@@ -1,7 +1,9 @@
 """The belief about an MDP: a Dirichlet for each transition row, and a table of rewards."""
 
+import math
 from typing import Any, NamedTuple, Self
 
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
@@ -12,7 +14,8 @@ from itcb_jax.models.assumptions import concentration_faults, reward_faults
 from itcb_jax.models.mdp.confidence import MDPConfidenceSet, confidence_set
 from itcb_jax.models.mdp.environment import MDPEnvironment, Trajectory
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.resolution import require_resolved
+from itcb_jax.numerics.recipe import remembered
+from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.numerics.struct import static
 from itcb_jax.planning.layout import Layout
 from itcb_jax.protocols import Belief, Construction, Environment
@@ -46,7 +49,7 @@ class Steps(NamedTuple):
         )
 
 
-class MDP(Belief):
+class MDP(Belief, kind="tabular_mdp"):
     """Made by :func:`tabular_mdp` or :func:`factored_mdp`."""
 
     transitions: DirichletTable
@@ -60,6 +63,19 @@ class MDP(Belief):
     def transition_alpha(self) -> Array | list[Array]:
         """The posterior's Dirichlet parameters, shaped as ``transition_prior`` is."""
         return self.layout.transition_arrays(self.transitions.alpha)
+
+    def specification(self) -> dict[str, Any]:
+        layout, rewards = self.layout, self.rewards
+        if isinstance(rewards, NormalTable):
+            moments = {"mean": rewards.prior_mean, "variance": rewards.prior_variance}
+            paid = {name: layout.reward_arrays(x) for name, x in moments.items()}
+            paid = {"reward_prior": paid | {"noise_std": rewards.noise_std}}
+        else:
+            alpha = layout.reward_arrays(rewards.table.alpha)
+            paid = {"reward_prior": alpha, "reward_scale": rewards.scale}
+        kind = "factored_mdp" if self.factored else "tabular_mdp"
+        moves = {"transition_prior": self.transition_alpha, "start": self.start}
+        return {"kind": kind} | layout.specification() | moves | paid
 
     def sample(self, key: Array) -> MDPEnvironment:
         transition_key, reward_key = random.split(key)
@@ -110,6 +126,7 @@ class MDP(Belief):
             rewards=self.rewards.update(visits.reward_rows, visits.rewards),
         )
 
+    @remembered
     def update_from_log(self, actions: Any, outcomes: Trajectory) -> Self:
         return self.update(actions, outcomes)
 
@@ -120,6 +137,11 @@ class MDP(Belief):
 
     def divergence(self) -> Array:
         return self.transitions.divergence() + self.rewards.divergence()
+
+    def as_prior(self) -> Self:
+        return self.replace(
+            transitions=self.transitions.as_prior(), rewards=self.rewards.as_prior()
+        )
 
     def confidence_set(
         self, delta: ArrayLike, construction: Construction = "information", scale: ArrayLike = 1.0
@@ -161,7 +183,16 @@ class MDP(Belief):
 
     def check_periods(self, periods: int) -> None:
         checks.count("periods times the horizon", periods * self.layout.horizon)
-        if isinstance(rewards := self.rewards, NormalTable):
-            terms = self.layout.horizon * len(self.layout.reward_scopes)
-            offset, spread = np.abs(rewards.mean()).max(), np.sqrt(rewards.variance().max())
-            require_resolved(terms * offset, terms * spread, rewards.noise_std, periods)
+
+    def explains(self, outcome: Trajectory) -> Array:
+        return jnp.all(self.rewards.explains(jnp.asarray(outcome.rewards, float)))
+
+    def value_scale(self) -> ValueScale:
+        layout, step = self.layout, self.rewards.value_scale()
+        factors = len(layout.reward_scopes)
+        # Drawn transitions spread an episode's steps over a reward's states.
+        states = min(
+            math.prod(layout.grid(x)[len(layout.action_sizes) :]) for x in layout.reward_scopes
+        )
+        visits = layout.horizon / layout.blocks / states
+        return step._replace(value=step.reward * factors * layout.horizon, visits=visits)

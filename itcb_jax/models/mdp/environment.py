@@ -1,20 +1,26 @@
 """An MDP with known transitions and rewards."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from itcb_jax.conjugate.rewards import Rewards
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.choice import categorical, running_total
-from itcb_jax.numerics.struct import static
+from itcb_jax.numerics.recipe import remade
+from itcb_jax.numerics.resolution import ValueScale
+from itcb_jax.numerics.struct import compiled, static
 from itcb_jax.planning import induction
 from itcb_jax.planning.elimination import expected_values, total_rewards
 from itcb_jax.planning.layout import Layout
 from itcb_jax.planning.occupancy import occupancy_value, prefers_occupancy
 from itcb_jax.protocols import Environment
+
+_EXACT_TIE = 1e-12
 
 
 class Trajectory(NamedTuple):
@@ -28,7 +34,7 @@ class Trajectory(NamedTuple):
     """[horizon], or [horizon, factor] if there are several reward factors."""
 
 
-class MDPEnvironment(Environment):
+class MDPEnvironment(Environment, kind="from_arrays"):
     """Its actions are policies: integer arrays [horizon, state]."""
 
     transition_table: Array
@@ -56,6 +62,10 @@ class MDPEnvironment(Environment):
     def rewards(self) -> Array | list[Array]:
         """Mean rewards [state, action], or one [*scope sizes] array for each factor."""
         return self.layout.reward_arrays(self.reward_table.mean)
+
+    def specification(self) -> dict[str, Any]:
+        tables = {"transitions": self.transitions, "rewards": self.rewards, "start": self.start}
+        return self.layout.specification() | tables | {"payments": self.reward_table}
 
     def backup(self, step: Array, values: Array) -> Array:
         expectation = partial(expected_values, self.layout, self.transition_table)
@@ -106,6 +116,31 @@ class MDPEnvironment(Environment):
 
     def reward(self, outcome: Trajectory) -> Array:
         return outcome.rewards.sum()
+
+    def value_scale(self) -> ValueScale:
+        # In float64, where actions that float32 would round to a tie still differ.
+        with jax.enable_x64(True):
+            exact = jax.tree.map(_widened, remade(self))
+            q, variances = map(np.asarray, _values_and_variances(exact))
+        size, gaps = float(np.abs(q).max()), q.max(2, keepdims=True) - q
+        is_certain = np.isin(exact.transition_table, (0, 1)).all() and not variances.any()
+        return ValueScale(
+            reward=exact.reward_table.success or float(np.abs(exact.reward_table.mean).max()),
+            value=size,
+            noise=0.0 if is_certain else variances.min(initial=np.inf, where=variances > 0) ** 0.5,
+            typical_gap=float(gaps.mean()) if self.layout.actions > 1 else np.inf,
+            least_gap=float(gaps.min(initial=np.inf, where=gaps > _EXACT_TIE * size)),
+            visits=self.layout.horizon / self.layout.blocks,
+        )
+
+
+def _widened(array: Array) -> np.ndarray:
+    return np.asarray(array, float if jnp.issubdtype(array.dtype, jnp.floating) else None)
+
+
+@compiled
+def _values_and_variances(world: MDPEnvironment) -> tuple[Array, Array]:
+    return world.action_values(), world.reward_table.variance()
 
 
 class LargeTabularEnvironment(MDPEnvironment):

@@ -1,6 +1,6 @@
 """A factored MDP as a tabular one, for comparison."""
 
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -9,11 +9,13 @@ from jax import Array
 from itcb_jax.conjugate.rewards import BernoulliRewards, GaussianRewards, Rewards
 from itcb_jax.models.mdp import arguments
 from itcb_jax.models.mdp.environment import MDPEnvironment
+from itcb_jax.numerics.recipe import remembered
+from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.planning.elimination import total_rewards, transition_factors
 from itcb_jax.protocols import Belief
 
 
-class FlattenedWorlds(Belief):
+class FlattenedWorlds(Belief, kind="flatten"):
     """Draws the same environments as ``factored`` does, flattened. It is a world, not a prior."""
 
     factored: Belief
@@ -21,7 +23,14 @@ class FlattenedWorlds(Belief):
     def sample(self, key: Array) -> MDPEnvironment:
         return flatten(self.factored.sample(key))
 
+    def as_prior(self) -> Self:
+        return self.replace(factored=self.factored.as_prior())
 
+    def value_scale(self) -> ValueScale | None:
+        return self.factored.value_scale()
+
+
+@remembered
 def flatten(world: Any) -> Any:
     """The tabular form of a factored environment, or of each one that a prior draws.
 

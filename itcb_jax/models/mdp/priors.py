@@ -10,6 +10,7 @@ from itcb_jax.conjugate.reward_beliefs import BetaTable, NormalTable, RewardBeli
 from itcb_jax.models.mdp import arguments
 from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.struct import Struct
 from itcb_jax.planning.layout import Layout
 
@@ -30,6 +31,7 @@ def gaussian_rewards(
     return GaussianRewardPrior(mean, std, checks.positive("noise_std", noise_std))
 
 
+@remembered
 def tabular_mdp(
     states: int,
     actions: int,
@@ -61,6 +63,7 @@ def tabular_mdp(
     return _prior(layout, transition_prior, reward_prior, reward_scale, start, factored=False)
 
 
+@remembered
 def factored_mdp(
     state_sizes: Sequence[int],
     action_sizes: Sequence[int],

@@ -1,0 +1,100 @@
+"""The checks that every run passes before it compiles."""
+
+import functools
+import warnings
+from typing import Any
+
+import numpy as np
+
+from itcb_jax.agents.base import Agent
+from itcb_jax.numerics import checks
+from itcb_jax.numerics.recipe import remade
+from itcb_jax.protocols import AssumptionWarning, Belief, Environment
+from itcb_jax.simulation.fields import as_arrays
+from itcb_jax.simulation.loop import Setup
+from itcb_jax.simulation.precision import Run
+from itcb_jax.simulation.registry import Record, recorders
+
+RECORDED_BY_DEFAULT = 64
+
+
+def recorded_periods(periods: int, at: Any) -> np.ndarray:
+    """The periods to report after, counted from 1."""
+    if at is None:
+        return _spread(periods)
+    if isinstance(at, str):
+        checks.one_of("at", at, "all")
+        return np.arange(
+            1, checks.count("periods, with at='all',", periods, most=checks.LARGEST_TABLE) + 1
+        )
+    asked = np.atleast_1d(checks.finite("at", at))
+    if asked.ndim > 1 or not asked.size:
+        raise ValueError(f"at must be a non-empty list of periods, but its shape is {asked.shape}")
+    demand = f"must hold whole numbers from 1 to periods = {periods}"
+    checks.require("at", asked, lambda x: (x >= 1) & (x <= periods) & (x == np.floor(x)), demand)
+    return np.unique(asked).astype(int)
+
+
+@functools.lru_cache
+def _spread(periods: int) -> np.ndarray:
+    """Periods that look dense on both linear and logarithmic axes, and include the last."""
+    if periods <= RECORDED_BY_DEFAULT:
+        return np.arange(1, periods + 1)
+    even = np.round(np.arange(1, 41) * periods / 40).astype(int)
+    for count in range(RECORDED_BY_DEFAULT - len(even), 100 * RECORDED_BY_DEFAULT):
+        spare = np.setdiff1d(np.round(np.geomspace(1, periods, count)).astype(int), even)
+        if len(spare) >= RECORDED_BY_DEFAULT - len(even):
+            break
+    # Always the same number of them, so that another number of periods compiles nothing new.
+    return np.union1d(even, spare[: RECORDED_BY_DEFAULT - len(even)])
+
+
+def checked_run(
+    prior: Belief, agent: Agent, periods: int, world: Belief | Environment | None, record: Record
+) -> Run:
+    _expect("prior", prior, Belief, "a prior, such as itcb.bernoulli_bandit(10)")
+    _expect("agent", agent, Agent, "an agent, such as itcb.thompson()")
+    _expect("world", world, Belief | Environment | None, "a prior, an environment or None")
+    periods = checks.count("periods", periods)
+    prior.check_periods(periods)
+    return Run(prior, agent, world, recorders(record), periods)
+
+
+def setup_of(run: Run, recorded: np.ndarray) -> tuple[Setup, list[str]]:
+    """A run's settings as arrays in the working precision, and the agent's caveats."""
+    with checks.at_once():
+        prior, agent, world, measures = remade(run[:-1])
+    is_known = not checks.is_traced(prior)
+    with checks.at_once(is_known):
+        prior = prior.as_prior()
+        caveats = agent.caveats(prior) if is_known else []
+        for recorder in measures.values() if is_known else ():
+            recorder.check_prior(prior)
+        world = world.as_prior() if isinstance(world, Belief) else world
+    agent = agent.resolved(run.periods)
+    return as_arrays(Setup(prior, agent, world, measures, run.periods, recorded)), caveats
+
+
+def checked_setup(
+    prior: Belief,
+    agent: Agent,
+    periods: int,
+    world: Belief | Environment | None,
+    record: Record,
+    at: Any,
+) -> tuple[Setup, list[str]]:
+    """:func:`setup_of` a :func:`checked_run`."""
+    run = checked_run(prior, agent, periods, world, record)
+    return setup_of(run, recorded_periods(run.periods, at))
+
+
+def _expect(name: str, value: object, kind: Any, wanted: str) -> None:
+    if not isinstance(value, kind):
+        mend = ": call it" if callable(value) else ""
+        raise ValueError(f"{name} must be {wanted}, not {value!r:.80}{mend}")
+
+
+def warn_of(caveats: list[str], agent: str, stacklevel: int = 3) -> None:
+    if caveats:
+        message = f"{agent} runs, but its guarantee does not hold. {'. '.join(caveats)}."
+        warnings.warn(message, AssumptionWarning, stacklevel=stacklevel)

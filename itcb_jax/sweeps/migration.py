@@ -1,0 +1,90 @@
+"""Reads manifests of every format version.
+
+Version 1 described a part by its private fields, and large arrays only by their hashes. Agents and
+recorders convert to today's form. Priors and worlds cannot, so they are compared in the old one.
+"""
+
+import dataclasses
+import json
+from typing import Any
+
+import numpy as np
+
+from itcb_jax.sweeps.manifest import FORMAT_VERSION, UNKNOWN_CODE, Manifest, listed
+
+_KINDS = {
+    "itcb_jax.BayesUCB": "bayes_ucb",
+    "itcb_jax.ColdVisits": "cold_visits",
+    "itcb_jax.ConfidenceSetUCB": "information_ucb",
+    "itcb_jax.Coverage": "coverage",
+    "itcb_jax.Divergence": "divergence",
+    "itcb_jax.EpsilonGreedy": "epsilon_greedy",
+    "itcb_jax.Equation": "equation",
+    "itcb_jax.GPUCB": "gp_ucb",
+    "itcb_jax.Greedy": "greedy",
+    "itcb_jax.Information": "information",
+    "itcb_jax.InformationDirected": "information_directed",
+    "itcb_jax.LinUCB": "lin_ucb",
+    "itcb_jax.RLSVI": "rlsvi",
+    "itcb_jax.Rate": "rate",
+    "itcb_jax.Regret": "regret",
+    "itcb_jax.Reward": "reward",
+    "itcb_jax.Thompson": "thompson",
+    "itcb_jax.TransitionWidth": "transition_width",
+    "itcb_jax.UCBVI": "ucbvi",
+    "itcb_jax.UCRL2": "ucrl2",
+    "itcb_jax.UniformRandom": "uniform_random",
+    "itcb_jax.Width": "width",
+}
+IN_VERSION_1 = "version_1"
+"""The only key of a prior or world that is still described in that form."""
+
+
+class LaterFormatError(ValueError):
+    """A manifest's format is newer than this release."""
+
+
+def parsed_manifest(text: str | bytes) -> Manifest:
+    content = json.loads(text)
+    if (version := content["format_version"]) > FORMAT_VERSION:
+        raise LaterFormatError(f"format version {version}, which needs a later itcb_jax")
+    if version == 1:
+        jobs = [_job_from_version_1(job) for job in content["jobs"]]
+        content |= {"format_version": 2, "engine": "lanes", "jobs": jobs}
+    return Manifest.model_validate(content | {"stored_version": version})
+
+
+def _job_from_version_1(job: dict[str, Any]) -> dict[str, Any]:
+    old = job["settings"]
+    settings = {part: old[part] and {IN_VERSION_1: old[part]} for part in ("prior", "world")}
+    settings["agent"] = _converted(old["agent"])
+    settings["recorders"] = {name: _converted(part) for name, part in old["recorders"].items()}
+    # Its hash of users' code cannot be computed again.
+    return job | {"settings": settings, "code": job["code"] and UNKNOWN_CODE}
+
+
+def _converted(part: dict[str, Any]) -> dict[str, Any]:
+    arguments = {name: value for name, value in part.items() if name != "type"}
+    if (kind := _KINDS.get(str(part["type"]))) is None:
+        return {"class": part["type"], "arguments": arguments}
+    if kind == "information_ucb":
+        kind = f"{arguments.pop('construction')}_ucb"
+    return {"kind": kind, "revision": 1, "arguments": arguments}
+
+
+def as_in_version_1(value: Any) -> Any:
+    """A built-in prior or world as version 1 described it. The sample store pins every name."""
+    if dataclasses.is_dataclass(value):
+        fields = {
+            field.name: getattr(value, field.name)
+            for field in dataclasses.fields(value)
+            if "derived" not in field.metadata
+        }
+        if "start" in fields and fields["start"] is None:
+            del fields["start"]  # A Gaussian had no such field.
+        return {"type": f"itcb_jax.{type(value).__qualname__}"} | as_in_version_1(fields)
+    if isinstance(value, dict):
+        return {name: as_in_version_1(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_in_version_1(item) for item in value]
+    return value if value is None or isinstance(value, str | int) else listed(np.asarray(value))
