@@ -28,3 +28,11 @@ def errors_between(left, right):
 def final(results, quantity="regret", **where):
     """One value for each seed, at the last period."""
     return results[quantity].sel(where).isel(period=-1).squeeze().values
+
+
+def snapshot(folder):
+    return {
+        path: (path.read_bytes(), path.stat().st_mtime_ns)
+        for path in folder.rglob("*")
+        if path.is_file()
+    }

@@ -1,6 +1,5 @@
 """A Gaussian belief about a vector, learned from noisy linear observations."""
 
-import dataclasses
 from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
@@ -38,7 +37,7 @@ class Gaussian(Struct):
     """[dim, rank], or the [dim] standard deviations of a diagonal prior."""
     shift: CompensatedSum
     root: UnitSum
-    start: tuple[Array, Array] | None = dataclasses.field(default=None, kw_only=True)
+    start: tuple[Array, Array] | None
     """The mean and root of w from which the divergence is measured, unless they are 0 and I."""
 
     @classmethod
@@ -46,7 +45,7 @@ class Gaussian(Struct):
         rank = basis.shape[-1]
         shift, root = (checks.floats(x) for x in (np.zeros(rank), np.eye(rank)))
         sums = CompensatedSum.starting_at(shift), UnitSum.starting_at(root)
-        return cls(checks.floats(mean), checks.floats(basis), *sums)
+        return cls(checks.floats(mean), checks.floats(basis), *sums, start=None)
 
     def lift(self, whitened: Array) -> Array:
         return self.basis * whitened if self.basis.ndim == 1 else product(self.basis, whitened)

@@ -90,7 +90,7 @@ def _plan(document: Document, builder: Builder) -> Plan:
     agents = {name: varied(f"agents.{name}") for name in document.agents}
     world = varied("world") if "world" in tables else None
     sizes: tuple[Any, ...] = document.periods, document.seeds, document.seed
-    rest = world, record, document.at, grid, document.engine, document.precision
+    rest: tuple[Any, ...] = world, record, document.at, grid, document.engine, document.precision
     return plan_sweep(varied("prior"), agents, *sizes, *rest)
 
 

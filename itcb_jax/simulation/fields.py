@@ -11,10 +11,8 @@ from itcb_jax.numerics import checks
 Tree = TypeVar("Tree")
 
 
-def as_arrays(tree: Tree, strict: bool = True) -> Tree:
-    """If ``strict``, a number that does not fit is an error."""
-    if strict and not jax.config.jax_enable_x64 and (field := overflowing_field(tree)):
-        raise ValueError(f"32 bits cannot hold {field}: set precision to 'auto' or 'float64'")
+def as_arrays(tree: Tree) -> Tree:
+    """In 32 bits, it is for a tree without an :func:`overflowing_field`."""
     with np.errstate(over="ignore"):
         return jax.tree.map_with_path(_converted, tree)
 

@@ -1,9 +1,10 @@
 """Chooses the precision: float32 where it gives float64's answer, and otherwise float64."""
 
 import contextlib
+import functools
 import math
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -14,6 +15,7 @@ from jax import Array
 from itcb_jax.agents.base import Agent
 from itcb_jax.engine.batching import call_on
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.recipe import remade
 from itcb_jax.numerics.resolution import ValueScale, unresolved
 from itcb_jax.numerics.struct import is_built_in
 from itcb_jax.protocols import Belief, Environment
@@ -39,25 +41,37 @@ class Run(NamedTuple):
     periods: int
 
 
-def is_double(choice: PrecisionChoice, runs: Iterable[Run]) -> bool:
+def is_double(choice: PrecisionChoice, runs: Collection[Run]) -> bool:
     """Whether to run in float64. All runs share one precision, so that they meet the same worlds."""
     checks.one_of("precision", choice, "auto", "float32", "float64")
-    if choice == "auto" and jax.config.jax_enable_x64:
-        choice = "float64"
-    scales = _Scales()
+    # JAX transforms and compiles what a caller's jit records later, in the caller's precision.
+    is_bound = checks.is_staging() and not jax.config.jax_enable_x64
+    scale_of = functools.cache(_scale_of)
     with checks.at_once():
-        for run in runs:
-            if choice != "float64" and (fault := scales.fault(run, np.float32)):
-                if choice == "float32":
-                    _warn(fault)
-                    return False
-                choice = "float64"
-            if choice == "float64" and (fault := scales.fault(run, np.float64)):
-                raise ValueError(
-                    f"even float64 is too coarse for this run, since {fault}. Subtract a constant "
-                    "from the rewards, narrow the prior, or add noise"
-                )
-    return choice == "float64"
+        if choice == "float64" or (choice == "auto" and jax.config.jax_enable_x64):
+            cause = "it was asked for"
+        elif field := _first(map(overflowing_field, runs)):
+            cause = f"32 bits cannot hold {field}"
+            if choice == "float32":
+                raise ValueError(f"{cause}: set precision to 'auto'")
+        elif fault := _first(_fault(run, np.float32, scale_of, not is_bound) for run in runs):
+            cause = f"float32 is too coarse for this run, since {fault}"
+            if choice == "float32":
+                warnings.warn(f"{cause}. Set precision to 'auto'.", PrecisionWarning, stacklevel=4)
+                return False
+        else:
+            return False
+        if fault := _first(_fault(run, np.float64, scale_of, False) for run in runs):
+            raise ValueError(
+                f"even float64 is too coarse for this run, since {fault}. Subtract a constant from "
+                "the rewards, narrow the prior, or add noise"
+            )
+    if is_bound:
+        raise ValueError(
+            f"this run needs float64 ({cause}), which cannot be turned on inside your jit or scan: "
+            "turn on jax_enable_x64 outside it, or use itcb.sweep"
+        )
+    return True
 
 
 @contextlib.contextmanager
@@ -75,49 +89,43 @@ def explaining_float64(double: bool) -> Iterator[None]:
         raise
 
 
-def _warn(fault: str) -> None:
-    message = f"float32 is too coarse for this run, since {fault}. Set precision to 'auto'."
-    warnings.warn(message, PrecisionWarning, stacklevel=4)
+def _first(findings: Iterable[str | None]) -> str | None:
+    return next(filter(None, findings), None)
 
 
-class _Scales:
-    """Finds each prior's and world's scale once, however many agents meet it."""
-
-    def __init__(self) -> None:
-        self._known: dict[Any, ValueScale] = {}
-
-    def of(self, part: Belief | Environment) -> ValueScale:
-        if part not in self._known:
-            self._known[part] = _scale_of(part)
-        return self._known[part]
-
-    def fault(self, run: Run, dtype: Any) -> str | None:
-        if dtype == np.float32 and (field := overflowing_field(run)):
-            return f"it cannot hold {field}"
-        # The caller's own transformation hides a traced prior's or world's numbers.
-        if checks.is_traced(run.prior, run.world):
-            return None
-        world = self.of(run.prior if run.world is None else run.world)
-        assumed = run.prior if checks.is_traced(run.agent) else run.agent.assumed_prior(run.prior)
-        prior = self.of(assumed)
-        if dtype == np.float64:
-            # Nothing is finer, so what ties in it is taken to be equal.
-            world, prior = (x._replace(typical_gap=math.inf) for x in (world, prior))
-            world = world._replace(least_gap=math.inf)
-        is_users = not (is_built_in(type(run.agent)) and is_built_in(type(run.prior)))
-        return unresolved(dtype, world, prior, run.periods, is_users and dtype == np.float32)
+def _fault(
+    run: Run, dtype: Any, scale_of: Callable[[Any], ValueScale], minds_totals: bool
+) -> str | None:
+    # The caller's own transformation hides a traced prior's or world's numbers.
+    if checks.is_traced(run.prior, run.world):
+        return None
+    assumed = run.prior if checks.is_traced(run.agent) else run.agent.assumed_prior(run.prior)
+    world, prior = scale_of(run.prior if run.world is None else run.world), scale_of(assumed)
+    if dtype == np.float64:
+        # Nothing is finer, so actions that tie in it are taken to be equal.
+        world = world._replace(typical_gap=math.inf, least_gap=math.inf)
+        prior = prior._replace(typical_gap=math.inf)
+    is_users = not (is_built_in(type(run.agent)) and is_built_in(type(run.prior)))
+    return unresolved(dtype, world, prior, run.periods, is_users and minds_totals)
 
 
 def _scale_of(part: Belief | Environment) -> ValueScale:
+    if (scale := _stated_or_measured(part)).typical_gap:
+        return scale
+    # Actions that are all alike may have been rounded to one value.
+    with jax.enable_x64(True):
+        exact = _stated_or_measured(remade(part))
+    return exact if exact.typical_gap else exact._replace(typical_gap=math.inf, least_gap=math.inf)
+
+
+def _stated_or_measured(part: Belief | Environment) -> ValueScale:
     """Built-in parts state their scale. Users' own are measured."""
     if (stated := part.value_scale()) is not None:
         return stated
-    arrays = as_arrays(part, strict=False)
     if isinstance(part, Environment):
-        values, noise = call_on("vmap", _values_and_noise, arrays)
-        return ValueScale.of_arms(values, noise)
-    draws = call_on("vmap", _draws, arrays)
-    scales = np.array([_scale_of(draw) for draw in jax.device_get(draws)])
+        return ValueScale.of_arms(*call_on("vmap", _values_and_noise, as_arrays(part)))
+    draws = jax.device_get(call_on("vmap", _draws, as_arrays(part)))
+    scales = np.array([_stated_or_measured(draw) for draw in draws])
     most, least, usual = (ValueScale(*f(scales, axis=0)) for f in (np.max, np.min, np.median))
     return most._replace(
         noise=usual.noise, typical_gap=usual.typical_gap, least_gap=least.least_gap

@@ -55,8 +55,9 @@ def simulate(
         at: the periods to report after, counted from 1, or ``"all"``. By default there are at most
             64, which include the last.
         engine: as for :func:`sweep`.
-        precision: as for :func:`sweep`, but the results are rounded to JAX's current precision. A
-            traced prior or world hides its numbers, so ``"auto"`` is then that precision too.
+        precision: as for :func:`sweep`, but the results are rounded to JAX's current precision.
+            Inside ``jit`` or ``scan``, a run that needs float64 needs ``jax_enable_x64`` too. A
+            traced prior or world hides its numbers, and runs in the current precision.
 
     Returns:
         For each recorded quantity, its values at the periods in ``"period"``: running totals for

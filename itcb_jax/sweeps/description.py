@@ -65,7 +65,9 @@ def describe(value: Any) -> Any:
         kind = arguments.pop("kind", kind)
         return {"kind": kind, "revision": revision, "arguments": describe(arguments)}
     name = getattr(value, "__qualname__", type(value).__qualname__)
-    return {"class": name, "arguments": describe(_fields(value))}
+    # A built-in part inside it may be read in ways that its specification does not show.
+    numbers = [describe(leaf) for leaf in jax.tree.leaves(value) if leaf is not value]
+    return {"class": name, "arguments": describe(_fields(value)), "numbers": digest(repr(numbers))}
 
 
 def _fields(value: Any) -> dict[str, Any]:

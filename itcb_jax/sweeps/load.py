@@ -79,7 +79,7 @@ class _StoredArray(BackendArray):
 
 def _in_memory_once_written(array: BackendArray) -> Any:
     """As ``xarray.open_dataset`` wraps a file's variable: an assignment changes only a copy."""
-    lazy = indexing.LazilyIndexedArray(array)
+    lazy: Any = indexing.LazilyIndexedArray(array)
     return indexing.MemoryCachedArray(indexing.CopyOnWriteArray(lazy))
 
 

@@ -86,7 +86,7 @@ class Manifest(pydantic.BaseModel):
     """For each agent, in order, why its guarantee does not hold."""
     jobs: list[JobRecord]
     source: dict[str, Any] | None = None
-    stored_version: int = pydantic.Field(FORMAT_VERSION, exclude=True)
+    stored_version: int = pydantic.Field(default=FORMAT_VERSION, exclude=True)
     """The format that it was read from."""
 
     model_config = pydantic.ConfigDict(ser_json_inf_nan="constants")

@@ -74,16 +74,16 @@ def _refusals(stored: Manifest, plan: Plan, asked: Manifest) -> Iterator[str]:
 
 
 def _job_refusals(known: JobRecord, plan: Plan, job: JobRecord) -> Iterator[str]:
+    if known.code == UNKNOWN_CODE and job.code:
+        yield _code_refusal(known, job)
     yield from _problem_refusals(known, plan, job)
     if known.settings["agent"] != job.settings["agent"]:
         yield _changed(known, job, "agent", f"agent {job.agent!r} has other settings")
-    if known.code != job.code or job.code == UNKNOWN_CODE:
+    if known.code != job.code:
         yield _code_refusal(known, job)
 
 
 def _problem_refusals(known: JobRecord, plan: Plan, job: JobRecord) -> Iterator[str]:
-    if known.code == UNKNOWN_CODE and _has_users_problem(plan, job):
-        yield _code_refusal(known, job)
     for part in "prior", "world":
         is_same_call = part in job.calls and known.calls.get(part) == job.calls[part]
         is_same = is_same_call or known.settings[part] == job.settings[part]

@@ -20,7 +20,7 @@ _CHUNK_TRAFFIC = 2**38
 _CHUNK_BYTES = 2**23
 _MANY_JOBS = 16
 # What HDF5 adds to a chunk.
-_FILE_BYTES = 12_000
+_FILE_BYTES = 8_000
 
 
 def cores() -> int:

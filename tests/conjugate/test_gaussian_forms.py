@@ -9,7 +9,7 @@ import itcb_jax as itcb
 from itcb_jax.conjugate.deferred_gaussian import DeferredGaussian
 from itcb_jax.conjugate.gaussian import Gaussian
 from itcb_jax.conjugate.spanned_gaussian import SpannedGaussian
-from itcb_jax.sweeps.manifest import describe
+from itcb_jax.sweeps.description import describe
 from support import final
 
 RNG = np.random.default_rng(0)

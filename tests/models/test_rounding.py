@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import itcb_jax as itcb
-from itcb_jax.sweeps.plan import plan_sweep
 from support import errors_from, final, keys
 
 POINTS = np.linspace(0, 1, 12)
@@ -36,26 +35,6 @@ def test_gaussian_rewards_ignore_units():
         )
 
     assert [variance(unit) for unit in (1e-12, 1, 1e12)] == pytest.approx([1 / 4] * 3, rel=1e-6)
-
-
-@pytest.mark.parametrize(
-    "prior",
-    [
-        lambda: itcb.linear_bandit(np.eye(5), mean=1e4),
-        lambda: itcb.linear_bandit(np.eye(5), noise_std=1e-6),
-        lambda: itcb.tabular_mdp(5, 2, 100, reward_prior=itcb.gaussian_rewards(1e4)),
-    ],
-)
-def test_a_run_that_float32_cannot_resolve_is_refused_and_float64_takes_it(prior):
-    with pytest.raises(ValueError, match=r"float32 cannot.*use float64"):
-        plan_sweep(prior(), {"ts": itcb.thompson()}, 2000, 1)
-    with jax.enable_x64(True):
-        prior().check_periods(2000)
-
-
-def test_a_wide_prior_around_a_distant_mean_is_not_an_offset():
-    world = itcb.worlds.from_gymnasium("CliffWalking-v1", 50)
-    assert plan_sweep(itcb.worlds.default_prior(world), {"ts": itcb.thompson()}, 10**4, 1).jobs
 
 
 def chosen(agent, prior, *log):

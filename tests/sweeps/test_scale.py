@@ -1,5 +1,6 @@
 """Other devices, other processes and sudden death give the results of one quiet run."""
 
+import contextlib
 import os
 import resource
 import signal
@@ -8,6 +9,7 @@ import sys
 import threading
 import time
 
+import dask
 import numpy as np
 import pytest
 import xarray as xr
@@ -151,3 +153,86 @@ def test_a_cluster_agrees_even_if_it_loses_a_worker(experiment, expected, tmp_pa
             itcb.run_experiment(experiment, tmp_path, chunk_size=LANES, cluster=client), expected
         )
         assert killed_at[0] < chunks(tmp_path)
+
+
+@contextlib.contextmanager
+def one_worker(**config):
+    settings = {"n_workers": 1, "threads_per_worker": 2, "host": "127.0.0.1"}
+    with (
+        dask.config.set(config),
+        LocalCluster(**settings, dashboard_address=None) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def test_a_worker_compiles_users_code_once_and_runs_only_the_clients_code(tmp_path, monkeypatch):
+    def sweep(actions, **settings):
+        prior, grid = itcb.contextual_linear_bandit(actions), {"epsilon": np.linspace(0, 1, 9)}
+        agents = {"a": lambda epsilon: itcb.epsilon_greedy(epsilon)}
+        return itcb.sweep(prior, agents, 3, 4, record="regret", grid=grid, **settings)
+
+    def count_compilations():
+        from itcb_jax.engine.kernel import Kernel
+
+        traced, sys.compilations = Kernel.traced, []
+        Kernel.traced = lambda *arguments: sys.compilations.append(1) or traced(*arguments)
+
+    def pretend_another_jax():
+        from itcb_jax.sweeps import cluster
+
+        cluster._software()["jax"] = "0.1.2"
+
+    def drawn(key):
+        return itcb.random.normal(key, (2, 2))
+
+    def by_process(key):
+        return drawn(key) * os.getpid()
+
+    with one_worker() as client:
+        client.run(count_compilations)
+        xr.testing.assert_equal(sweep(drawn, cluster=client), sweep(drawn))
+        assert list(client.run(lambda: len(sys.compilations)).values()) == [1]
+        with pytest.raises(ValueError, match="worker traces other code"):
+            sweep(by_process, cluster=client)
+        client.run(pretend_another_jax)
+        with pytest.raises(ValueError, match=r"has jax 0\.1\.2, not"):
+            sweep(drawn, cluster=client, out=tmp_path / "store")
+        assert not (tmp_path / "store").exists()
+
+
+def test_a_killed_worker_or_a_lost_scheduler_is_one_line(experiment, tmp_path):
+    def make_chunks_fatal():
+        from itcb_jax.sweeps.job import Job
+
+        Job.run = lambda *_: os._exit(1)
+
+    def lose_scheduler():
+        wait_for_a_new_chunk(tmp_path, lambda: True)
+        client.sync(client.cluster.scheduler.close)
+
+    with one_worker(**{"distributed.scheduler.allowed-failures": 0}) as client:
+        client.run(make_chunks_fatal)
+        with pytest.raises(ConnectionError, match=r"^a chunk killed .* will resume$"):
+            itcb.run_experiment(experiment, tmp_path, chunk_size=LANES, cluster=client)
+        threading.Thread(target=lose_scheduler, daemon=True).start()
+        address = client.scheduler.address
+        with (
+            dask.config.set({"distributed.comm.timeouts.connect": "1s"}),
+            pytest.raises(ConnectionError, match=r"^the Dask scheduler was lost.* will resume$"),
+        ):
+            itcb.run_experiment(experiment, tmp_path, seeds=10**6, cluster=address)
+
+
+def test_a_jax_without_the_lanes_needs_runs_on_the_reference_engine(experiment, expected, tmp_path):
+    code = (
+        "import jax.experimental.xla_metadata as gone; del gone.set_xla_metadata; "
+        "import itcb_jax.cli.main as cli; cli.main()"
+    )
+    process = start(experiment, tmp_path, "--seeds=64", code=code)
+    errors = process.communicate()[1]
+    assert process.returncode == 0, errors
+    assert "runs on the slower engine" in errors
+    results = itcb.load(tmp_path)
+    assert results.attrs["engine"] == "vmap"
+    xr.testing.assert_allclose(results.sel(period=10), expected.isel(seed=slice(64), period=0))

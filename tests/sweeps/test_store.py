@@ -1,8 +1,8 @@
 import errno
+import fcntl
 import json
 import os
-import shutil
-from pathlib import Path
+import re
 
 import filelock
 import jax
@@ -11,9 +11,14 @@ import pytest
 import xarray as xr
 
 import itcb_jax as itcb
+from itcb_jax.sweeps import resources
 from itcb_jax.sweeps.chunk_files import StoreError
+from itcb_jax.sweeps.job import Job
 from itcb_jax.sweeps.load import UnfinishedWarning
+from itcb_jax.sweeps.plan import plan_sweep
 from itcb_jax.sweeps.store import DamagedChunkWarning
+from itcb_jax.sweeps.sweep import planned_manifest
+from support import snapshot
 
 SETTINGS = {
     "prior": itcb.bernoulli_bandit(3),
@@ -25,14 +30,6 @@ SETTINGS = {
 
 def run(out=None, **changes):
     return itcb.sweep(**SETTINGS | changes, out=out)
-
-
-def snapshot(folder):
-    return {
-        path: (path.read_bytes(), path.stat().st_mtime_ns)
-        for path in folder.rglob("*")
-        if path.is_file()
-    }
 
 
 @pytest.fixture
@@ -183,9 +180,79 @@ def test_what_is_not_a_store_is_named(store, tmp_path):
         run(store)
 
 
-def test_a_store_of_format_1_opens_whole(tmp_path):
-    reference = Path(__file__).parents[1] / "reference"
-    results = itcb.load(shutil.copytree(reference / "store_format_1", tmp_path / "old"))
-    assert dict(results["regret"].sizes) == {"agent": 2, "prior.arms": 2, "seed": 3, "period": 2}
-    expected = json.loads((reference / "store_format_1.json").read_text())
-    assert {name: results[name].values.tolist() for name in results} == expected
+def test_assigning_into_loaded_results_leaves_the_store_alone(store):
+    before, results = snapshot(store), itcb.load(store)
+    results["regret"][0, :5] = -1
+    results["information"].values[...] *= 0
+    assert (results["regret"] == -1).sum() == 5 * 64
+    assert not results["information"].any()
+    assert snapshot(store) == before
+    xr.testing.assert_equal(itcb.load(store), run())
+
+
+@pytest.mark.parametrize("code", [errno.ENOLCK, errno.ENOSYS])
+def test_a_file_system_without_locks_is_named(code, tmp_path, monkeypatch):
+    def flock(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(fcntl, "flock", flock)
+    with pytest.raises(StoreError, match="does not support locks"):
+        run(tmp_path)
+
+
+def test_the_engine_is_recorded_and_a_chosen_one_is_never_swapped(store, monkeypatch):
+    assert itcb.load(store).attrs["engine"] == "lanes"
+    with pytest.raises(StoreError, match="set engine to 'lanes'"):
+        run(store, engine="vmap")
+    monkeypatch.setattr(jax, "__version_info__", (0, 99, 0))
+    with pytest.warns(itcb.EngineWarning, match="not been tested"):
+        assert run(store, seeds=310).attrs["engine"] == "mixed"
+    with xr.open_dataset(next(store.rglob("*-309_*.nc")), engine="h5netcdf") as chunk:
+        assert chunk.attrs["engine"] == "vmap"
+
+
+def widths(store):
+    return json.loads((store / "itcb-store.json").read_text())["jobs"][0]["lanes"]
+
+
+def test_a_run_that_ran_out_of_memory_resumes_in_narrower_tiles(tmp_path, monkeypatch):
+    def exhausted(*_):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 9 bytes")
+
+    with monkeypatch.context() as patch, pytest.raises(MemoryError, match="will resume"):
+        patch.setattr(Job, "run", exhausted)
+        run(tmp_path, chunk_size=2**16)
+    assert widths(tmp_path) == [[300, 2**16]]
+    assert run(tmp_path, chunk_size=16).attrs["complete"]
+    assert widths(tmp_path) == [[300, 16]]
+
+
+def test_unwritten_seeds_keep_their_width_only_if_it_fits(store):
+    manifest = json.loads((store / "itcb-store.json").read_text())
+    usual, last = manifest["jobs"][0]["lanes"][0][1], next(store.rglob("*-299_*.nc"))
+    written = int(re.search(r"seeds(\d+)", last.name)[1])
+    for stored, expected in (16, [[300, 16]]), (2**30, [[written, 2**30], [300, usual]]):
+        manifest["jobs"][0]["lanes"] = [[300, stored]]
+        (store / "itcb-store.json").write_text(json.dumps(manifest))
+        for path in store.rglob("*.nc"):
+            if int(re.search(r"seeds(\d+)", path.name)[1]) >= written:
+                path.unlink()
+        assert run(store).attrs["complete"]
+        assert widths(store) == expected
+
+
+def test_a_stored_grid_grows_with_its_points_and_is_estimated(tmp_path):
+    def size(points):
+        settings = SETTINGS | {
+            "agents": {"ucb": lambda scale: itcb.information_ucb(0.1, scale)},
+            "grid": {"scale": np.linspace(0.1, 1, points)},
+        }
+        itcb.sweep(**settings, out=tmp_path / str(points))
+        plan = plan_sweep(**settings)
+        estimate = resources.disk_bytes(plan, planned_manifest(plan, None, True), resources.cores())
+        chunks = [path.stat().st_size for path in (tmp_path / str(points)).rglob("*.nc")]
+        assert estimate == pytest.approx(sum(chunks), rel=0.2)
+        with xr.open_dataset(min((tmp_path / str(points)).rglob("*.nc"))) as chunk:
+            return len(chunk.attrs["experiment"])
+
+    assert size(2) == size(40)

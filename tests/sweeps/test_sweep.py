@@ -138,3 +138,10 @@ def test_every_agent_lowers_for_cuda_in_full_precision_with_no_host_callback(mod
         assert all("HIGHEST" in line for line in text.splitlines() if "dot_general" in line)
         lowered += 1
     assert lowered >= 6
+
+
+def test_a_seed_from_a_huge_tile_replays():
+    settings = {"record": "regret", "chunk_size": 2**16}
+    trace = itcb.replay(BANDIT, itcb.thompson(), 50_000, 70_000, **settings)
+    early = itcb.sweep(BANDIT, THOMPSON, 20, 70_001, **settings)["regret"]
+    np.testing.assert_allclose(np.cumsum(trace["regret"][:20]), early[0, -1], rtol=1e-5)

@@ -68,7 +68,7 @@ class LinearBandit(BanditBelief, kind="linear_bandit"):
             "contextual": self.contextual,
             "mean": self.gaussian.origin,
             "cov_root": self.gaussian.basis,
-            "learned": self.gaussian.start,
+            "learned": self.gaussian.as_prior().start,
             "noise_std": self.noise_std,
             "clip": self.clip,
         }

@@ -65,7 +65,7 @@ class MDP(Belief, kind="tabular_mdp"):
         return self.layout.transition_arrays(self.transitions.alpha)
 
     def specification(self) -> dict[str, Any]:
-        layout, rewards = self.layout, self.rewards
+        layout, rewards = self.layout, self.rewards.as_prior()
         if isinstance(rewards, NormalTable):
             moments = {"mean": rewards.prior_mean, "variance": rewards.prior_variance}
             paid = {name: layout.reward_arrays(x) for name, x in moments.items()}

@@ -1,0 +1,100 @@
+"""Stores of every format open whole, and those of built-in parts go on growing."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import xarray as xr
+
+import itcb_jax as itcb
+from itcb_jax.experiments.catalogue import kinds
+from itcb_jax.numerics.struct import IDENTITIES
+from itcb_jax.simulation.registry import RECORDERS
+from itcb_jax.sweeps.chunk_files import StoreError
+from itcb_jax.sweeps.description import describe
+from itcb_jax.sweeps.manifest import FORMAT_VERSION
+from itcb_jax.sweeps.merging import merged_manifest
+from itcb_jax.sweeps.plan import plan_sweep
+from itcb_jax.sweeps.sweep import planned_manifest
+from sample_experiments import EXPERIMENTS, experiment
+from support import snapshot
+
+REFERENCE = Path(__file__).parents[1] / "reference"
+FORMATS = range(1, FORMAT_VERSION + 1)
+
+
+def sample_store(version, folder):
+    return shutil.copytree(REFERENCE / f"store_format_{version}", folder / "sample")
+
+
+def merge(version, name, folder, **changes):
+    manifests = json.loads((REFERENCE / f"manifests_format_{version}.json").read_text())
+    (folder / "itcb-store.json").write_text(json.dumps(manifests[name]))
+    plan = plan_sweep(**experiment(name) | {"seeds": 2} | changes)
+    return merged_manifest(folder, plan, planned_manifest(plan, None, True))
+
+
+@pytest.mark.parametrize("version", FORMATS)
+def test_a_sample_store_opens_whole_and_gains_seeds(version, tmp_path):
+    store = sample_store(version, tmp_path)
+    old = itcb.load(store).load()
+    assert dict(old["regret"].sizes) == {"agent": 2, "prior.arms": 2, "seed": 3, "period": 2}
+    expected = json.loads((REFERENCE / f"store_format_{version}.json").read_text())
+    assert {name: old[name].values.tolist() for name in old} == expected
+    assert (old.attrs["format_version"], old.attrs["engine"]) == (version, "lanes")
+    bounds = itcb.analysis.regret_bounds(old.sel({"prior.arms": 3}), itcb.bernoulli_bandit(3))
+    assert [bound.guaranteed for bound in bounds.values()] == [True, True]
+
+    before = snapshot(store)
+    itcb.run_experiment(REFERENCE / "store.toml", store)
+    assert before.items() <= snapshot(store).items()
+    grown = itcb.run_experiment(REFERENCE / "store.toml", store, seeds=4)
+    xr.testing.assert_equal(grown.isel(seed=slice(3)), old)
+    xr.testing.assert_allclose(grown, itcb.run_experiment(REFERENCE / "store.toml", seeds=4))
+    assert itcb.load(store).attrs["format_version"] == FORMAT_VERSION
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_every_built_in_part_is_still_recognised(name, tmp_path):
+    for version in FORMATS:
+        assert merge(version, name, tmp_path).seeds == 2
+
+
+@pytest.mark.parametrize("version", FORMATS)
+def test_other_numbers_a_later_revision_or_another_precision_are_refused(
+    version, tmp_path, monkeypatch
+):
+    prior = experiment("bernoulli")["prior"]
+    for change, cause in [
+        ({"world": prior.environment([0.25, 0.5, 0.8])}, "another world"),
+        ({"prior": prior.update(0, 1)}, "another prior"),
+        ({"precision": "float64"}, "set precision to 'float32'"),
+    ]:
+        with pytest.raises(StoreError, match=cause):
+            merge(version, "bernoulli", tmp_path, **change)
+    for part in prior, itcb.bayes_ucb(), RECORDERS["regret"]:
+        with monkeypatch.context() as patch, pytest.raises(StoreError, match=r"revision|prior"):
+            patch.setitem(IDENTITIES, type(part), (IDENTITIES[type(part)][0], 2))
+            merge(version, "bernoulli", tmp_path)
+
+
+def test_agents_and_recorders_are_known_by_their_public_names_and_arguments():
+    for name, make in kinds()["Agents"].items():
+        description = describe(make())
+        assert description["kind"] == name
+        assert describe(make(**description["arguments"])) == description
+    assert [describe(recorder)["kind"] for recorder in RECORDERS.values()] == list(RECORDERS)
+
+
+@pytest.mark.slow
+def test_a_store_opens_without_jax():
+    code = f"""
+import sys
+sys.modules["jax"] = None
+import itcb_jax
+assert itcb_jax.load({str(REFERENCE / "store_format_1")!r})["regret"].sum() > 0
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
