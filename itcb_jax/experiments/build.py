@@ -1,10 +1,8 @@
 """Turns a file's tables into priors, worlds, agents and recorders."""
 
 import functools
-import importlib
-import importlib.util
 import inspect
-import sys
+import re
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -12,7 +10,7 @@ from typing import Any
 
 import pydantic
 
-from itcb_jax.experiments import catalogue
+from itcb_jax.experiments import catalogue, modules
 from itcb_jax.experiments.arrays import SUFFIXES, ArrayFile
 from itcb_jax.experiments.schema import (
     STRICT,
@@ -40,21 +38,35 @@ def _settings(function: Callable[..., Any]) -> type[pydantic.BaseModel]:
     return pydantic.create_model("Settings", __config__=None if takes_all else STRICT, **fields)
 
 
+def _takes_text(parameter: inspect.Parameter) -> bool:
+    """Whether "notes.txt" is meant as itself, and not as the array in that file."""
+    annotation = parameter.annotation
+    written = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
+    return bool(re.fullmatch(r"(Optional\[)?(str|[\w.]*Path|None| \| )+\]?", written))
+
+
 class Builder:
     """Files and modules are looked for in ``folder``, and read once."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._arrays: dict[tuple[str, bool], Any] = {}
-        self._module = functools.cache(self._import)
+        self._modules: dict[str, ModuleType] = {}
 
     def build(self, table: Table, place: str, **defaults: Any) -> Any:
         """Call the table's ``kind`` with its other keys."""
         function = self._function(table, place)
         settings = {key: value for key, value in table.items() if key != "kind"}
         validated(_settings(function), defaults | settings, place)
-        arguments = {key: self._value(value, dotted(place, key)) for key, value in settings.items()}
-        for name, parameter in inspect.signature(function).parameters.items():
+        parameters = inspect.signature(function).parameters
+        texts = {name for name, parameter in parameters.items() if _takes_text(parameter)}
+        arguments = {
+            key: value
+            if key in texts and isinstance(value, str)
+            else self._value(value, dotted(place, key))
+            for key, value in settings.items()
+        }
+        for name, parameter in parameters.items():
             is_number = parameter.annotation in (int, float, "int", "float")
             if is_number and isinstance(given := arguments.get(name), str):
                 raise ExperimentError(
@@ -113,15 +125,9 @@ class Builder:
             )
         return function
 
-    def _import(self, name: str) -> ModuleType:
-        sys.path.append(folder := str(self._folder.resolve()))
-        try:
-            if not (path := self._folder / f"{name}.py").is_file():
-                return importlib.import_module(name)
-            # Not by name, which could give a namesake that is installed or was imported earlier.
-            spec: Any = importlib.util.spec_from_file_location(f"experiment_module_{name}", path)
-            module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(module)
-            return module
-        finally:
-            sys.path.remove(folder)
+    def _module(self, name: str) -> ModuleType:
+        if not self._modules:
+            modules.look_in(self._folder)
+        if name not in self._modules:
+            self._modules[name] = modules.load(name, self._folder)
+        return self._modules[name]

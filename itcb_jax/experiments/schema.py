@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+import chardet
 import pydantic
 
 Table = dict[str, Any]
@@ -77,17 +78,23 @@ def validated(model: type[Model], table: Table, place: str = "") -> Model:
     raise ExperimentError(f"{dotted(place, key)} must be {demand}, not {table[str(key)]!r:.60}")
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, encodings: list[str] | None = None) -> str:
+    """A file's text, in whichever of ``encodings`` it has. By default any is allowed."""
+    content = path.read_bytes()
+    found = chardet.detect(
+        content, max_bytes=len(content) + 1, include_encodings=encodings, no_match_encoding="utf-8"
+    )
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
+        return path.read_text(encoding=found["encoding"] or "utf-8")
+    except UnicodeError:
         raise ExperimentError(
             f"{path.name} is not UTF-8 text: save it with the encoding UTF-8"
         ) from None
 
 
 def read_toml(path: Path) -> Table:
-    text = read_text(path)
+    # Other encodings can only be guessed, and a wrong guess would garble the names of agents.
+    text = read_text(path, ["utf-8", "utf-8-sig", "utf-16"])
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

@@ -31,6 +31,9 @@ def read(folder, content, **options):
         ('# saved by NumPy, 3 rows\n"0.5", \N{MINUS SIGN}1 ,,\n2,1E-03,,\n+3,4.,,', {}),
         ("0,1\n" + CLEAN, {"header": True}),
         (CLEAN.replace(",", ";").replace(".", ","), {"delimiter": ";", "decimal": ","}),
+        (CLEAN.replace(",", ";").replace(".", ","), {}),
+        (CLEAN.replace(",", "\t"), {}),
+        (CLEAN.encode("utf-16"), {}),
     ],
 )
 def test_a_csv_reads_as_the_clean_one(tmp_path, content, options):
@@ -40,12 +43,9 @@ def test_a_csv_reads_as_the_clean_one(tmp_path, content, options):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (CLEAN.replace(",", ";").replace(".", ","), "line 1, column 2 holds '5;-1'.*delimiter"),
-        (CLEAN.replace(",", "\t"), "line 1, column 1"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
         ("0,1\n" + CLEAN, "column numbers or data"),
-        (",0,1\n0,0.5,1\n", "line 1, column 1 is empty"),
-        (",x,y\n0,0.5,1\n", "column 1 has no heading"),
+        (",7,9\n0,0.5,1\n", "line 1, column 1 is empty.*header = true"),
+        (",x,y\n0.25,0.5,1\n", "column 1 may be row numbers"),
         ("1,2\n3\n", "line 2, column 2 is empty"),
         ("NA\n1\n", "line 1, column 1 holds 'NA'"),
         ("1,2\n3,nan\n", "line 2, column 2 holds 'nan'"),
@@ -84,5 +84,7 @@ def test_an_experiment_from_notepad_finds_the_arrays_beside_it(tmp_path):
         [7, 8],
     )
     path.write_text(EXPERIMENT, encoding="utf-16")
+    assert list(Experiment.read(path).document.agents) == ["ε"]
+    path.write_text(EXPERIMENT, encoding="cp1253")
     with pytest.raises(ExperimentError, match="save it with the encoding UTF-8"):
         Experiment.read(path)

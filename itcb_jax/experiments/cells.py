@@ -1,0 +1,126 @@
+"""A text file's cells, and the numbers that they spell."""
+
+import io
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+_MOST_CELLS = 50_000_000
+
+_GROUPING_MARKS = (
+    "'\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
+)
+_UNSPACED = rf"[-+\N{{MINUS SIGN}}]?[.,]?\d[\d.,{_GROUPING_MARKS}]*(?<!,)(?:[eE][-+]?\d+)?"
+_THOUSANDS = {
+    decimal: re.compile(
+        rf"(?<![^\0+-])[1-9]\d{{0,2}}([{other} {_GROUPING_MARKS}])\d{{3}}(?:\1\d{{3}})*(?![^\0{decimal}])"
+    )
+    for decimal, other in (".,", ",.")
+}
+_COMMENT = re.compile(r'^[ \t]*"?#(?: .*)?$', re.MULTILINE)
+
+
+class Cells(NamedTuple):
+    """Rows that are not blank, padded with empty cells to one width."""
+
+    text: np.ndarray
+    lines: np.ndarray
+    """Each row's line in the file, from 1."""
+    has_row_names: bool
+    """Whether the first column alone is quoted, as R writes it."""
+
+
+def without_comments(text: str) -> tuple[str, str | None]:
+    """The text with comments blanked, and the delimiter that Excel's ``sep=`` line declares."""
+    text = _COMMENT.sub("", text) if "#" in text else text
+    if declared := re.match(r'"?sep=(.)"?[,;\t ]*(?=\n)', text, re.IGNORECASE):
+        return text[declared.end() :], declared[1]
+    return text, None
+
+
+def _last_lines(text: str) -> list[str]:
+    """The end of a file shows its form, which titles and headers hide."""
+    return text.rstrip("\n\t ,;").rsplit("\n", 50)[-50:]
+
+
+def likeliest_delimiters(text: str, candidates: Iterable[str]) -> list[str]:
+    """Those candidates that stand between the numbers of the most lines."""
+    lines = [re.sub(r'"[^"]*"', "0", line).strip("\t ,;") for line in _last_lines(text)]
+    votes = {}
+    for mark in candidates:
+        gap = r"\s" if mark == " " else mark
+        # The first cell may be a label, and any other may lack its value.
+        first = re.compile(r"[^,;\t]*|.*[^\W\d_].*(?<![,;])|" + _UNSPACED)
+        other = re.compile(rf"{_UNSPACED}(?: \d{{3}}[\d ,.]*)?|[-#/?!A-Za-z]*")
+        rows = [[cell.strip() for cell in re.split(rf"(?a){gap}+", line)] for line in lines]
+        votes[mark] = sum(
+            bool(first.fullmatch(row[0]))
+            and all(map(other.fullmatch, row[1:]))
+            and any(map(str.isdigit, "".join(row[1:9])))
+            for row in rows
+        )
+    return [mark for mark, count in votes.items() if count == max(votes.values()) > 0]
+
+
+def split(text: str, delimiter: str) -> Cells:
+    if "\0" in text:
+        raise ValueError("it is not text: save it as CSV")
+    # This is how pandas writes a gap in a single column, which must not pass for a blank line.
+    lines = ["NaN" if line == '""' else line for line in text.split("\n")]
+    width = 1 + max(len(x.split()) if delimiter == " " else x.count(delimiter) for x in lines)
+    if width * len(lines) > _MOST_CELLS:
+        raise ValueError("it has too many cells: save the array with numpy.save")
+    cells = pd.read_csv(
+        io.StringIO("\n".join(lines)),
+        sep=r"\s+" if delimiter == " " else delimiter,
+        names=range(width),
+        dtype=object,
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+        low_memory=False,
+    ).to_numpy()
+    cells = np.frompyfunc(str.strip, 1, 1)(cells)
+    numbers = np.arange(1, len(cells) + 1)
+    if '"' in text:
+        # A quoted heading may run over several lines.
+        breaks = np.array(["".join(row).count("\n") for row in cells.tolist()], int)
+        numbers += np.cumsum(breaks) - breaks
+    kept = (cells != "").any(axis=1)
+    has_row_names = re.fullmatch(r'\s*"\d+"[^"]+', _last_lines(text)[-1])
+    return Cells(cells[kept], numbers[kept], bool(has_row_names))
+
+
+def as_numbers(cells: np.ndarray, decimal: str) -> np.ndarray | None:
+    """The cells' values, if all are finite numbers with this decimal mark."""
+    # One string for all the cells, since a call for each would take seconds.
+    text = "\0".join(cells.ravel().tolist()).replace("\N{MINUS SIGN}", "-")
+    other = "," if decimal == "." else "."
+    if any(mark in text for mark in f"{other} {_GROUPING_MARKS}"):
+        text = _THOUSANDS[decimal].sub(lambda found: found[0].replace(found[1], ""), text)
+    if other in text:
+        return None
+    try:
+        values = np.fromiter(map(float, text.replace(",", ".").split("\0")), float)
+    except ValueError:
+        return None
+    return values.reshape(cells.shape) if np.isfinite(values).all() else None
+
+
+def is_number(cell: str) -> bool:
+    return any(as_numbers(np.array([cell], object), decimal) is not None for decimal in ".,")
+
+
+def first_unreadable(cells: np.ndarray, decimal: str) -> int:
+    """The flat position of the first cell that :func:`as_numbers` refuses, by bisection."""
+    start, stop, flat = 0, cells.size, cells.ravel()
+    while stop - start > 1:
+        middle = (start + stop) // 2
+        if as_numbers(flat[start:middle], decimal) is None:
+            stop = middle
+        else:
+            start = middle
+    return start
