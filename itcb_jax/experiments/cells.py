@@ -9,11 +9,16 @@ import numpy as np
 import pandas as pd
 
 _MOST_CELLS = 50_000_000
+_SAMPLE_LINES = 50
 
 _GROUPING_MARKS = (
     "'\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
 )
-_UNSPACED = rf"[-+\N{{MINUS SIGN}}]?[.,]?\d[\d.,{_GROUPING_MARKS}]*(?<!,)(?:[eE][-+]?\d+)?"
+_UNSPACED = rf"[-+\N{{MINUS SIGN}}]?\.?\d[\d.,{_GROUPING_MARKS}]*(?<!,)(?:[eE][-+]?\d+)?"
+# Looser than the reading of numbers: the first cell may be a label, and others may lack a value.
+_FIRST_CELL = re.compile(rf"[^,;\t]*|.*[^\W\d_].*(?<![,;])|{_UNSPACED}")
+_LATER_CELL = re.compile(rf"{_UNSPACED}(?: \d{{3}}[\d ,.]*)?|[-#/?!A-Za-z]*")
+# A whole cell's integer part in groups of three, by decimal mark. Cells are parted by NUL.
 _THOUSANDS = {
     decimal: re.compile(
         rf"(?<![^\0+-])[1-9]\d{{0,2}}([{other} {_GROUPING_MARKS}])\d{{3}}(?:\1\d{{3}})*(?![^\0{decimal}])"
@@ -43,38 +48,40 @@ def without_comments(text: str) -> tuple[str, str | None]:
 
 def _last_lines(text: str) -> list[str]:
     """The end of a file shows its form, which titles and headers hide."""
-    return text.rstrip("\n\t ,;").rsplit("\n", 50)[-50:]
+    lines = text.rstrip("\n\t ,;").rsplit("\n", _SAMPLE_LINES)
+    return lines[-_SAMPLE_LINES:]
 
 
 def likeliest_delimiters(text: str, candidates: Iterable[str]) -> list[str]:
     """Those candidates that stand between the numbers of the most lines."""
     lines = [re.sub(r'"[^"]*"', "0", line).strip("\t ,;") for line in _last_lines(text)]
-    votes = {}
-    for mark in candidates:
-        gap = r"\s" if mark == " " else mark
-        # The first cell may be a label, and any other may lack its value.
-        first = re.compile(r"[^,;\t]*|.*[^\W\d_].*(?<![,;])|" + _UNSPACED)
-        other = re.compile(rf"{_UNSPACED}(?: \d{{3}}[\d ,.]*)?|[-#/?!A-Za-z]*")
-        rows = [[cell.strip() for cell in re.split(rf"(?a){gap}+", line)] for line in lines]
-        votes[mark] = sum(
-            bool(first.fullmatch(row[0]))
-            and all(map(other.fullmatch, row[1:]))
-            and any(map(str.isdigit, "".join(row[1:9])))
-            for row in rows
-        )
+    # The last line votes twice, so that a title cannot tie with a single row.
+    votes = {mark: sum(_is_row(line, mark) for line in lines + lines[-1:]) for mark in candidates}
     return [mark for mark, count in votes.items() if count == max(votes.values()) > 0]
+
+
+def _is_row(line: str, delimiter: str) -> bool:
+    gap = r"\s" if delimiter == " " else delimiter
+    first, *later = (cell.strip() for cell in re.split(f"{gap}+", line, flags=re.ASCII))
+    # Between spaces, a label with a comma would be quoted.
+    has_stray_comma = delimiter == " " and "," in first and not is_number(first)
+    return (
+        bool(_FIRST_CELL.fullmatch(first))
+        and not has_stray_comma
+        and all(map(_LATER_CELL.fullmatch, later))
+        and any(map(str.isdigit, "".join(later)))
+    )
 
 
 def split(text: str, delimiter: str) -> Cells:
     if "\0" in text:
         raise ValueError("it is not text: save it as CSV")
-    # This is how pandas writes a gap in a single column, which must not pass for a blank line.
-    lines = ["NaN" if line == '""' else line for line in text.split("\n")]
+    lines = text.split("\n")
     width = 1 + max(len(x.split()) if delimiter == " " else x.count(delimiter) for x in lines)
     if width * len(lines) > _MOST_CELLS:
         raise ValueError("it has too many cells: save the array with numpy.save")
     cells = pd.read_csv(
-        io.StringIO("\n".join(lines)),
+        io.StringIO(text),
         sep=r"\s+" if delimiter == " " else delimiter,
         names=range(width),
         dtype=object,
@@ -85,11 +92,13 @@ def split(text: str, delimiter: str) -> Cells:
     ).to_numpy()
     cells = np.frompyfunc(str.strip, 1, 1)(cells)
     numbers = np.arange(1, len(cells) + 1)
+    kept = (cells != "").any(axis=1)
     if '"' in text:
         # A quoted heading may run over several lines.
         breaks = np.array(["".join(row).count("\n") for row in cells.tolist()], int)
         numbers += np.cumsum(breaks) - breaks
-    kept = (cells != "").any(axis=1)
+        # This is how pandas writes a gap in a single column, which is no blank line.
+        kept |= np.array(lines, object)[numbers - 1] == '""'
     has_row_names = re.fullmatch(r'\s*"\d+"[^"]+', _last_lines(text)[-1])
     return Cells(cells[kept], numbers[kept], bool(has_row_names))
 

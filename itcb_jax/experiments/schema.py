@@ -82,7 +82,10 @@ def read_text(path: Path, encodings: list[str] | None = None) -> str:
     """A file's text, in whichever of ``encodings`` it has. By default any is allowed."""
     content = path.read_bytes()
     found = chardet.detect(
-        content, max_bytes=len(content) + 1, include_encodings=encodings, no_match_encoding="utf-8"
+        content,
+        max_bytes=len(content) + 1,
+        include_encodings=encodings,
+        no_match_encoding=encodings[0] if encodings else "cp1252",
     )
     try:
         return path.read_text(encoding=found["encoding"] or "utf-8")

@@ -11,14 +11,12 @@ from typing import Any
 import numpy as np
 from pandas.errors import ParserError
 
-from itcb_jax.experiments import cells
+from itcb_jax.experiments import cells, headings
 from itcb_jax.experiments.cells import Cells, as_numbers, is_number
+from itcb_jax.experiments.headings import are_keys, counts
 from itcb_jax.experiments.schema import ExperimentError
 
-_NO_VALUE = re.compile(
-    r"[-+]?(n/?a|nan|inf(inity)?)|<na>|null|none|missing|true|false|#[a-z/0]+[!?]|#n/?[av]",
-    re.IGNORECASE,
-)
+_TOTAL = re.compile(r"(grand )?totals?|sum", re.IGNORECASE)
 _INDEX_HEADING = re.compile(r"unnamed: \d+|index|idx|id", re.IGNORECASE)
 
 
@@ -43,12 +41,16 @@ class Spreadsheet:
             raise ExperimentError(f"{self.file} has a quote that is not closed ({error})") from None
         except ValueError as error:
             raise ExperimentError(f"{self.file} cannot be read, as {error}") from None
-        titles = _count_titles(table.text)
+        titles = headings.count_titles(table.text)
         if titles == len(table.text):
             raise ExperimentError(f"{self.file} holds no rows of numbers")
         # Spreadsheets pad every row to the widest one.
         used = np.flatnonzero((table.text[titles:] != "").any(axis=0))
-        table = table._replace(text=table.text[:, used[0] : used[-1] + 1])
+        start, stop = used[0], used[-1] + 1
+        # An empty column is no margin if it has a heading and a delimiter of its own.
+        if titles and text.rstrip("\n ").endswith(delimiter):
+            stop += bool(table.text[titles - 1, stop - 1 : stop + 1].all())
+        table = table._replace(text=table.text[:, start:stop])
 
         top = titles + self._has_numeric_header(table, titles)
         if top == len(table.text):
@@ -56,7 +58,7 @@ class Spreadsheet:
         heading = table.text[top - 1] if top else np.full(table.text.shape[1], "", object)
         body = table.text[top:]
         left = self._index_columns(heading, body, table.has_row_names)
-        values = self._values(body[:, left:], table.lines[top:], used[0] + left, delimiter)
+        values = self._values(body[:, left:], table.lines[top:], start + left, delimiter)
 
         if values.size != self.size:
             if not (self.delimiter or declared or left or heading.all()):
@@ -64,7 +66,12 @@ class Spreadsheet:
             if self.header is None and not heading[left:].all():
                 self._check_no_header(body[:, left:], table.lines[top])
             if self.index is None:
-                self._check_no_index(heading[left:], values, body[:, left], left, used[0])
+                self._check_no_index(heading[left:], values, body[:, left], left, start)
+            if self.index is None and left and _TOTAL.fullmatch(body[-1, 0]):
+                raise ExperimentError(
+                    f"{self.file}, line {table.lines[-1]} may be a total or data: delete it, or "
+                    f"write {self._with(index=True)} to keep it"
+                )
         return values
 
     def _with(self, **settings: Any) -> str:
@@ -92,16 +99,22 @@ class Spreadsheet:
 
     def _has_numeric_header(self, table: Cells, titles: int) -> bool:
         row, below = table.text[titles], table.text[titles + 1 :]
-        if self.header is False or (
-            titles and table.text[titles - 1, 1:].all() and table.text[titles - 1, -1]
-        ):
+        above = table.text[titles - 1] if titles else np.array([""], object)
+        has_header_in_words = above[1:].all() and above[-1]
+        if self.header is False or has_header_in_words:
             return False
         if self.header is None:
             # pandas numbers its columns, and leaves the heading of its index empty.
-            return not row[0] and len(below) > 0 and _counts(row[1:]) and _are_keys(below[:, 0])
-        if not titles or _counts(row[row != ""]):
+            return not row[0] and len(below) > 0 and counts(row[1:]) and are_keys(below[:, 0])
+        if not titles:
             return True
-        if all(map(_is_whole, row[row != ""])):
+        # The setting may mean the last title, which may be a header that leaves out the index.
+        is_short_header = np.count_nonzero(above) == len(row) - 1 and (
+            table.has_row_names or self.index or len(row) > 2
+        )
+        if counts(row[row != ""]) and not is_short_header:
+            return True
+        if headings.are_whole(row[row != ""]) and not table.has_row_names:
             raise ExperimentError(
                 f"{self.file}: header = true may mean line {table.lines[titles - 1]} or line "
                 f'{table.lines[titles]}: start each title with "# ", or remove the setting'
@@ -119,7 +132,7 @@ class Spreadsheet:
         if width == 1:
             return 0
         is_marked = has_row_names or (not heading[0] and heading[1:].all())
-        return int((is_marked or _are_labels(body[:, 0])) and _are_keys(body[:, 0]))
+        return int((is_marked or headings.are_labels(body[:, 0])) and are_keys(body[:, 0]))
 
     def _values(self, body: np.ndarray, lines: np.ndarray, left: int, delimiter: str) -> np.ndarray:
         def place(position: int) -> str:
@@ -151,8 +164,8 @@ class Spreadsheet:
             )
         found = f"holds {cell!r:.40}, which is not a finite number" if cell else "is empty"
         mends = ["Every row needs the same number of plain numbers"]
-        if row == 0:
-            mends.append(f"If that line is a header, write {self._with(header=True)}")
+        if row == 0 and self.header is None:
+            mends.append(f"If that line is the only header, write {self._with(header=True)}")
         if column == 0 and body.shape[1] > 1:
             mends.append("If that column labels the rows, set index")
         if not cell or re.search(r"[,;\s]", cell):
@@ -174,7 +187,7 @@ class Spreadsheet:
                 )
 
     def _check_no_header(self, body: np.ndarray, line: int) -> None:
-        if len(body) > 1 and _counts(body[0]):
+        if len(body) > 1 and counts(body[0]):
             raise ExperimentError(
                 f"{self.file}, line {line} may be column numbers or data: write "
                 f"{self._with(header=True)} to skip it, or header = false to keep it"
@@ -187,81 +200,19 @@ class Spreadsheet:
             return
         first = values[:, 0]
         # Two rows count by chance too often, unless they are written as whole numbers.
-        counts = len(first) > 2 and first[0] in (0, 1) and (np.diff(first) == 1).all()
-        counts = counts or (len(first) == 2 and not left and _counts(column))
+        is_count = len(first) > 2 and first[0] in (0, 1) and (np.diff(first) == 1).all()
+        is_short_count = len(first) == 2 and not left and counts(column)
         lacks_heading = not heading[0] and heading[1:].all()
-        lacks_heading |= (
-            len(heading) > 2 and heading[:-1].all() and not heading[-1] and _are_keys(column)
-        )
-        if counts or lacks_heading or _INDEX_HEADING.fullmatch(heading[0]):
+        is_header_short = len(heading) > 2 and heading[:-1].all() and not heading[-1]
+        if (
+            is_count
+            or is_short_count
+            or lacks_heading
+            or (is_header_short and are_keys(column))
+            or _INDEX_HEADING.fullmatch(heading[0])
+        ):
             raise ExperimentError(
                 f"{self.file}, column {margin + left + 1} may be row numbers or data: write "
                 f"{self._with(index=left + 1 if left else True)} to skip it, or "
                 f"index = {'true' if left else 'false'} to keep it"
             )
-
-
-def _count_titles(rows: np.ndarray) -> int:
-    """How many rows at the top are titles, or headers in words."""
-    if not len(rows):
-        return 0
-    last = [cell for cell in rows[-1] if cell]
-    is_labelled = not is_number(last[0])
-    for number, row in enumerate(rows):
-        filled = [cell for cell in row if cell]
-        # Under a header, a label alone is a row whose values are missing.
-        is_bare_label = (
-            is_labelled
-            and len(filled) == 1 < len(last)
-            and number
-            and rows[number - 1, len(last) - 1]
-        )
-        if is_bare_label or not _is_title(filled, len(last), is_labelled):
-            return number
-    return len(rows)
-
-
-def _is_title(row: list[str], width: int, is_labelled: bool) -> bool:
-    """Whether filled cells are not, and could not be meant as, a row of ``width`` data."""
-    words = [cell for cell in row if _is_word(cell)]
-    if not words or (
-        is_labelled and len(row) > 1 and words == row[:1] and any(map(_is_datum, row[1:]))
-    ):
-        return False
-    data = [cell for cell in row if _is_datum(cell)]
-    return not data or len(row) != width or (len(words) > len(data) and all(map(_is_whole, data)))
-
-
-def _is_datum(cell: str) -> bool:
-    return bool(_NO_VALUE.fullmatch(cell)) or is_number(cell)
-
-
-def _is_word(cell: str) -> bool:
-    """A title may start with a digit, as "3 arms" does, but "0.5x" and "1O" are faulty numbers."""
-    pattern = r"[^\d]*[^\W\d_]|\d+(?![.,]\d).*[^\W\d_]{2}|\d+ ?[x\N{MULTIPLICATION SIGN}] ?\d"
-    return bool(re.match(pattern, cell)) and not _NO_VALUE.fullmatch(cell)
-
-
-def _is_whole(cell: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?\d+", cell))
-
-
-def _counts(row: np.ndarray) -> bool:
-    """Whether cells read 0, 1, ... or 1, 2, ... A lone 0 is pandas' name for a Series."""
-    starts = (0, 1) if len(row) > 1 else (0,)
-    return len(row) > 0 and any(
-        all(cell == str(number) for number, cell in enumerate(row, start)) for start in starts
-    )
-
-
-def _are_labels(column: np.ndarray) -> bool:
-    return not any(map(is_number, column)) and any(
-        _is_word(cell) and not cell[0].isdigit() for cell in column
-    )
-
-
-def _are_keys(column: np.ndarray) -> bool:
-    """Whether cells could name the rows. Categories repeat, and measurements have fractions."""
-    return len(set(column)) == len(column) and not any(
-        re.fullmatch(r"[-+]?\d*[.,]\d+([eE].*)?", cell) for cell in column
-    )

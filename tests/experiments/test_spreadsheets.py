@@ -50,6 +50,8 @@ def test_every_text_suffix_takes_numpys_default_form(read, file):
 UNAMBIGUOUS = {
     "tabs": (savetxt(F, delimiter="\t"), F),
     "comma and tab": (savetxt(F, delimiter=",\t"), F),
+    "padded before commas": ("0.5 ,1\n2   ,3\n", [[0.5, 1], [2, 3]]),
+    "a title over one row": ("Run 3\n0.5,1\n", [[0.5, 1]]),
     "aligned": (savetxt(F, fmt="%25.17g"), F),
     "commented header": (savetxt(F, header='0 1 2\nthe "best', footer="end"), F),
     "bare header": (savetxt(F, header="x y z", comments=""), F),
@@ -74,6 +76,8 @@ UNAMBIGUOUS = {
     "title of three words": ("2024 field study\n" + savetxt(F), F),
     "title and header": ("3D features\n\nx,y,z\n" + PLAIN, F),
     "header of two lines": ('"x\n(m)",y,z\n' + PLAIN, F),
+    "a title over one column": ('Means\n""\nmean\n0.5\n', [[0.5]]),
+    "a short file in cp1252": ("é0\r1\r".encode("cp1252"), [[1]]),
     "cp1252": (("Größe,é,€\n" + PLAIN).encode("cp1252"), F),
     "cp932": (("平均,分散,幅\n" + PLAIN).encode("cp932"), F),
     "Excel's Unicode text": (NAMED.to_csv(index=False, sep="\t").encode("utf-16"), F),
@@ -114,6 +118,7 @@ def test_an_unambiguous_file_needs_no_setting(read, name):
         (NAMED.reset_index().to_csv(), "index", 2, F),
         (savetxt(np.c_[1:5, F]), "index", True, F),
         (savetxt(np.c_[1:5, F]), "index", False, np.c_[1:5, F]),
+        ("a,0.5\nb,2\nTotal,2.5\n", "index", True, [[0.5], [2], [2.5]]),
         ("red,0.5\nred,0.7\n", "index", True, [[0.5], [0.7]]),
         ("0,1\n0,35\n0,6\n0,85\n", "decimal", ",", V),
         ("mean\n1,5\n2,25\n", "decimal", ",", [[1.5], [2.25]]),
@@ -145,10 +150,14 @@ def test_a_shape_settles_a_doubt(read):
         ("#N/A\n0.5\n", "line 1, column 1 holds '#N/A'"),
         ("0.5x\n0.7\n", "line 1, column 1 holds '0.5x'"),
         ("0.5,abc\n0.7,2\n", "line 1, column 2 holds 'abc'"),
+        ("mean\nabout 0.5\n0.7\n", "line 2, column 1 holds 'about"),
+        ("a,about 2,1\nb,0.7,2\n", "line 1, column 2 holds 'about 2'"),
+        ("x,y,z\n0.5,1,\n0.7,2,\n", "line 2, column 3 is empty"),
+        ('mean\n""\n0.7\n', "line 2, column 1 is empty"),
         ("5%,0.5\n7%,2\n", "line 1, column 1 holds '5%'"),
         ("a,NA,NA\nb,1,2\n", "line 1, column 2 holds 'NA'"),
         (",x,y\na,,\nb,1,2\n", "line 2, column 2 is empty"),
-        (pd.Series([0.5, None, 2], name="x").to_csv(index=False), "line 3, column 1 holds 'NaN'"),
+        (pd.Series([0.5, None, 2], name="x").to_csv(index=False), "line 3, column 1 is empty"),
         ('"x\ny",z\n0.5,1\n2,\n', "line 4, column 2 is empty"),
         ("0.5\t\t1\n2\t3\t4\n", "line 1, column 2 is empty"),
         ("0.5 1 2\n3 4\n", "line 2, column 3 is empty"),
@@ -208,7 +217,7 @@ def random_file(rng):
 
 def test_any_dialect_gives_the_array_or_names_the_setting(read):
     rng, asked = np.random.default_rng(0), 0
-    for _ in range(FILES := 500):
+    for _ in range(files := 500):
         array, content, truth = random_file(rng)
         given = {}
         while True:
@@ -222,4 +231,4 @@ def test_any_dialect_gives_the_array_or_names_the_setting(read):
         assert values.tolist() == array.tolist(), (content, given)
         asked += bool(given)
     # Refusing every file would pass otherwise.
-    assert asked < FILES / 2
+    assert asked < files / 2
