@@ -9,10 +9,9 @@ from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent, compiled, require_model
 from itcb_jax.agents.empirical import EmpiricalBandit, EmpiricalMDP
-from itcb_jax.models.bandit import BanditBelief, BanditEnvironment
+from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.protocols import Belief
 
 Estimate = Literal["posterior", "empirical"]
@@ -37,8 +36,6 @@ class Greedy(Agent):
     @compiled
     def act(self, key: Array, state: Any) -> Any:
         estimate = state.mean_environment() if self.estimate == "posterior" else state
-        if isinstance(estimate, BanditEnvironment):
-            return random_argmax(key, estimate.means)
         return estimate.best_action(key)
 
     def posterior(self, state: Any) -> Belief | None:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.ops import segment_sum
@@ -9,7 +10,7 @@ from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent, compiled, require_model
 from itcb_jax.conjugate.gaussian import product
-from itcb_jax.models.bandit import BanditBelief
+from itcb_jax.models.bandit import BanditBelief, BanditEnvironment
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.barrier import materialise
@@ -66,14 +67,19 @@ class InformationDirected(Agent):
     def init(self, key: Array, prior: BanditBelief, periods: ArrayLike) -> BanditBelief:
         require_model("information_directed", prior, isinstance(prior, BanditBelief), "a bandit")
         checks.count("samples times actions", self.samples * prior.arms, most=checks.LARGEST_TABLE)
+        if isinstance(prior, LinearBandit):
+            entries = self.samples * len(prior.mean)
+            checks.count("samples times the dimension", entries, most=checks.LARGEST_TABLE)
         return prior
 
     def regrets_and_gains(self, key: Array, belief: BanditBelief) -> tuple[Array, Array]:
         """Each action's expected regret, and the variance of E[its mean outcome | best action]."""
+        if not jax.eval_shape(belief.sample, key).is_ranked_by_means():
+            return self._by_own_values(key, belief)
         if not isinstance(belief, LinearBandit):
             draw_key, tie_key = random.split(key)
             means = belief.sample_means(draw_key, self.samples)
-            factor = between_groups(means, random_argmax(tie_key, means), belief.arms)
+            factor = between_groups(means, random_argmax(tie_key, means, axis=0), belief.arms)
             return _regrets(means), jnp.square(factor).sum(0)
         actions, thetas = belief.actions, belief.sample_parameters(key, self.samples)
         means = materialise(product(actions, thetas))
@@ -88,6 +94,18 @@ class InformationDirected(Agent):
         # Averaging theta first saves a pass over every action's draws.
         expected = product(actions, thetas.mean(1))
         return jnp.maximum(means.max(0).mean() - expected, 0), gains
+
+    def _by_own_values(self, key: Array, belief: BanditBelief) -> tuple[Array, Array]:
+        """The same, for environments that say for themselves what an action is worth."""
+        draw_key, tie_key = random.split(key)
+
+        def judge(drawn: BanditEnvironment, key: Array) -> tuple[Array, Array]:
+            # An action that outdoes the best is one that ``best_action`` rules out: no bargain.
+            return drawn.best_action(key), jnp.abs(drawn.optimal_value() - drawn.value_of_each())
+
+        draws = belief.sample_environments(draw_key, self.samples)
+        best, regrets = jax.vmap(judge)(draws, jax.random.split(tie_key, self.samples))
+        return regrets.mean(0), jnp.square(between_groups(draws.means.T, best, belief.arms)).sum(0)
 
     @compiled
     def act(self, key: Array, state: BanditBelief) -> Array:

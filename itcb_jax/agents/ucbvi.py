@@ -16,6 +16,7 @@ from itcb_jax.models.mdp.environment import Trajectory
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.choice import random_argmax
+from itcb_jax.numerics.limits import require_fits
 from itcb_jax.numerics.struct import Struct, static
 from itcb_jax.planning import induction
 from itcb_jax.planning.elimination import expected_values
@@ -44,6 +45,7 @@ class UCBVI(Optimist):
 
     def init(self, key: Array, prior: MDP, periods: ArrayLike) -> UpperValues:
         experience, layout = no_experience("ucbvi", prior), prior.layout
+        require_fits("this MDP", "Q for ucbvi", layout.horizon * layout.actions * layout.states)
         events = 5.0 * len(experience.rewards.counts) * layout.horizon
         log_term = jnp.log(events * jnp.asarray(periods, float)) - jnp.log(
             self.resolved(periods).delta
@@ -55,7 +57,7 @@ class UCBVI(Optimist):
 
     @compiled
     def act(self, key: Array, state: UpperValues) -> Array:
-        return random_argmax(key, state.q.swapaxes(0, 1))
+        return random_argmax(key, state.q, axis=1)
 
     def update(self, state: UpperValues, action: Any, outcome: Trajectory) -> UpperValues:
         return self._replanned(state, checked_period(state.belief, None, outcome)[1])
@@ -86,7 +88,7 @@ class UCBVI(Optimist):
         def bernstein(step: Array, gaps: Array, mean_gap: Array) -> Array:
             square = expected_values(layout, transitions, step, gaps**2)
             pairs = layout.states * len(counts)
-            error = 1e4 * horizon**3 * pairs * log_term**2 / state.arrivals[step]
+            error = 1e4 * horizon**3 * pairs * log_term**2 / state.arrivals[step].astype(float)
             errors = expected_values(layout, transitions, step, jnp.minimum(error, horizon**2))
             rate = 8 * layout.at_step(inverse, step)
             variance = jnp.maximum(square - mean_gap**2, 0)
@@ -98,7 +100,8 @@ class UCBVI(Optimist):
             q = layout.at_step(rewards, step) + (values.max() - mean_gap)
             if self.bonus == "bernstein":
                 q += self.scale * bernstein(step, gaps, mean_gap)
-            return jnp.minimum(q, state.q[step] if self.monotone else high * (horizon - step))
+            most = state.q[step] if self.monotone else high * (horizon - step).astype(float)
+            return jnp.minimum(q, most)
 
         return backup
 

@@ -8,22 +8,40 @@ from jax import Array, lax
 
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.choice import random_argmax
-from itcb_jax.protocols import Belief, ConfidenceSet, Environment
+from itcb_jax.numerics.overrides import overrides
+from itcb_jax.protocols import Belief, ConfidenceSet, Environment, _lacks
 
 
 class BanditEnvironment(Environment):
-    """Subclasses have ``means``: the mean outcome of each action."""
+    """Subclasses have ``means``: the mean outcome of each action.
+
+    That is also its value, unless ``value`` is overridden. The best action has the highest value,
+    unless ``best_action`` is overridden. Regret is measured from that action's value.
+    """
 
     means: Array
 
     def value(self, action: Array) -> Array:
         return self.means[action]
 
+    def is_ranked_by_means(self) -> bool:
+        """Whether the highest mean is known to mark the best action, which saves valuing each."""
+        return not overrides(self, BanditEnvironment, "value", "best_action")
+
+    def value_of_each(self) -> Array:
+        """Every action's value."""
+        on_device = jax.tree.map(jnp.asarray, self)  # NumPy's arrays take no traced index
+        return jax.vmap(on_device.value)(jnp.arange(len(self.means), dtype=jnp.int32))
+
     def best_action(self, key: Array) -> Array:
-        return random_argmax(key, self.means)
+        return random_argmax(key, self.means if self.is_ranked_by_means() else self.value_of_each())
 
     def optimal_value(self) -> Array:
-        return self.means.max()
+        if self.is_ranked_by_means():
+            return self.means.max()
+        if overrides(self, BanditEnvironment, "best_action"):
+            return super().optimal_value()
+        return self.value_of_each().max()
 
     def admits(self, action: Array) -> Array:
         checks.indices("a bandit's action", action, len(self.means), shape=())
@@ -36,28 +54,31 @@ class BanditBelief(Belief):
     @property
     def arms(self) -> int:
         """The number of actions."""
-        raise NotImplementedError
+        _lacks(self, "arms")
 
     def action_means(self) -> Array:
         """The posterior mean of each action's mean outcome."""
-        raise NotImplementedError
+        _lacks(self, "action_means")
 
     def action_variances(self) -> Array:
         """The posterior variance of each action's mean outcome."""
-        raise NotImplementedError
+        _lacks(self, "action_variances")
 
     def action_quantiles(self, tail: Array) -> Array:
         """The value that each action's mean outcome exceeds with probability ``tail``."""
-        raise NotImplementedError
+        _lacks(self, "action_quantiles")
 
     def action_information(self) -> Array:
         """The information that each action's outcome would give."""
-        raise NotImplementedError
+        _lacks(self, "action_information")
 
     def sample_means(self, key: Array, count: int) -> Array:
         """Independent posterior draws of every action's mean outcome, [action, draw]."""
-        keys = jax.vmap(random.fold_in, (None, 0))(key, jnp.arange(count))
-        return jax.vmap(lambda key: self.sample(key).means, out_axes=1)(keys)  # type: ignore[attr-defined]
+        return self.sample_environments(key, count).means.T
+
+    def sample_environments(self, key: Array, count: int) -> Any:
+        """Independent posterior draws, as one environment whose arrays have a leading axis."""
+        return jax.vmap(lambda index: self.sample(random.fold_in(key, index)))(jnp.arange(count))
 
     def tracking(self) -> Self:
         """The same belief, set up for an agent that reads every action's variance each period."""
@@ -99,7 +120,7 @@ class Intervals(ConfidenceSet):
 
     @property
     def width(self) -> Array:
-        raise NotImplementedError
+        _lacks(self, "width")
 
     def contains(self, environment: BanditEnvironment) -> Array:
         return jnp.all(jnp.abs(environment.means - self.centre) <= self.width)

@@ -4,8 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
-from itcb_jax.numerics import random
+from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.fold import fold
 
@@ -71,12 +72,34 @@ def _unless_nan(best: Array, index: Array) -> Array:
     return materialise(jnp.where(jnp.isnan(best), NO_CHOICE, index))
 
 
-def random_argmax(key: Array, scores: Array) -> Array:
-    """The index of the largest score along the leading axis, uniform among ties up to rounding.
+def random_argmax(key: Array, scores: ArrayLike, axis: int | None = None) -> Array:
+    """The index of the largest score, uniform among ties up to rounding.
 
     It is -1 where a score is NaN, which ``simulate`` flags and ``sweep`` reports as an error.
+
+    Args:
+        key: a JAX key.
+        scores: real numbers, which may be infinite, or booleans.
+        axis: the axis to choose along, which scores with several axes need. The result has the
+            other axes, and each of its entries breaks ties independently.
+
+    >>> random_argmax(jax.random.key(0), [[1, 5, 2], [7, 0, 3]], axis=-1).tolist()
+    [1, 0]
     """
-    return _random_argmax(key, jnp.asarray(scores))
+    scores = jnp.asarray(scores)
+    if not scores.ndim or jnp.iscomplexobj(scores):
+        raise ValueError(
+            f"scores must be an array of real numbers, not {scores.dtype} of shape {scores.shape}"
+        )
+    if axis is None and scores.ndim > 1:
+        raise ValueError(
+            f"scores has the shape {scores.shape}, so pass axis= to say which axis holds the "
+            "actions: for [state, action], axis=-1"
+        )
+    axis = checks.count("axis", 0 if axis is None else axis, -scores.ndim, scores.ndim - 1)
+    if not scores.shape[axis]:
+        raise ValueError(f"scores is empty along axis {axis}: there is nothing to choose from")
+    return _random_argmax(key, jnp.moveaxis(scores, axis, 0) if axis else scores)
 
 
 @jax.jit

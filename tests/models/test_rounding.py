@@ -85,8 +85,8 @@ def test_an_mdps_actions_tie_after_an_uneven_update():
 
 
 def test_scores_that_differ_by_more_than_rounding_do_not_tie():
-    scores = np.float32([[1, 1 + 2e-6], [-1, -1 + 2e-6], [0, 1e-30], [1e30, np.inf]]).T
-    assert (jax.vmap(itcb.random_argmax, (0, None))(keys(100), scores) == 1).all()
+    scores = np.float32([[1, 1 + 2e-6], [-1, -1 + 2e-6], [0, 1e-30], [1e30, np.inf]])
+    assert (jax.vmap(lambda key: itcb.random_argmax(key, scores, axis=1))(keys(100)) == 1).all()
 
 
 def test_gradients_pass_through_a_covariance_with_equal_eigenvalues():
