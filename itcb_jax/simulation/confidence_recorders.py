@@ -68,6 +68,8 @@ class Width(_OfSet):
         confidence = self.set_of(moment)
         if isinstance(confidence, MDPConfidenceSet):
             return jnp.minimum(confidence.reward_bonus, moment.belief.rewards.ceiling).mean()
+        if not hasattr(confidence, "width"):
+            raise UnsupportedError(f"{type(confidence).__name__} has no width to record: define it")
         return jnp.mean(confidence.width)
 
 

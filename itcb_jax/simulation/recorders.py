@@ -6,6 +6,7 @@ from jax import Array
 
 from itcb_jax.agents.base import Agent
 from itcb_jax.numerics.struct import Struct
+from itcb_jax.protocols import UnsupportedError
 
 
 class Moment(NamedTuple):
@@ -35,7 +36,7 @@ class Recorder(Struct):
 
     def measure(self, moment: Moment, action: Any, outcome: Any) -> Measurement:
         """One period's number, or a dict of them. ``moment`` is from just before the action."""
-        raise NotImplementedError(
+        raise UnsupportedError(
             f"{type(self).__name__} must define measure(moment, action, outcome)"
         )
 
@@ -47,7 +48,7 @@ class Snapshot(Struct):
 
     def measure(self, moment: Moment) -> Measurement:
         """A number, or a dict of them. ``moment`` is from just after the recorded period."""
-        raise NotImplementedError(f"{type(self).__name__} must define measure(moment)")
+        raise UnsupportedError(f"{type(self).__name__} must define measure(moment)")
 
 
 class Regret(Recorder):

@@ -8,6 +8,7 @@ from jax import Array
 from itcb_jax.conjugate.gaussian import product
 from itcb_jax.models.bandit import BanditEnvironment
 from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.overrides import overrides
 from itcb_jax.numerics.special import clipped_normal_mean
 from itcb_jax.numerics.struct import static
 
@@ -39,8 +40,12 @@ class LinearEnvironment(BanditEnvironment):
     def value(self, action: Array) -> Array:
         return self.mean_reward(self.means[action])
 
+    def is_ranked_by_means(self) -> bool:
+        return not overrides(self, LinearEnvironment, "mean_reward", "value", "best_action")
+
     def optimal_value(self) -> Array:
-        return self.mean_reward(self.means.max())
+        best = super().optimal_value()
+        return self.mean_reward(best) if self.is_ranked_by_means() else best
 
     def reward(self, outcome: Array) -> Array:
         return outcome if self.clip is None else jnp.clip(outcome, *self.clip)

@@ -9,6 +9,7 @@ from jax import Array, lax
 from itcb_jax.conjugate.rewards import Rewards
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.choice import categorical, running_total
+from itcb_jax.numerics.overrides import overrides
 from itcb_jax.numerics.struct import static
 from itcb_jax.planning import induction
 from itcb_jax.planning.elimination import expected_values, total_rewards
@@ -75,6 +76,8 @@ class MDPEnvironment(Environment):
         ).sum()
 
     def optimal_value(self) -> Array:
+        if overrides(self, MDPEnvironment, "value", "best_action"):
+            return super().optimal_value()
         return (self.start * induction.optimal_values(self.layout, self.backup)).sum()
 
     def _policy(self, action: Array) -> Array:
@@ -115,9 +118,13 @@ class LargeTabularEnvironment(MDPEnvironment):
     """[row, next state]: the table's transpose, in which a row is contiguous."""
 
     def value(self, action: Array) -> Array:
+        if overrides(self, MDPEnvironment, "backup"):
+            return super().value(action)
         tables = self.transition_rows, self.reward_table.mean
         return occupancy_value(self.layout, *tables, self.start, self._policy(action))
 
     def optimal_value(self) -> Array:
+        if overrides(self, MDPEnvironment, "best_action"):
+            return super().optimal_value()
         # The same sums as for any policy, so that their rounding cancels in the best one's regret.
         return self.value(induction.action_values(self.layout, self.backup).argmax(1))

@@ -37,6 +37,11 @@ def flatten(world: Any) -> Any:
     )
     if layout.is_tabular:
         return world
+    if type(drawn) is not MDPEnvironment:
+        raise ValueError(
+            f"flatten reads only the tables, and would leave out {type(drawn).__name__}'s own "
+            "methods: put their changes in the tables"
+        )
     return FlattenedWorlds(world) if isinstance(world, Belief) else _flattened(world)
 
 
