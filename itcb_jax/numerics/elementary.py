@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from itcb_jax.numerics import coefficients
+from itcb_jax.numerics import checks, coefficients
 
 # Taylor series, to float64's precision: 2 atanh(s) / s in s^2, expm1(x) / x, sin(x) / x in x^2.
 _ATANH = [2 / (2 * k + 1) for k in range(11)]
@@ -46,6 +46,13 @@ def logarithm(x: Array, less_one: Array | None = None) -> Array:
 def sine(x: Array) -> Array:
     """sin(x) for |x| <= pi / 2."""
     return x * polynomial(_SINE, x * x)
+
+
+def flat_root(x: Any) -> Any:
+    """sqrt(x), with a slope of 0 at 0: an infinite one would turn a whole gradient into NaN."""
+    if not checks.is_traced(x):
+        return np.sqrt(x)
+    return jnp.where(x == 0, 0, jnp.sqrt(jnp.where(x == 0, 1, x)))
 
 
 def log1p(x: Array) -> Array:

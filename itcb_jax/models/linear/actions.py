@@ -1,9 +1,12 @@
 """Random sets of actions, for bandits whose actions are drawn for each seed or period."""
 
+import math
+
 import jax.numpy as jnp
 from jax import Array
 
 from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.limits import require_fits
 from itcb_jax.numerics.struct import Struct, static
 
 
@@ -24,8 +27,14 @@ class UniformActions(Struct):
         return (2 * random.uniform(key, self.shape) - 1) * (self.radius / self.shape[1] ** 0.5)
 
 
+def require_drawable(shape: tuple[int, ...]) -> None:
+    """Refuse a [count, dim] set of actions that is too large for each seed to have its own."""
+    require_fits("this bandit", f"set of {shape[0]:,} actions", math.prod(shape))
+
+
 def _checked(count: int, dim: int, radius: float) -> tuple[Array, tuple[int, int]]:
     shape = checks.count("count", count), checks.count("dim", dim)
+    require_drawable(shape)
     return checks.floats(checks.positive("radius", radius)), shape
 
 

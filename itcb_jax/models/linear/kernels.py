@@ -9,6 +9,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.elementary import flat_root
 
 KernelName = Literal["rbf", "matern12", "matern32", "matern52"]
 KernelFunction = Callable[[Any, Any], ArrayLike]
@@ -31,11 +32,13 @@ def kernel_matrix(kernel: Any, points: ArrayLike | None, length_scale: ArrayLike
         checks.require("length_scale", lengths, lambda x: x == 1, "cannot rescale a kernel matrix")
         matrix = checks.finite("kernel", kernel, 2)
         return _square(matrix, len(matrix))
-    scaled = _checked_points(points)
-    scaled = scaled / checks.broadcast("length_scale", lengths, scaled.shape[1:], "dim")
+    places = _checked_points(points)
+    lengths = checks.broadcast("length_scale", lengths, places.shape[1:], "dim")
     if callable(kernel):
+        scaled = places / lengths[None]
         return _square(checks.finite("kernel(points, points)", kernel(scaled, scaled)), len(scaled))
-    return _named(checks.one_of("kernel", kernel, "rbf", *_MATERN), scaled)
+    name = checks.one_of("kernel", kernel, "rbf", *_MATERN)
+    return _named(name, sum(gaps**2 for gaps in map(_scaled_gaps, places.T, lengths)))
 
 
 def _checked_points(points: ArrayLike | None) -> Any:
@@ -53,11 +56,18 @@ def _square(matrix: Any, count: int) -> Any:
     return matrix
 
 
-def _named(name: str, points: Any) -> Any:
-    xp: Any = jnp if checks.is_traced(points) else np
-    squared = sum((column[:, None] - column[None]) ** 2 for column in points.T)
+def _scaled_gaps(column: Any, length: Any) -> Any:
+    """[count, count]: the differences in one coordinate, in units of ``length``."""
+    if checks.is_traced(column, length):
+        # XLA would fuse an earlier division into the difference, and leave equal points apart.
+        return (column[:, None] - column[None]) / length
+    return np.subtract.outer(column / length, column / length)
+
+
+def _named(name: str, squared: Any) -> Any:
+    xp: Any = jnp if checks.is_traced(squared) else np
     if name == "rbf":
         return xp.exp(-squared / 2)
     order, polynomial = _MATERN[name]
-    distance = math.sqrt(order) * xp.sqrt(squared)
+    distance = math.sqrt(order) * flat_root(squared)
     return polynomial(distance) * xp.exp(-distance)

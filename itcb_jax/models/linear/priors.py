@@ -11,8 +11,10 @@ from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.gaussian import covariance_root
 from itcb_jax.conjugate.gaussian_forms import gaussian_prior
+from itcb_jax.models.linear.actions import require_drawable
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.elementary import flat_root
 from itcb_jax.numerics.struct import Struct
 
 ActionDrawer = Callable[[Array], Array]
@@ -52,6 +54,8 @@ def linear_bandit(
         raise ValueError(
             f"actions must be a non-empty [count, dim] array, but its shape is {shape}"
         )
+    if drawer is not None:
+        require_drawable(shape)
     dim = checks.count("the dimension of actions", shape[1], most=LARGEST_DIMENSION)
     origin = checks.broadcast(
         "mean", checks.finite("mean", 0 if mean is None else mean), (dim,), "dim"
@@ -80,7 +84,8 @@ def contextual_linear_bandit(
 def _basis(cov: ArrayLike, dim: int) -> Any:
     array = checks.finite("cov", cov)
     if array.ndim < 2:
-        return checks.broadcast("cov", checks.nonnegative("cov", array, None), (dim,), "dim") ** 0.5
+        variances = checks.broadcast("cov", checks.nonnegative("cov", array, None), (dim,), "dim")
+        return flat_root(variances)
     if array.shape != (dim, dim):
         raise ValueError(f"cov must be [dim, dim] = [{dim}, {dim}], but its shape is {array.shape}")
     return covariance_root("cov", array)
