@@ -13,6 +13,7 @@ from itcb_jax.models.mdp.arguments import Tables
 from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.numerics import checks
 from itcb_jax.worlds.assembly import branch_payments, environment, payments, tabular_layout
+from itcb_jax.worlds.sparse import densified
 
 
 def from_arrays(
@@ -29,8 +30,10 @@ def from_arrays(
 
     Args:
         transitions: probabilities [state, action, next state], or [step, state, action, next state].
+            Or a list of ``scipy.sparse`` matrices, one [state, next state] for each action.
         rewards: [state, action], or [state, action, next state]. If ``by_step``, each form has a
-            leading axis of steps, and [state, action] serves for every step.
+            leading axis of steps, and [state, action] serves for every step. Sparse matrices are
+            read as for ``transitions``, and a single one is [state, action].
         horizon: the steps in an episode.
         start: the first state's distribution, or its number. The default is uniform.
         terminal: states that absorb and pay nothing more, whatever their rows say.
@@ -44,11 +47,13 @@ def from_arrays(
     >>> float(itcb.optimal_value(world))
     17.0
     """
-    moves, paid = checks.finite("transitions", transitions), checks.finite("rewards", rewards)
+    moves = checks.finite("transitions", densified("transitions", transitions))
+    paid = checks.finite("rewards", densified("rewards", rewards))
     if moves.ndim not in (3, 4) or moves.shape[-1] != moves.shape[-3] or not moves.size:
         raise ValueError(
             "transitions must be [state, action, next state], with or without a leading axis of "
-            f"steps, but its shape is {moves.shape}"
+            "steps, or a list with one sparse [state, next state] matrix for each action, but its "
+            f"shape is {moves.shape}"
         )
     states, actions = moves.shape[-3:-1]
     by_step = 4 in (moves.ndim, paid.ndim) if by_step is None else by_step
@@ -56,11 +61,10 @@ def from_arrays(
     tables, pair = Tables(layout, factored=False), (states, actions)
     steps = (layout.horizon,) * layout.by_step
     if paid.shape not in (pair, (*steps, *pair), (*steps, *pair, states)):
+        mend = "" if steps else ": to vary by step, pass by_step=True"
         raise ValueError(
             f"rewards must be {[*steps, *pair]}, or {[*steps, *pair, states]} to depend on the next "
-            f"state, but its shape is {paid.shape}"
-            + ": to vary by step, pass by_step=True"
-            * (not steps)
+            f"state, but its shape is {paid.shape}{mend}"
         )
 
     xp: Any = jnp if checks.is_traced(moves, paid, noise_std) else np
@@ -76,7 +80,7 @@ def from_arrays(
 
     payment: Rewards
     if paid.ndim == 3 + len(steps):
-        branches = tables.rewards("rewards", paid, checks.finite, states) * is_live
+        branches = tables.rewards("rewards", paid, checks.finite, states) * is_live[None]
         branches = xp.where(table > 0, branches, 0) if not checks.is_traced(table) else branches
         noise = None if noise is None else xp.tile(noise, states)
         payment = branch_payments(np.indices(table.shape)[0], table, branches, noise)

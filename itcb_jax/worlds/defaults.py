@@ -3,19 +3,25 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from itcb_jax.conjugate.rewards import Rewards
 from itcb_jax.models.bandit import BanditEnvironment
 from itcb_jax.models.bernoulli.bandit import BernoulliEnvironment, bernoulli_bandit
 from itcb_jax.models.linear.environment import LinearEnvironment
-from itcb_jax.models.linear.priors import contextual_linear_bandit, linear_bandit
+from itcb_jax.models.linear.priors import LARGEST_DIMENSION, contextual_linear_bandit, linear_bandit
 from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.models.mdp.priors import factored_mdp, gaussian_rewards, tabular_mdp
+from itcb_jax.numerics import checks
+from itcb_jax.numerics.overrides import overrides
 from itcb_jax.protocols import Belief, Environment
 
 # A Gaussian likelihood needs some noise, even for rewards that are paid exactly.
 _LEAST_NOISE = 0.02
 _PULLS = 1024
+# The share of the noise that may be float32's rounding, which a large common offset raises.
+_MOST_ROUNDING = 1e-3
 
 
 def default_prior(world: Environment | Belief) -> Belief:
@@ -25,8 +31,9 @@ def default_prior(world: Environment | Belief) -> Belief:
     treats all states and actions alike, so it gives no solution away.
 
     - An MDP gets the paper's Dirichlet(2 / size) transitions. Rewards of all or nothing get
-      Beta(1, 1). Others get a Gaussian whose mean plus or minus one standard deviation spans the
-      mean rewards, with the noise of the noisiest pair, or 1% of that span if it is more.
+      Beta(1, 1). Others get a Gaussian around the median of the mean rewards, whose standard
+      deviation is half their range, so that none lies beyond two. Its noise is that of the
+      noisiest pair, or 1% of that range if it is more.
     - A Bernoulli bandit gets Beta(1, 1).
     - A linear bandit gets N(0, c I), where c is the parameter's mean square, and its own noise.
     - Any other bandit gets independent Gaussian arms, as an MDP's rewards do.
@@ -37,7 +44,7 @@ def default_prior(world: Environment | Belief) -> Belief:
     (6, 2, 6)
     """
     if isinstance(world, Belief):
-        can_learn = type(world).update is not Belief.update
+        can_learn = overrides(world, Belief, "update")
         return world if can_learn else default_prior(world.sample(jax.random.key(0)))
     if isinstance(world, MDPEnvironment):
         return _mdp_prior(world)
@@ -51,8 +58,9 @@ def default_prior(world: Environment | Belief) -> Belief:
             return contextual_linear_bandit(world.redraw, *settings, clip=clip)
         return linear_bandit(world.actions, *settings, clip=clip)
     if isinstance(world, BanditEnvironment):
-        mean, std, noise_std = _spanning(world.means, _outcome_variances(world))
-        return linear_bandit(np.eye(len(world.means)), mean, std**2, noise_std)
+        arms = checks.count("the number of world's arms", len(world.means), most=LARGEST_DIMENSION)
+        mean, std, noise_std = _spanning(world.means, _measured_noise(world))
+        return linear_bandit(np.eye(arms), mean, std**2, noise_std)
     raise ValueError(
         f"world must be an MDP, a bandit or a prior, not {world!r:.60}: "
         "an environment of another kind needs a Belief of its own"
@@ -63,7 +71,9 @@ def _mdp_prior(world: MDPEnvironment) -> Belief:
     layout, rewards = world.layout, world.reward_table
     settings: dict[str, Any] = {"start": world.start, "by_step": layout.by_step}
     if rewards.success is None:
-        settings["reward_prior"] = gaussian_rewards(*_spanning(rewards.mean, rewards.variance()))
+        settings["reward_prior"] = gaussian_rewards(
+            *_spanning(rewards.mean, _largest_noise(rewards))
+        )
     else:
         settings["reward_scale"] = rewards.success
     if layout.is_tabular:
@@ -74,16 +84,44 @@ def _mdp_prior(world: MDPEnvironment) -> Belief:
     )
 
 
-def _spanning(means: Any, variances: Any) -> tuple[float, float, float]:
+def _spanning(means: Any, noise_std: float) -> tuple[float, float, float]:
     """A Gaussian prior's mean, standard deviation and noise."""
-    low, high = float(np.min(np.asarray(means))), float(np.max(np.asarray(means)))
-    noise_std = float(np.max(np.asarray(variances))) ** 0.5
-    std = (high - low) / 2 or noise_std or abs(high) or 1.0
-    return (low + high) / 2, std, max(noise_std, _LEAST_NOISE * std)
+    means = np.asarray(means, np.float64)
+    # A centre above the typical reward would be a bonus for whatever has not been tried.
+    typical = float(np.median(means))
+    std = float(np.ptp(means)) / 2 or noise_std or abs(typical) or 1.0
+    return typical, std, max(noise_std, _LEAST_NOISE * std)
 
 
-@jax.jit
-def _outcome_variances(world: BanditEnvironment) -> jax.Array:
-    keys = jax.random.split(jax.random.key(0), _PULLS)
-    pulls = jax.vmap(world.step, (0, None))
-    return jax.lax.map(lambda arm: pulls(keys, arm).var(), np.arange(len(world.means)))
+def _in_working_precision(tree: Any) -> Any:
+    """The same arrays, with real numbers in the working precision."""
+
+    def cast(array: jax.Array) -> jax.Array:
+        return array.astype(float) if jnp.issubdtype(array.dtype, jnp.floating) else array
+
+    return jax.tree.map(lambda leaf: cast(jnp.asarray(leaf)), tree)
+
+
+def _largest_noise(rewards: Rewards) -> float:
+    with jax.enable_x64(True):
+        return float(_in_working_precision(rewards).variance().max()) ** 0.5
+
+
+def _measured_noise(world: BanditEnvironment) -> float:
+    """The standard deviation of the noisiest arm's outcomes."""
+    noise_std = _noise_of_pulls(world)
+    rounding = np.finfo(np.float32).eps * np.abs(np.asarray(world.means, np.float64)).max()
+    if rounding <= _MOST_ROUNDING * noise_std:
+        return noise_std
+    with jax.enable_x64(True):
+        return _noise_of_pulls(world)
+
+
+def _noise_of_pulls(world: BanditEnvironment) -> float:
+    world, keys = _in_working_precision(world), jax.random.split(jax.random.key(0), _PULLS)
+    # A new function each time, so that JAX's cache cannot run an earlier version of ``step``.
+    outcomes = jax.lax.map(
+        lambda arm: jax.vmap(world.step, (0, None))(keys, arm),
+        np.arange(len(world.means), dtype=np.int32),
+    )
+    return float(np.asarray(outcomes, np.float64).std(axis=1).max())

@@ -1,5 +1,7 @@
 """Gymnasium tasks that publish their transition table."""
 
+from collections.abc import Iterator
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,7 +9,14 @@ import numpy as np
 from itcb_jax.extras import optional_module
 from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.overrides import overrides
 from itcb_jax.worlds.assembly import branch_payments, environment, tabular_layout
+
+# The wrappers that pass on every action, state, reward and termination as it is.
+_HARMLESS = (
+    *("TimeLimit", "PassiveEnvChecker", "OrderEnforcing", "RecordEpisodeStatistics"),
+    *("HumanRendering", "RenderCollection", "RecordVideo", "AddWhiteNoise", "ObstructView"),
+)
 
 
 class _Branches(NamedTuple):
@@ -29,8 +38,9 @@ def from_gymnasium(
     the former lead to one further state instead.
 
     Args:
-        env: a Gymnasium environment, or its id.
-        horizon: the steps in an episode. The default is the task's time limit.
+        env: a Gymnasium environment, or its id. Its wrappers may only limit time, check, record
+            or render.
+        horizon: the steps in an episode. The default is the least of the task's time limits.
         options: with an id, arguments for ``gymnasium.make``, such as ``{"is_slippery": False}``.
     """
     if options is not None and not (isinstance(env, str) and isinstance(options, dict)):
@@ -82,23 +92,49 @@ def _tabular_task(env: Any) -> Any:
         )
     if getattr(task, "fickle_passenger", False):
         raise ValueError("env's table leaves out its fickle passenger: set fickle_passenger=False")
-    wrappers = gymnasium.wrappers
-    changing = (
-        *(gymnasium.ActionWrapper, gymnasium.ObservationWrapper, gymnasium.RewardWrapper),
-        *(wrappers.Autoreset, wrappers.MaxAndSkipObservation, wrappers.NormalizeReward),
-    )
-    while env is not task:
-        if isinstance(env, changing):
-            raise ValueError(f"env's table leaves out its wrapper {type(env).__name__}: remove it")
-        env = env.env
+    _require_unchanged(gymnasium, env)
     return task
 
 
+def _wrappers(gymnasium: ModuleType, env: Any) -> Iterator[Any]:
+    while isinstance(env, gymnasium.Wrapper):
+        yield env
+        env = env.env
+
+
+def _require_unchanged(gymnasium: ModuleType, env: Any) -> None:
+    """Refuse any code that stands between the table and what an agent sees."""
+    # Exact types, since a subclass may do anything.
+    harmless = {gymnasium.Wrapper, *(getattr(gymnasium.wrappers, name) for name in _HARMLESS)}
+    wrappers, task = list(_wrappers(gymnasium, env)), env.unwrapped
+    for wrapper in wrappers:
+        if type(wrapper) not in harmless:
+            raise ValueError(
+                f"env's table leaves out its wrapper {type(wrapper).__name__}: remove it, and give "
+                "any change that it makes to from_arrays"
+            )
+    # A task of the user's own vouches for its table. One of Gymnasium's does so for its own methods.
+    publishers = [x for x in type(task).__mro__ if x.__module__.startswith("gymnasium.envs.")]
+    for method in "step", "reset":
+        is_replaced = any(method in vars(layer) for layer in (*wrappers, task))
+        if is_replaced or (publishers and overrides(task, publishers[0], method)):
+            raise ValueError(
+                f"env's table leaves out {type(task).__name__}'s own {method}(): make the change in "
+                "P and initial_state_distrib instead, or use from_arrays"
+            )
+
+
 def _time_limit(env: Any) -> int:
-    # A task that was not made from an id has no spec, even inside a TimeLimit.
-    limit = getattr(env.spec, "max_episode_steps", None)
+    gymnasium = optional_module("gymnasium", "gymnasium")
+    # ``env.spec`` shows only the outermost limit, and none if the task was not made from an id.
+    limits = [
+        wrapper._max_episode_steps
+        for wrapper in _wrappers(gymnasium, env)
+        if isinstance(wrapper, gymnasium.wrappers.TimeLimit)
+    ]
+    limit = min(limits, default=getattr(env.spec, "max_episode_steps", None))
     if limit is None:
-        raise ValueError("env has no registered time limit: pass horizon=, the steps in an episode")
+        raise ValueError("env has no time limit: pass horizon=, the steps in an episode")
     return int(limit)
 
 

@@ -2,8 +2,11 @@ import gymnasium
 import jax
 import numpy as np
 import pytest
+from gymnasium import wrappers
+from gymnasium.envs.toy_text import FrozenLakeEnv
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 
 import itcb_jax as itcb
 from itcb_jax.worlds import from_arrays, from_gymnasium
@@ -109,6 +112,34 @@ def test_bad_arrays_are_refused(changes, message):
         from_arrays(**good | changes)
 
 
+@pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.coo_array, sparse.lil_array])
+@pytest.mark.parametrize("holder", [list, tuple, lambda x: np.fromiter(x, object)])
+def test_sparse_matrices_are_one_for_each_action(kind, holder):
+    rng = np.random.default_rng(0)
+    moves, paid = rng.dirichlet(np.ones(3), (2, 3)), rng.normal(size=(2, 3, 3))
+    transitions, rewards = (holder(map(kind, x)) for x in (moves, paid))
+    world = from_arrays(transitions, rewards, 3)
+    np.testing.assert_allclose(world.transitions, moves.swapaxes(0, 1), rtol=1e-6)
+    means = (moves * paid).sum(2).T
+    np.testing.assert_allclose(world.rewards, means, rtol=1e-6)
+    np.testing.assert_allclose(from_arrays(transitions, kind(means), 3).rewards, means, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("transitions", "message"),
+    [
+        ([sparse.eye_array(2)] * 2, r"each action or for each state.*np\.stack"),
+        ([sparse.eye_array(2, 3)] * 3, r"one \[state, next state\] matrix for each action"),
+        ([sparse.eye_array(3), sparse.eye_array(4)], "all of one size"),
+        ([[sparse.eye_array(3)] * 2] * 3, "matrix for each action"),
+        (sparse.eye_array(3), "matrix for each action"),
+    ],
+)
+def test_unclear_sparse_forms_are_refused(transitions, message):
+    with pytest.raises(ValueError, match=message):
+        from_arrays(transitions, np.zeros((3, 2)), 3)
+
+
 def test_frozen_lake_has_its_known_value(precision):
     world = from_gymnasium("FrozenLake-v1")
     assert (world.layout.states, world.layout.horizon) == (16, 100)
@@ -164,6 +195,57 @@ def test_a_state_that_only_sometimes_ends_the_episode_is_split():
     assert itcb.optimal_value(world) == pytest.approx(0.5 * 7 + 0.5 * (2 + 2))
 
 
+def lake(**options):
+    return gymnasium.make("FrozenLake-v1", **options)
+
+
+class Taxed(gymnasium.Wrapper):
+    def step(self, action):
+        state, reward, *rest = super().step(action)
+        return state, reward - 0.1, *rest
+
+
+class TaxedLimit(wrappers.TimeLimit):
+    step = Taxed.step
+
+
+class Windy(FrozenLakeEnv):
+    def step(self, action):
+        return super().step(0)
+
+
+class Dropped(FrozenLakeEnv):
+    def reset(self, **settings):
+        self.s = 14
+        return self.s, {}
+
+
+class SmallLake(FrozenLakeEnv):
+    def __init__(self):
+        super().__init__(desc=["SG"], is_slippery=False)
+
+
+def patched(env):
+    env.unwrapped.step = lambda action: (0, 1.0, True, False, {})
+    return env
+
+
+@pytest.mark.parametrize(
+    ("make", "horizon"),
+    [
+        (lambda: wrappers.TimeLimit(lake(), 1000), 100),
+        (lambda: wrappers.TimeLimit(lake(), 7), 7),
+        (lambda: wrappers.RecordEpisodeStatistics(lake(render_mode="ansi_list")), 100),
+        (lambda: wrappers.TimeLimit(wrappers.TimeLimit(SmallLake(), 5), 9), 5),
+    ],
+)
+def test_the_horizon_is_the_step_at_which_gymnasium_truncates(make, horizon):
+    env = make()
+    assert from_gymnasium(env).layout.horizon == horizon
+    env.reset(seed=0)
+    assert [env.step(3)[3] for _ in range(horizon)].index(True) == horizon - 1
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -173,6 +255,12 @@ def test_a_state_that_only_sometimes_ends_the_episode_is_split():
         (lambda: 3, "env must be a Gymnasium environment"),
         (lambda: gymnasium.make(TAXI, fickle_passenger=True), "fickle_passenger=False"),
         (lambda: gymnasium.wrappers.ClipReward(gymnasium.make(TAXI), 0, 1), "wrapper ClipReward"),
+        (lambda: wrappers.TimeLimit(Taxed(lake()), 5), "wrapper Taxed"),
+        (lambda: TaxedLimit(lake(), 5), "wrapper TaxedLimit"),
+        (lambda: wrappers.Autoreset(lake()), "wrapper Autoreset"),
+        (Windy, r"Windy's own step\(\)"),
+        (Dropped, r"Dropped's own reset\(\)"),
+        (lambda: patched(lake()), r"own step\(\)"),
     ],
 )
 def test_tasks_whose_table_is_missing_or_misleading_are_refused(make, message):

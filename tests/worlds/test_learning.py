@@ -42,6 +42,22 @@ def test_thompson_explores_deep_sea_and_dithering_does_not():
     assert np.median(final(results, "reward", agent="ts")) > 500
 
 
+def test_the_default_prior_gives_greedy_agents_no_bonus_in_deep_sea():
+    world = deep_sea(20)
+    agents = {"ts": itcb.thompson(), "greedy": lambda epsilon: itcb.epsilon_greedy(epsilon)}
+    settings = {"world": world, "record": "regret", "at": [1400, 1500]}
+    results = itcb.sweep(
+        default_prior(world), agents, 1500, 4, grid={"epsilon": [0, 0.1]}, **settings
+    )
+    rates = results["regret"].diff("period") / 100
+    assert (rates.sel(agent="ts") < 0.3).all() and (rates.sel(agent="greedy") > 0.98).all()
+
+
+def test_gaussian_rewards_centre_on_the_typical_one_and_reach_the_extremes():
+    rewards = default_prior(from_gymnasium("CliffWalking-v1", 20)).rewards
+    assert (rewards.mean() == -1).all() and (2 * rewards.variance() ** 0.5 >= 99).all()
+
+
 def test_factored_learning_beats_flat_learning_on_sysadmin():
     factored = sysadmin(4, noise_std=0)
     first, last = regret_rates(factored, 300, 32)
@@ -90,6 +106,23 @@ def test_bandits_get_priors_of_their_own_kind_and_scale():
     scattered = default_prior(Scattered(np.float32([100, 140]) + jax.numpy.zeros(2)))
     assert scattered.mean.tolist() == [120, 120]
     assert scattered.noise_std == pytest.approx(3 * 2**0.5, rel=0.15)
+
+
+NOISE_STD = 1.0
+
+
+class Noisy(itcb.BanditEnvironment):
+    def step(self, key, action):
+        return self.means[action] + NOISE_STD * jax.random.normal(key)
+
+
+@pytest.mark.parametrize(("offset", "noise_std"), [(0, 1), (0, 5), (1e5, 0.002), (1e9, 1)])
+def test_a_bandits_noise_is_that_of_its_present_code_at_any_offset(offset, noise_std, monkeypatch):
+    monkeypatch.setitem(globals(), "NOISE_STD", noise_std)
+    prior = default_prior(Noisy(offset + np.arange(5) / 32))
+    # 1,024 pulls have a standard error of 2.2%.
+    assert prior.noise_std == pytest.approx(noise_std, rel=4 * 0.022)
+    np.testing.assert_allclose(prior.cov, np.eye(5) / 16**2)
 
 
 def test_other_things_have_no_default_prior():
