@@ -71,7 +71,7 @@ class DeferredGaussian(Gaussian):
         surprise = outcome - expected - product(stale, self.drift)
         step, shrink, total = potter_factors(projected, surprise, noise_std)
         gain = self._spread(projected)
-        is_new = (jnp.arange(_PENDING) == self.pending)[:, None]
+        is_new = (jnp.arange(_PENDING, dtype=jnp.int32) == self.pending)[:, None]
         posterior = self.replace(
             left=jnp.where(is_new, (gain * shrink)[None], self.left),
             right=jnp.where(is_new, projected[None], self.right),

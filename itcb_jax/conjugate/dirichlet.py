@@ -57,7 +57,8 @@ class DirichletTable(Struct):
 
     def is_cold(self, horizon: int) -> Array:
         """Rows whose total mass is below ``horizon - 1``, which the paper leaves unconstrained."""
-        return self.prior.sum(0) * (1 + ROUNDING) < (horizon - 1 - self.counts.sum(0))
+        lacking = horizon - 1 - self.counts.sum(0)
+        return self.prior.sum(0) * (1 + ROUNDING) < lacking.astype(self.prior.dtype)
 
     def divergence(self) -> Array:
         """KL(posterior || prior), summed over rows."""

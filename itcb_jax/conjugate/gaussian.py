@@ -116,7 +116,7 @@ def covariance_root(name: str, cov: Any) -> Any:
     )
     # Correlations, so that coordinates in very different units are all resolved.
     units = xp.sqrt(xp.where(xp.diag(cov) > 0, xp.diag(cov), 1))
-    scales, correlation = units * (xp.diag(cov) > 0), cov / xp.outer(units, units)
+    scales, correlation = xp.where(xp.diag(cov) > 0, units, 0), cov / xp.outer(units, units)
     if is_traced:
         return scales[:, None] * _symmetric_root((correlation + correlation.T) / 2)
     if np.count_nonzero(cov) == np.count_nonzero(scales):

@@ -107,7 +107,8 @@ class NormalTable(Struct):
         return type(self)(mean, variance, self.noise_std, self.counts[rows], excess)
 
     def _variance_after(self, counts: Array | int) -> Array:
-        return self.prior_variance / (1 + self.prior_variance / self.noise_std**2 * counts)
+        seen = jnp.asarray(counts, self.prior_variance.dtype)
+        return self.prior_variance / (1 + self.prior_variance / self.noise_std**2 * seen)
 
     def variance(self) -> Array:
         return self._variance_after(self.counts)
@@ -130,7 +131,7 @@ class NormalTable(Struct):
         excess, counts = by_row(terms), self.counts.at[rows].add(1)
         if rows.size > _SHORT_LOG:
             # A second pass, about the first one's averages, recovers what its rounding lost.
-            added = counts - self.counts
+            added = (counts - self.counts).astype(excess.dtype)
             average = excess / jnp.maximum(added, 1)
             # Without the barrier, XLA would add the small terms straight onto the large total.
             excess = added * average + materialise(by_row(terms - average[rows]))
@@ -142,7 +143,7 @@ class NormalTable(Struct):
         return variance_information(before, self.noise_std).sum()
 
     def divergence(self) -> Array:
-        precision = self.prior_variance * self.counts / self.noise_std**2
+        precision = self.prior_variance * self.counts.astype(float) / self.noise_std**2
         scaled = self.excess.value / self.noise_std**2 / (1 + precision)
         spread = jnp.log1p(precision) - precision / (1 + precision)
         return (spread + self.prior_variance * scaled**2).sum() / 2

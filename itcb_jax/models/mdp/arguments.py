@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.limits import require_fits
 from itcb_jax.planning.elimination import elimination_plan
 from itcb_jax.planning.layout import Layout, Scope
 
@@ -72,11 +73,7 @@ def layout(
         "planner": elimination_plan(result)[1],
     }
     for part, entries in needs.items():
-        if entries > checks.LARGEST_TABLE:
-            raise ValueError(
-                f"this MDP is too large: its {part} needs {entries:.3g} numbers "
-                f"({entries * 4 / 2**30:.3g} GiB) for each seed, and the limit is {checks.LARGEST_TABLE:.3g}"
-            )
+        require_fits("this MDP", part, entries)
     return result
 
 
@@ -86,9 +83,8 @@ def start(layout: Layout, given: Any) -> Array:
         return checks.floats(np.full(layout.states, 1 / layout.states))
     array = checks.finite("start", given)
     if not array.ndim:
-        return checks.floats(
-            jnp.arange(layout.states) == checks.indices("start", given, layout.states)
-        )
+        first = checks.indices("start", given, layout.states)
+        return checks.floats(jnp.arange(layout.states, dtype=first.dtype) == first)
     if array.shape not in ((layout.states,), layout.state_sizes):
         raise ValueError(
             f"start must be a state or {layout.states} probabilities, but its shape is {array.shape}"
