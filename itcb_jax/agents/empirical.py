@@ -34,7 +34,7 @@ class Tally(Struct):
 
     def mean(self) -> Array:
         """It is 0 in a row that was never seen."""
-        return self.sums.value / jnp.maximum(self.counts, 1)
+        return self.sums.value / jnp.maximum(self.counts, 1).astype(float)
 
 
 class EmpiricalBandit(Struct):
@@ -89,7 +89,8 @@ class EmpiricalMDP(Struct):
     def transitions(self) -> Array:
         """The observed frequencies, [next value, row]."""
         counts = self.transition_counts
-        return materialise(counts.astype(float) / jnp.maximum(counts.sum(0, keepdims=True), 1))
+        visits = jnp.maximum(counts.sum(0, keepdims=True), 1)
+        return materialise(counts.astype(float) / visits.astype(float))
 
     def best_action(self, key: Array) -> Array:
         layout, rewards, transitions = self.layout, self.rewards.mean(), self.transitions()

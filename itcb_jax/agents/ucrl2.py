@@ -25,24 +25,24 @@ def best_in_balls(values: Array, centres: Array, radii: Array) -> Array:
     ranking, and each finds by bisection how many states it empties: nothing is sorted or gathered.
     """
     states, index = len(values), jnp.arange(len(values))
-    is_worse = jnp.where(
-        values[:, None] == values, index[:, None] < index, values[:, None] < values
-    )
+    is_tied = values[:, None] == values[None]
+    is_worse = jnp.where(is_tied, index[:, None] < index[None], values[:, None] < values[None])
     column = (states, *[1] * radii.ndim)
     ranks = is_worse.sum(0, dtype=jnp.int32).reshape(column)
     gaps = (values.max() - values).reshape(column)
 
     def bisect(found: tuple[Array, Array], stride: Array) -> tuple[tuple[Array, Array], None]:
         emptied, moved = found
-        mass = jnp.where(ranks < emptied + stride, centres, 0).sum(0)
+        mass = jnp.where(ranks < (emptied + stride)[None], centres, 0).sum(0)
         fits = mass <= radii / 2
         return (jnp.where(fits, emptied + stride, emptied), jnp.where(fits, mass, moved)), None
 
     strides = 2 ** jnp.arange((states - 1).bit_length(), dtype=jnp.int32)
     nothing = jnp.zeros(radii.shape, jnp.int32), jnp.zeros_like(radii)
     emptied, moved = lax.scan(bisect, nothing, strides, reverse=True)[0]
-    left = jnp.where(ranks == emptied, jnp.maximum(centres - (radii / 2 - moved), 0), centres)
-    return values.max() - jnp.where(ranks < emptied, 0, left * gaps).sum(0)
+    remainders = jnp.maximum(centres - (radii / 2 - moved)[None], 0)
+    left = jnp.where(ranks == emptied[None], remainders, centres)
+    return values.max() - jnp.where(ranks < emptied[None], 0, left * gaps).sum(0)
 
 
 class Plausible(EmpiricalMDP):

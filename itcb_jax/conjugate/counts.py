@@ -19,7 +19,7 @@ def counts_met(counts: Array, rows: Array, categories: Array) -> Array:
     if steps <= _BLOCK:
         is_earlier = np.arange(steps)[:, None, None] < np.arange(steps)[None, :, None]
         revisits = (rows[:, None] == rows[None]) & is_earlier
-        seen = categories[:, None] == jnp.arange(len(counts))[None, :, None]
+        seen = categories[:, None] == jnp.arange(len(counts), dtype=categories.dtype)[None, :, None]
         added = jnp.einsum("skf,stf->ktf", seen.astype(counts.dtype), revisits.astype(counts.dtype))
         return counts[:, rows] + added
 

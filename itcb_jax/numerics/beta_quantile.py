@@ -6,6 +6,7 @@ and Newton's method on it cannot diverge. The tail itself comes from a fixed qua
 
 import math
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -60,7 +61,8 @@ def _upper_logit(a: Array, b: Array, tail: Array) -> Array:
         decay = -jnp.expm1(-past_mode) / (1 / b + jnp.exp(-past_mode) / a)
         scale = 1 / (decay + jnp.minimum(b, jnp.sqrt(curvature)))
         here, scale = materialise((log_density(y), scale))
-        mills = scale * (weights * jnp.exp(log_density(y + scale * nodes) - here)).sum(0)
+        beyond = jax.vmap(log_density)(y[None] + scale[None] * nodes)
+        mills = scale * (weights * jnp.exp(beyond - here[None])).sum(0)
         return materialise(y + mills * (here + jnp.log(mills) - target))
 
     # Start where a Gamma(b) variable's lower tail and a Gamma(a) variable's upper tail would put it.

@@ -44,7 +44,11 @@ def _rejection_log_ratio(key: Array, shape: Array) -> Array:
         is_head = place == head[None]
         modes = materialise(fold(jnp.maximum, jnp.where(is_head, queues, 2 / 3)))
         log_cube, accepted = _proposal(random.fold_in(key, attempt), modes)
-        return attempt + 1, head + accepted, jnp.where(is_head, log_cube[None], drawn)
+        return (
+            attempt + 1,
+            head + accepted.astype(jnp.int32),
+            jnp.where(is_head, log_cube[None], drawn),
+        )
 
     start = jnp.uint32(0), jnp.zeros(queues.shape[1], jnp.int32), jnp.zeros_like(queues)
     drawn = lax.while_loop(lambda carry: jnp.any(carry[1] < length), serve, start)[2]

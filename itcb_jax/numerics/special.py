@@ -41,7 +41,7 @@ def scaled_gap_rise(x: Array, step: Array) -> Array:
     """f(x + step) - f(x). A short step integrates the slope, since the difference would cancel."""
     nodes, weights = np.polynomial.legendre.leggauss(2 if _is_single(x) else 5)
     shape = (-1,) + (1,) * x.ndim
-    points = x + step * jnp.asarray((nodes + 1) / 2, x.dtype).reshape(shape)
+    points = x[None] + step[None] * jnp.asarray((nodes + 1) / 2, x.dtype).reshape(shape)
     slopes = jax.jvp(scaled_gap, (points,), (jnp.ones_like(points),))[1]
     integral = step * (slopes * jnp.asarray(weights / 2, x.dtype).reshape(shape)).sum(0)
     ends = scaled_gap(jnp.stack([x + step, x]))

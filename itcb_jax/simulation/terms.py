@@ -75,5 +75,6 @@ def cold_visits(belief: MDP, trajectory: Trajectory) -> tuple[Array, Array]:
 def cold_cost(belief: MDP, rewards: Any, transitions: Any) -> Any:
     """The part of epsilon that pays for these numbers of visits to cold rows."""
     if belief.factored:
-        return reward_unit(belief) * rewards.sum() + 2 * episode_range(belief) * transitions.sum()
-    return episode_range(belief) * jnp.maximum(rewards, transitions).sum()
+        unsure = 2 * episode_range(belief) * transitions.sum(dtype=float)
+        return reward_unit(belief) * rewards.sum(dtype=float) + unsure
+    return episode_range(belief) * jnp.maximum(rewards, transitions).sum(dtype=float)
