@@ -20,7 +20,7 @@ def densified(name: str, given: Any) -> Any:
     if not _holds_sparse(given):
         return given
 
-    shapes = {getattr(matrix, "shape", ()) for matrix in given}
+    shapes: set[tuple[int, ...]] = {getattr(matrix, "shape", ()) for matrix in given}
     shape = shapes.pop()
     if shapes or len(shape) != 2 or shape[0] != shape[1]:
         raise ValueError(
