@@ -6,7 +6,7 @@ from jax import Array
 
 from itcb_jax.agents.base import Agent
 from itcb_jax.numerics.struct import Struct, is_built_in
-from itcb_jax.protocols import Belief
+from itcb_jax.protocols import Belief, UnsupportedError
 
 _ROUNDING_NATS = 1e-3
 
@@ -45,7 +45,7 @@ class Recorder(Quantity):
 
     def measure(self, moment: Moment, action: Any, outcome: Any) -> Measurement:
         """One period's number, or a dict of them. ``moment`` is from just before the action."""
-        raise NotImplementedError(
+        raise UnsupportedError(
             f"{type(self).__name__} must define measure(moment, action, outcome)"
         )
 
@@ -55,7 +55,7 @@ class Snapshot(Quantity):
 
     def measure(self, moment: Moment) -> Measurement:
         """A number, or a dict of them. ``moment`` is from just after the recorded period."""
-        raise NotImplementedError(f"{type(self).__name__} must define measure(moment)")
+        raise UnsupportedError(f"{type(self).__name__} must define measure(moment)")
 
 
 class Regret(Recorder, kind="regret"):
