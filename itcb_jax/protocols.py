@@ -27,7 +27,7 @@ class AssumptionWarning(UserWarning):
     """A prior breaks an assumption that an agent's guarantee needs."""
 
 
-def _lacks(model: object, method: str) -> NoReturn:
+def lacks(model: object, method: str) -> NoReturn:
     raise UnsupportedError(f"{type(model).__name__} does not define {method}(), which this needs")
 
 
@@ -36,15 +36,15 @@ class Environment(Struct):
 
     def step(self, key: Array, action: Any) -> Any:
         """Draw the outcome of an action."""
-        _lacks(self, "step")
+        lacks(self, "step")
 
     def value(self, action: Any) -> Array:
         """The action's exact expected reward."""
-        _lacks(self, "value")
+        lacks(self, "value")
 
     def best_action(self, key: Array) -> Any:
         """An action of the highest value, with ties broken at random."""
-        _lacks(self, "best_action")
+        lacks(self, "best_action")
 
     def optimal_value(self) -> Array:
         """The highest value of any action."""
@@ -84,23 +84,23 @@ class Belief(Struct):
 
     def sample(self, key: Array) -> Environment:
         """Draw an environment."""
-        _lacks(self, "sample")
+        lacks(self, "sample")
 
     def update(self, action: Any, outcome: Any) -> Self:
         """The posterior after one period."""
-        _lacks(self, "update")
+        lacks(self, "update")
 
     def update_from_log(self, actions: Any, outcomes: Any) -> Self:
         """The posterior after many periods, stacked on a leading axis."""
-        _lacks(self, "update_from_log")
+        lacks(self, "update_from_log")
 
     def information(self, action: Any, outcome: Any) -> Array:
         """The period's path sum: the one-step information just before each observation."""
-        _lacks(self, "information")
+        lacks(self, "information")
 
     def divergence(self) -> Array:
         """KL(this posterior || the prior that it was updated from), in nats."""
-        _lacks(self, "divergence")
+        lacks(self, "divergence")
 
     def as_prior(self) -> Self:
         """The same distribution, from which :meth:`divergence` measures anew."""
@@ -108,17 +108,17 @@ class Belief(Struct):
 
     def mean_environment(self) -> Environment:
         """The environment with the posterior mean for its parameter."""
-        _lacks(self, "mean_environment")
+        lacks(self, "mean_environment")
 
     def random_action(self, key: Array) -> Any:
         """A uniformly random action."""
-        _lacks(self, "random_action")
+        lacks(self, "random_action")
 
     def confidence_set(
         self, delta: ArrayLike, construction: Construction = "information", scale: ArrayLike = 1.0
     ) -> "ConfidenceSet":
         """A set that holds the environment with probability 1 - delta/2, if ``scale`` is 1."""
-        _lacks(self, "confidence_set")
+        lacks(self, "confidence_set")
 
     @staticmethod
     def checked_confidence(delta: Any, construction: Any, scale: Any) -> tuple[Array, Any, Array]:
@@ -159,11 +159,11 @@ class ConfidenceSet(Struct):
 
     def contains(self, environment: Any) -> Array:
         """Whether the environment meets every constraint of the set."""
-        _lacks(self, "contains")
+        lacks(self, "contains")
 
     def optimistic_action(self, key: Array) -> Any:
         """The action that is best in the most favourable member, with ties broken at random."""
-        _lacks(self, "optimistic_action")
+        lacks(self, "optimistic_action")
 
     def update(self, action: Any, outcome: Any) -> Self:
         """The posterior's set. It recomputes only what the outcome changed."""

@@ -7,18 +7,19 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from itcb_jax.agents.base import Agent, compiled, require_model
+from itcb_jax.agents.base import Agent, require_model
 from itcb_jax.agents.counted import Counted
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.models.bernoulli.bandit import BernoulliBandit
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.choice import random_argmax
+from itcb_jax.numerics.struct import compiled
 from itcb_jax.protocols import Belief
 
 _PROVED_POWER = 5
 
 
-class BayesUCB(Agent):
+class BayesUCB(Agent, kind="bayes_ucb"):
     log_power: Any
     scale: Any
 

@@ -6,15 +6,16 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from itcb_jax.agents.base import compiled, require_model
+from itcb_jax.agents.base import require_model
 from itcb_jax.agents.counted import Counted
 from itcb_jax.agents.ucb import Optimist
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.numerics.choice import random_argmax
+from itcb_jax.numerics.struct import compiled
 from itcb_jax.protocols import Belief
 
 
-class GPUCB(Optimist):
+class GPUCB(Optimist, kind="gp_ucb"):
     def init(self, key: Array, prior: LinearBandit, periods: ArrayLike) -> Counted:
         needs = "a linear or Gaussian-process bandit"
         require_model("gp_ucb", prior, isinstance(prior, LinearBandit), needs)

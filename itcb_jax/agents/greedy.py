@@ -7,17 +7,18 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from itcb_jax.agents.base import Agent, compiled, require_model
+from itcb_jax.agents.base import Agent, require_model
 from itcb_jax.agents.empirical import EmpiricalBandit, EmpiricalMDP
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.struct import compiled
 from itcb_jax.protocols import Belief
 
 Estimate = Literal["posterior", "empirical"]
 
 
-class Greedy(Agent):
+class Greedy(Agent, kind="greedy"):
     estimate: Estimate
 
     def init(self, key: Array, prior: Belief, periods: ArrayLike) -> Any:
@@ -42,7 +43,7 @@ class Greedy(Agent):
         return state if self.estimate == "posterior" else None
 
 
-class EpsilonGreedy(Greedy):
+class EpsilonGreedy(Greedy, kind="epsilon_greedy"):
     epsilon: Any
 
     @compiled

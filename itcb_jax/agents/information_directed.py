@@ -8,14 +8,14 @@ from jax import Array, lax
 from jax.ops import segment_sum
 from jax.typing import ArrayLike
 
-from itcb_jax.agents.base import Agent, compiled, require_model
+from itcb_jax.agents.base import Agent, require_model
 from itcb_jax.conjugate.gaussian import product
 from itcb_jax.models.bandit import BanditBelief, BanditEnvironment
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.choice import choose, random_argmax, tie_breakers
-from itcb_jax.numerics.struct import static
+from itcb_jax.numerics.struct import compiled, static
 from itcb_jax.protocols import Belief
 
 MOST_SAMPLES = 100_000
@@ -29,6 +29,7 @@ class Mixture(NamedTuple):
     chance: Array
 
 
+@compiled
 def best_mixture(key: Array, regrets: Array, gains: Array) -> Mixture:
     """The distribution over actions with the least (mean regret)^2 / (mean gain).
 
@@ -61,7 +62,7 @@ def between_groups(draws: Array, best: Array, actions: int) -> Array:
     return sums * lax.rsqrt(jnp.maximum(sizes, 1) * count)[:, None]
 
 
-class InformationDirected(Agent):
+class InformationDirected(Agent, kind="information_directed"):
     samples: int = static()
 
     def init(self, key: Array, prior: BanditBelief, periods: ArrayLike) -> BanditBelief:
@@ -101,7 +102,7 @@ class InformationDirected(Agent):
 
         def judge(drawn: BanditEnvironment, key: Array) -> tuple[Array, Array]:
             # An action that outdoes the best is one that ``best_action`` rules out: no bargain.
-            return drawn.best_action(key), jnp.abs(drawn.optimal_value() - drawn.value_of_each())
+            return drawn.best_action(key), jnp.abs(drawn.optimal_value() - drawn.known_values())
 
         draws = belief.sample_environments(draw_key, self.samples)
         best, regrets = jax.vmap(judge)(draws, jax.random.split(tie_key, self.samples))

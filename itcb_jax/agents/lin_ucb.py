@@ -4,19 +4,19 @@ Ridge regression is a Gaussian posterior: V^-1 is its covariance over the noise 
 log(det V / det V_0) / 2 is the information gained. So a period costs one rank-one update.
 """
 
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from itcb_jax.agents.base import compiled, require_model
+from itcb_jax.agents.base import require_model
 from itcb_jax.agents.ucb import Optimist
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.numerics.compensated import CompensatedSum
-from itcb_jax.numerics.struct import Struct
+from itcb_jax.numerics.struct import Struct, compiled
 from itcb_jax.protocols import Belief
 
 
@@ -41,7 +41,7 @@ class Ellipsoid(Struct):
         return self.replace(belief=self.belief.with_context(context))
 
 
-class LinUCB(Optimist):
+class LinUCB(Optimist, kind="lin_ucb"):
     ridge: Any
     norm_bound: Any
 
@@ -55,11 +55,16 @@ class LinUCB(Optimist):
             typical, widest = self._norm_under(prior)
             bound = typical + widest * jnp.sqrt(2 * log_term)
         if self.ridge is not None:
-            std = prior.noise_std / jnp.sqrt(self.ridge)
-            prior, bound = prior.isotropic(std), bound / std
+            bound = bound / (prior.noise_std / jnp.sqrt(self.ridge))
+            prior = cast(LinearBandit, self.assumed_prior(prior))
         return Ellipsoid(
             prior.tracking(), CompensatedSum.starting_at(log_term), checks.floats(bound)
         )
+
+    def assumed_prior(self, prior: Belief) -> Belief:
+        if self.ridge is None or not isinstance(prior, LinearBandit):
+            return prior
+        return prior.isotropic(prior.noise_std / jnp.sqrt(self.ridge))
 
     def _norm_under(self, prior: LinearBandit) -> tuple[Array, Array | float]:
         """The root mean square of theta's norm, and a bound on its widest standard deviation."""

@@ -7,18 +7,19 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from itcb_jax.agents.base import Agent, compiled
+from itcb_jax.agents.base import Agent
 from itcb_jax.agents.empirical import EmpiricalMDP
 from itcb_jax.agents.tabular import RewardRange, no_experience, unbounded_rewards
 from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.barrier import materialise
+from itcb_jax.numerics.struct import compiled
 from itcb_jax.planning import induction
 from itcb_jax.planning.elimination import expected_values
 from itcb_jax.protocols import Belief
 
 
-class RLSVI(Agent):
+class RLSVI(Agent, kind="rlsvi"):
     noise_std: Any
     prior_mean: Any
     prior_count: Any

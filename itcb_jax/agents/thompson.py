@@ -4,12 +4,13 @@ from typing import Any
 
 from jax import Array
 
-from itcb_jax.agents.base import Agent, compiled
+from itcb_jax.agents.base import Agent
 from itcb_jax.numerics import random
+from itcb_jax.numerics.struct import compiled
 from itcb_jax.protocols import Belief
 
 
-class Thompson(Agent):
+class Thompson(Agent, kind="thompson"):
     @compiled
     def act(self, key: Array, state: Belief) -> Any:
         sample_key, tie_key = random.split(key)

@@ -5,9 +5,10 @@ from typing import Any, Self
 from jax import Array
 from jax.typing import ArrayLike
 
-from itcb_jax.agents.base import Agent, compiled
+from itcb_jax.agents.base import Agent
 from itcb_jax.agents.logs import checked_period
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.struct import compiled
 from itcb_jax.protocols import Belief, ConfidenceSet, Construction
 
 
@@ -29,8 +30,11 @@ class Optimist(Agent):
         return self.replace(delta=1 / periods) if self.delta is None else self
 
 
-class ConfidenceSetUCB(Optimist):
+class ConfidenceSetUCB(Optimist, kind="information_ucb"):
     construction: Construction
+
+    def specification(self) -> dict[str, Any]:
+        return {"kind": f"{self.construction}_ucb", "delta": self.delta, "scale": self.scale}
 
     def init(self, key: Array, prior: Belief, periods: ArrayLike) -> ConfidenceSet:
         return prior.confidence_set(self.resolved(periods).delta, self.construction, self.scale)

@@ -6,7 +6,6 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from itcb_jax.agents.base import compiled
 from itcb_jax.agents.empirical import EmpiricalMDP
 from itcb_jax.agents.logs import checked_period
 from itcb_jax.agents.tabular import RewardRange, no_experience, unbounded_rewards
@@ -17,7 +16,7 @@ from itcb_jax.numerics import checks
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.numerics.limits import require_fits
-from itcb_jax.numerics.struct import Struct, static
+from itcb_jax.numerics.struct import Struct, compiled, static
 from itcb_jax.planning import induction
 from itcb_jax.planning.elimination import expected_values
 from itcb_jax.protocols import Belief
@@ -39,7 +38,7 @@ class UpperValues(Struct):
         return self.experience.belief
 
 
-class UCBVI(Optimist):
+class UCBVI(Optimist, kind="ucbvi"):
     bonus: Bonus
     monotone: bool = static()
 

@@ -7,13 +7,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from itcb_jax.agents.base import compiled
 from itcb_jax.agents.empirical import EmpiricalMDP
 from itcb_jax.agents.tabular import RewardRange, no_experience, unbounded_rewards
 from itcb_jax.agents.ucb import Optimist
 from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.barrier import materialise
+from itcb_jax.numerics.struct import compiled
 from itcb_jax.planning import induction
 from itcb_jax.protocols import Belief
 
@@ -53,7 +53,7 @@ class Plausible(EmpiricalMDP):
         return cls(**vars(experience), delta=checks.floats(delta))
 
 
-class UCRL2(Optimist):
+class UCRL2(Optimist, kind="ucrl2"):
     def init(self, key: Array, prior: MDP, periods: ArrayLike) -> Plausible:
         return Plausible.around(no_experience("ucrl2", prior), self.resolved(periods).delta)
 

@@ -4,11 +4,12 @@ from typing import Any
 
 from jax import Array
 
-from itcb_jax.agents.base import Agent, compiled
+from itcb_jax.agents.base import Agent
+from itcb_jax.numerics.struct import compiled
 from itcb_jax.protocols import Belief
 
 
-class UniformRandom(Agent):
+class UniformRandom(Agent, kind="uniform_random"):
     @compiled
     def act(self, key: Array, state: Belief) -> Any:
         return state.random_action(key)

@@ -2,7 +2,6 @@
 
 from typing import Any, Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -125,8 +124,8 @@ class NormalTable(Struct):
 
     def value_scale(self) -> ValueScale:
         """For one reward."""
-        known = jax.tree.map(lambda x: np.asarray(x, float), self)
-        means, variances = known.mean(), known.variance()
+        known = self.as_prior()
+        means, variances = (np.asarray(x, float) for x in (known.prior_mean, known.prior_variance))
         size = float((np.abs(means) + 2 * np.sqrt(variances)).max())
         return ValueScale(size, size, float(known.noise_std), _typical_gap(means, variances))
 

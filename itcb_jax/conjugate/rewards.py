@@ -27,7 +27,7 @@ class Rewards(Struct):
         return None
 
 
-class BernoulliRewards(Rewards):
+class BernoulliRewards(Rewards, kind="bernoulli"):
     """Pays ``scale`` or nothing."""
 
     scale: float = static(default=1.0)
@@ -44,7 +44,7 @@ class BernoulliRewards(Rewards):
         return self.scale
 
 
-class GaussianRewards(Rewards):
+class GaussianRewards(Rewards, kind="gaussian"):
     """Pays the mean plus noise, of which there may be none."""
 
     noise_std: Array
@@ -58,7 +58,7 @@ class GaussianRewards(Rewards):
         return jnp.broadcast_to(self.noise_std**2, self.mean.shape)
 
 
-class BranchRewards(Rewards):
+class BranchRewards(Rewards, kind="by_branch"):
     """Rewards that depend on the next state, in a tabular MDP. Arrays are [branch, row].
 
     A branch is one way in which a step can go. Several may lead to one state and pay differently.

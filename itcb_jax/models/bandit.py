@@ -9,7 +9,8 @@ from jax import Array, lax
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.numerics.overrides import overrides
-from itcb_jax.protocols import Belief, ConfidenceSet, Environment, _lacks
+from itcb_jax.numerics.struct import compiled
+from itcb_jax.protocols import Belief, ConfidenceSet, Environment, lacks
 
 
 class BanditEnvironment(Environment):
@@ -28,20 +29,20 @@ class BanditEnvironment(Environment):
         """Whether the highest mean is known to mark the best action, which saves valuing each."""
         return not overrides(self, BanditEnvironment, "value", "best_action")
 
-    def value_of_each(self) -> Array:
+    def known_values(self) -> Array:
         """Every action's value."""
         on_device = jax.tree.map(jnp.asarray, self)  # NumPy's arrays take no traced index
         return jax.vmap(on_device.value)(jnp.arange(len(self.means), dtype=jnp.int32))
 
     def best_action(self, key: Array) -> Array:
-        return random_argmax(key, self.means if self.is_ranked_by_means() else self.value_of_each())
+        return random_argmax(key, self.means if self.is_ranked_by_means() else self.known_values())
 
     def optimal_value(self) -> Array:
         if self.is_ranked_by_means():
             return self.means.max()
         if overrides(self, BanditEnvironment, "best_action"):
             return super().optimal_value()
-        return self.value_of_each().max()
+        return self.known_values().max()
 
     def admits(self, action: Array) -> Array:
         checks.indices("a bandit's action", action, len(self.means), shape=())
@@ -54,23 +55,23 @@ class BanditBelief(Belief):
     @property
     def arms(self) -> int:
         """The number of actions."""
-        _lacks(self, "arms")
+        lacks(self, "arms")
 
     def action_means(self) -> Array:
         """The posterior mean of each action's mean outcome."""
-        _lacks(self, "action_means")
+        lacks(self, "action_means")
 
     def action_variances(self) -> Array:
         """The posterior variance of each action's mean outcome."""
-        _lacks(self, "action_variances")
+        lacks(self, "action_variances")
 
     def action_quantiles(self, tail: Array) -> Array:
         """The value that each action's mean outcome exceeds with probability ``tail``."""
-        _lacks(self, "action_quantiles")
+        lacks(self, "action_quantiles")
 
     def action_information(self) -> Array:
         """The information that each action's outcome would give."""
-        _lacks(self, "action_information")
+        lacks(self, "action_information")
 
     def sample_means(self, key: Array, count: int) -> Array:
         """Independent posterior draws of every action's mean outcome, [action, draw]."""
@@ -106,7 +107,7 @@ class BanditBelief(Belief):
             )
 
 
-@jax.jit
+@compiled
 def _replay(belief: Any, actions: Array, outcomes: Array) -> Any:
     return lax.scan(lambda b, seen: (b.update(*seen), None), belief, (actions, outcomes))[0]
 
@@ -120,7 +121,7 @@ class Intervals(ConfidenceSet):
 
     @property
     def width(self) -> Array:
-        _lacks(self, "width")
+        lacks(self, "width")
 
     def contains(self, environment: BanditEnvironment) -> Array:
         return jnp.all(jnp.abs(environment.means - self.centre) <= self.width)

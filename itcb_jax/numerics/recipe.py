@@ -74,6 +74,16 @@ def remade(tree: Tree) -> Tree:
     return jax.tree.map(again, tree, is_leaf=_has_recipe)
 
 
+def in_working_precision(tree: Tree) -> Tree:
+    """The same numbers as JAX's arrays, with real ones converted. It regains no digits."""
+
+    def converted(leaf: Any) -> jax.Array:
+        is_real = jnp.issubdtype(jnp.result_type(leaf), jnp.floating)
+        return checks.floats(np.asarray(leaf)) if is_real else jnp.asarray(leaf)
+
+    return jax.tree.map(converted, tree)
+
+
 def _has_recipe(part: Any) -> bool:
     return recipe_of(part) is not None
 
@@ -88,5 +98,4 @@ def _kept(leaf: Any) -> Any:
 def _revived(leaf: Any) -> Any:
     if isinstance(leaf, Recipe):
         return leaf.made()
-    is_real = isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jnp.floating)
-    return checks.floats(np.asarray(leaf)) if is_real else leaf
+    return in_working_precision(leaf) if isinstance(leaf, jax.Array) else leaf

@@ -38,7 +38,9 @@ class ValueScale(NamedTuple):
     def of_arms(cls, means: Any, noise: Any) -> "ValueScale":
         """For known means. Two that tie for the best may have been rounded to one."""
         means = np.asarray(means, float)
-        size, gaps = float(np.abs(means).max()), np.sort(means.max() - means)[1:]
+        best = means.max()
+        # An arm that is ruled out by a huge penalty says nothing about the others' rounding.
+        size, gaps = abs(float(best)), np.sort(best - means[means > -np.inf])[1:]
         if not gaps.size:
             return cls(size, size, float(noise))
         return cls(size, size, float(noise), float(gaps.mean()), float(gaps[0]))

@@ -47,7 +47,7 @@ class _OfSet(AtConfidence):
         return moment.belief.confidence_set(self.delta_of(moment), construction, scale)
 
 
-class Coverage(_OfSet):
+class Coverage(_OfSet, kind="coverage"):
     """1 if the confidence set contains the true environment, and otherwise 0.
 
     Its mean is at least 1 - delta / 2 when the world is the prior. ``delta``, ``construction``
@@ -58,7 +58,7 @@ class Coverage(_OfSet):
         return self.set_of(moment).contains(moment.environment)
 
 
-class Width(_OfSet):
+class Width(_OfSet, kind="width"):
     """The mean half-width over a bandit's actions, or over an MDP's mean rewards.
 
     An MDP's row counts for no more than the reward's range. The settings are :class:`Coverage`'s.
@@ -73,7 +73,7 @@ class Width(_OfSet):
         return jnp.mean(confidence.width)
 
 
-class TransitionWidth(_OfSet):
+class TransitionWidth(_OfSet, kind="transition_width"):
     """The mean width of an MDP's transition rows, as a share of one that constrains nothing."""
 
     def measure(self, moment: Moment) -> Array:
@@ -82,14 +82,14 @@ class TransitionWidth(_OfSet):
         return jnp.minimum(confidence.transition_bonus / confidence.vacuous_width, 1).mean()
 
 
-class Rate(AtConfidence):
+class Rate(AtConfidence, kind="rate"):
     """Gamma for the next period. It falls with a linear bandit's variances, and is fixed for MDPs."""
 
     def measure(self, moment: Moment) -> Array:
         return period_terms(moment.belief, self.delta_of(moment)).rate
 
 
-class ColdVisits(Recorder):
+class ColdVisits(Recorder, kind="cold_visits"):
     """Steps that met a row of mass below horizon - 1, which the paper's sets leave free."""
 
     def measure(self, moment: Moment, action: Any, outcome: Any) -> Array:

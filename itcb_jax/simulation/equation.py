@@ -42,7 +42,7 @@ def equation_sides(
     return sides | {"slack": slack, "bound": bound, "error": influences.std(ddof=1) / draws**0.5}
 
 
-class Equation(AtConfidence):
+class Equation(AtConfidence, kind="equation"):
     """Equation 1 for the next period: expectations under this seed's posterior, not its world.
 
     The parts are ``regret``, ``information``, ``slack`` (epsilon), ``bound`` (the right side) and

@@ -11,6 +11,7 @@ from itcb_jax.conjugate.rewards import BernoulliRewards, BranchRewards, Gaussian
 from itcb_jax.models.mdp import arguments
 from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.recipe import remembered
 from itcb_jax.planning.layout import Layout
 
 
@@ -19,6 +20,7 @@ def tabular_layout(states: int, actions: int, horizon: int, by_step: bool = Fals
     return arguments.layout([states], [actions], [(0, 1)], [(0, 1)], horizon, by_step)
 
 
+@remembered
 def payments(means: Any, noise_std: Any) -> Rewards:
     """Rewards with these means: Gaussian, or with no ``noise_std``, Bernoulli where they can be."""
     if noise_std is not None:
@@ -29,6 +31,7 @@ def payments(means: Any, noise_std: Any) -> Rewards:
     return payments(means, 0.0)
 
 
+@remembered
 def branch_payments(successors: Any, chances: Any, paid: Any, noise_std: Any) -> BranchRewards:
     """Rewards from [branch, row] tables of where a step leads, how often, and what it pays."""
     return BranchRewards(
@@ -39,6 +42,7 @@ def branch_payments(successors: Any, chances: Any, paid: Any, noise_std: Any) ->
     )
 
 
+@remembered
 def environment(layout: Layout, transitions: Any, rewards: Rewards, start: Any) -> MDPEnvironment:
     return _create(layout, checks.floats(transitions), rewards, arguments.start(layout, start))
 

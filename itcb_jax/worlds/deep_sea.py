@@ -6,13 +6,14 @@ from jax import Array
 
 from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.protocols import Belief
 from itcb_jax.worlds.arrays import from_arrays
 from itcb_jax.worlds.assembly import tabular_layout
 from itcb_jax.worlds.chains import moved
 
 
-class DeepSea(Belief):
+class DeepSea(Belief, kind="deep_sea"):
     """Draws DeepSeas that differ in their action map. It is a world, not a prior."""
 
     plain: MDPEnvironment
@@ -30,6 +31,9 @@ class DeepSea(Belief):
         return MDPEnvironment.create(
             plain.layout, mapped(plain.transition_table), rewards, plain.start
         )
+
+    def value_scale(self) -> ValueScale:
+        return self.plain.value_scale()
 
 
 def deep_sea(size: int = 10, move_cost: float = 0.01) -> DeepSea:

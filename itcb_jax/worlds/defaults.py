@@ -3,7 +3,6 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from itcb_jax.conjugate.rewards import Rewards
@@ -15,6 +14,7 @@ from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.models.mdp.priors import factored_mdp, gaussian_rewards, tabular_mdp
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.overrides import overrides
+from itcb_jax.numerics.recipe import in_working_precision, remembered
 from itcb_jax.protocols import Belief, Environment
 
 # A Gaussian likelihood needs some noise, even for rewards that are paid exactly.
@@ -24,6 +24,7 @@ _PULLS = 1024
 _MOST_ROUNDING = 1e-3
 
 
+@remembered
 def default_prior(world: Environment | Belief) -> Belief:
     """A prior that can learn ``world``.
 
@@ -93,18 +94,9 @@ def _spanning(means: Any, noise_std: float) -> tuple[float, float, float]:
     return typical, std, max(noise_std, _LEAST_NOISE * std)
 
 
-def _in_working_precision(tree: Any) -> Any:
-    """The same arrays, with real numbers in the working precision."""
-
-    def cast(array: jax.Array) -> jax.Array:
-        return array.astype(float) if jnp.issubdtype(array.dtype, jnp.floating) else array
-
-    return jax.tree.map(lambda leaf: cast(jnp.asarray(leaf)), tree)
-
-
 def _largest_noise(rewards: Rewards) -> float:
     with jax.enable_x64(True):
-        return float(_in_working_precision(rewards).variance().max()) ** 0.5
+        return float(in_working_precision(rewards).variance().max()) ** 0.5
 
 
 def _measured_noise(world: BanditEnvironment) -> float:
@@ -118,7 +110,7 @@ def _measured_noise(world: BanditEnvironment) -> float:
 
 
 def _noise_of_pulls(world: BanditEnvironment) -> float:
-    world, keys = _in_working_precision(world), jax.random.split(jax.random.key(0), _PULLS)
+    world, keys = in_working_precision(world), jax.random.split(jax.random.key(0), _PULLS)
     # A new function each time, so that JAX's cache cannot run an earlier version of ``step``.
     outcomes = jax.lax.map(
         lambda arm: jax.vmap(world.step, (0, None))(keys, arm),

@@ -7,10 +7,11 @@ from jax import Array
 
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.limits import require_fits
+from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.struct import Struct, static
 
 
-class SphereActions(Struct):
+class SphereActions(Struct, kind="sphere_actions"):
     radius: Array
     shape: tuple[int, int] = static()
 
@@ -19,7 +20,7 @@ class SphereActions(Struct):
         return directions * (self.radius / jnp.linalg.norm(directions, axis=1, keepdims=True))
 
 
-class UniformActions(Struct):
+class UniformActions(Struct, kind="uniform_actions"):
     radius: Array
     shape: tuple[int, int] = static()
 
@@ -38,11 +39,13 @@ def _checked(count: int, dim: int, radius: float) -> tuple[Array, tuple[int, int
     return checks.floats(checks.positive("radius", radius)), shape
 
 
+@remembered
 def sphere_actions(count: int, dim: int, radius: float = 1.0) -> SphereActions:
     """``count`` actions of norm ``radius``, in uniformly random directions."""
     return SphereActions(*_checked(count, dim, radius))
 
 
+@remembered
 def uniform_actions(count: int, dim: int, radius: float = 1.0) -> UniformActions:
     """``count`` actions with entries uniform on +/- radius / sqrt(dim), so of norm <= ``radius``."""
     return UniformActions(*_checked(count, dim, radius))

@@ -15,12 +15,14 @@ from itcb_jax.models.linear.actions import require_drawable
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.elementary import flat_root
+from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.struct import Struct
 
 ActionDrawer = Callable[[Array], Array]
 LARGEST_DIMENSION = 10_000
 
 
+@remembered
 def linear_bandit(
     actions: ArrayLike | ActionDrawer,
     mean: ArrayLike | None = None,
@@ -65,6 +67,7 @@ def linear_bandit(
     return LinearBandit(gaussian, noise, _clip(clip), known, None, drawer)
 
 
+@remembered
 def contextual_linear_bandit(
     actions: ActionDrawer,
     mean: ArrayLike | None = None,

@@ -13,6 +13,7 @@ from itcb_jax.conjugate.dirichlet import DirichletTable, refreshed
 from itcb_jax.conjugate.reward_beliefs import BetaTable, RewardBelief
 from itcb_jax.models.mdp.environment import MDPEnvironment, Trajectory
 from itcb_jax.models.rates import Rates, factored_rates, tabular_rates
+from itcb_jax.numerics.struct import compiled
 from itcb_jax.planning import induction
 from itcb_jax.planning.elimination import expected_values, total_rewards
 from itcb_jax.planning.layout import Layout
@@ -266,4 +267,4 @@ def optimistic_values(belief: "MDP", delta: ArrayLike) -> Array:
     confidence = belief.confidence_set(delta) if isinstance(belief, Belief) else None
     if not isinstance(confidence, MDPConfidenceSet):
         raise ValueError(f"belief must be about an MDP, not {type(belief).__name__}")
-    return jax.jit(MDPConfidenceSet.optimistic_values)(confidence)
+    return compiled(MDPConfidenceSet.optimistic_values)(confidence)

@@ -12,7 +12,7 @@ from itcb_jax.conjugate.rewards import Rewards
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.choice import categorical, running_total
 from itcb_jax.numerics.overrides import overrides
-from itcb_jax.numerics.recipe import remade
+from itcb_jax.numerics.recipe import in_working_precision, remade
 from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.numerics.struct import compiled, static
 from itcb_jax.planning import induction
@@ -123,12 +123,13 @@ class MDPEnvironment(Environment, kind="from_arrays"):
     def value_scale(self) -> ValueScale:
         # In float64, where actions that float32 would round to a tie still differ.
         with jax.enable_x64(True):
-            exact = jax.tree.map(_widened, remade(self))
+            exact = in_working_precision(remade(self))
             q, variances = map(np.asarray, _values_and_variances(exact))
-        size, gaps = float(np.abs(q).max()), q.max(2, keepdims=True) - q
+        values, table = q.max(2, keepdims=True), exact.reward_table
+        size, gaps = float(np.abs(values).max()), values - q
         is_certain = np.isin(exact.transition_table, (0, 1)).all() and not variances.any()
         return ValueScale(
-            reward=exact.reward_table.success or float(np.abs(exact.reward_table.mean).max()),
+            reward=table.success or min(size, float(np.abs(np.asarray(table.mean)).max())),
             value=size,
             noise=0.0 if is_certain else variances.min(initial=np.inf, where=variances > 0) ** 0.5,
             typical_gap=float(gaps.mean()) if self.layout.actions > 1 else np.inf,
@@ -137,16 +138,12 @@ class MDPEnvironment(Environment, kind="from_arrays"):
         )
 
 
-def _widened(array: Array) -> np.ndarray:
-    return np.asarray(array, float if jnp.issubdtype(array.dtype, jnp.floating) else None)
-
-
 @compiled
 def _values_and_variances(world: MDPEnvironment) -> tuple[Array, Array]:
     return world.action_values(), world.reward_table.variance()
 
 
-class LargeTabularEnvironment(MDPEnvironment):
+class LargeTabularEnvironment(MDPEnvironment, kind="from_arrays"):
     """Evaluates a policy on its own rows."""
 
     transition_rows: Array
