@@ -9,8 +9,8 @@ from agents.test_support_and_settings import LINEAR, MODELS, SUPPORT, TABULAR
 import itcb_jax as itcb
 from itcb_jax import worlds
 from itcb_jax.simulation.loop import Setup
+from itcb_jax.simulation.preparation import checked_setup
 from itcb_jax.simulation.registry import RECORDERS
-from itcb_jax.simulation.simulate import checked_setup
 
 
 @pytest.fixture(autouse=True)

@@ -13,7 +13,7 @@ from itcb_jax.models.bandit import Intervals
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.special import clipped_normal_mean
-from itcb_jax.numerics.struct import static
+from itcb_jax.numerics.struct import compiled, static
 from itcb_jax.protocols import Belief, Environment, UnsupportedError
 from itcb_jax.simulation.equation import MOST_DRAWS
 from itcb_jax.simulation.terms import Terms
@@ -207,7 +207,7 @@ def calibrated_rate(key: Array, confidence: InformationSet, draws: int = 10_000)
     return _calibrated(key, confidence, jnp.arange(draws))
 
 
-@jax.jit
+@compiled
 def _calibrated(key: Array, confidence: InformationSet, indices: Array) -> Array:
     roots = jnp.sqrt(confidence.belief.action_information())
 
