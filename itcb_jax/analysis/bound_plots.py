@@ -8,27 +8,27 @@ import xarray as xr
 from matplotlib.axes import Axes
 from scipy import stats
 
-from itcb_jax.analysis.plots import plot_curves
+from itcb_jax.analysis.legends import KEY_COLOUR, add_key, is_inside, legend
+from itcb_jax.analysis.plots import axes_or_new, mark_non_finite, plot_curves
 from itcb_jax.analysis.provenance import Run, runs
-from itcb_jax.analysis.statistics import summarise
-from itcb_jax.analysis.style import axes_or_current, legend, line_style, literal
+from itcb_jax.analysis.statistics import summarise, was_run
+from itcb_jax.analysis.style import band_style, line_style, literal
 from itcb_jax.protocols import Belief
 from itcb_jax.theory import Bound, information_ceiling, regret_bound
-
-_GREY = "0.35"
 
 
 def _mean(data: xr.DataArray) -> Any:
     return summarise(data)["mean"].values
 
 
-def _beside(ax: Axes, periods: Any, bound: Bound, colour: str = _GREY, dashes: Any = "--") -> None:
+def _beside(
+    ax: Axes, periods: Any, bound: Bound, colour: str = KEY_COLOUR, dashes: Any = "--"
+) -> None:
     """Draw a bound. Lines of one name share a grey entry in the legend."""
     label = bound.name if bound.guaranteed else f"{bound.name} (no guarantee)"
     style: dict[str, Any] = {"linestyle": dashes if bound.guaranteed else ":", "linewidth": 1.1}
     ax.plot(periods, np.broadcast_to(bound.value, periods.shape), color=colour, **style)
-    if label not in ax.get_legend_handles_labels()[1]:
-        ax.plot([], [], color=_GREY, label=label, **style)
+    add_key(ax, label, **style)
 
 
 def _finished(ax: Axes, quantity: str, scale: str = "log") -> Axes:
@@ -39,13 +39,16 @@ def _finished(ax: Axes, quantity: str, scale: str = "log") -> Axes:
 
 def _with_room_below(ax: Axes) -> Axes:
     """Curves and bounds fill a logarithmic plot, so extend it downward for the legend."""
-    (bottom, top), entries = ax.get_ylim(), len(ax.get_legend_handles_labels()[1])
-    ax.set_ylim(bottom * (bottom / top) ** min(0.09 * entries, 1), top)
+    if is_inside(ax):
+        (bottom, top), entries = ax.get_ylim(), len(ax.get_legend_handles_labels()[1])
+        ax.set_ylim(bottom * (bottom / top) ** min(0.09 * entries, 1), top)
     return ax
 
 
 def _regret_bound(run: Run, prior: Belief, delta: float | None = None) -> Bound:
     measured = _mean(run.results["information"]) if "information" in run.results else None
+    if measured is not None and not np.isfinite(measured).all():
+        measured = None
     bound = regret_bound(prior, run.periods, measured, delta=delta or run.delta(), agent=run.agent)
     return run.qualified(bound, prior)
 
@@ -53,7 +56,7 @@ def _regret_bound(run: Run, prior: Belief, delta: float | None = None) -> Bound:
 def regret_bounds(results: xr.Dataset, prior: Belief) -> dict[str, Bound]:
     """Each agent's bound at the recorded periods, with every caveat that the results reveal.
 
-    It uses the measured information if that was recorded, and the ceiling otherwise.
+    It uses the measured information if that was recorded and is finite, and the ceiling otherwise.
     """
     return {run.job.agent: _regret_bound(run, prior) for run in runs(results)}
 
@@ -66,7 +69,7 @@ def plot_regret(
     bounds = [_regret_bound(run, prior) for run in found]
     ax = plot_curves(results["regret"], ax, level)
     for index, (run, bound) in enumerate(zip(found, bounds, strict=True)):
-        _beside(ax, run.periods, bound, line_style(index)["color"])
+        _beside(ax, run.periods, bound, line_style(index, len(found))["color"])
     if np.isfinite(bound.trivial).all():
         _beside(
             ax, run.periods, run.qualified(Bound("trivial bound", bound.trivial), prior), dashes="-"
@@ -88,9 +91,12 @@ def plot_information(
 
 def _over_root(regret: xr.DataArray, information: xr.DataArray) -> xr.DataArray:
     """Values whose mean is mean(regret) / sqrt(mean(information)), with the delta method's spread."""
-    top, bottom = regret.mean("seed"), information.mean("seed")
-    bottom = bottom.where(bottom > 0)
-    return (regret - top * (information - bottom) / (2 * bottom)) / bottom**0.5
+    top, bottom = (summarise(data)["mean"] for data in (regret, information))
+    # An infinite mean has no spread, and must stay infinite.
+    spread = (top * (information - bottom) / (2 * bottom)).where(np.isfinite(top + bottom), 0)
+    ratio = (regret - spread) / bottom**0.5
+    # Before anything is learned there is no ratio, which is no fault of a seed.
+    return ratio.assign_coords(finished=was_run(regret) & ~(bottom.variable <= 0))
 
 
 def plot_ratio(
@@ -116,9 +122,9 @@ def plot_ratio(
         limits.append(
             Bound(bound.name, bound.value / np.where(root > 0, root, np.nan), bound.caveats)
         )
-    ax = plot_curves(xr.concat(ratios, "agent", coords="minimal", compat="override"), ax, level)
+    ax = plot_curves(xr.concat(ratios, "agent", coords=["finished"], compat="override"), ax, level)
     for index, (run, limit) in enumerate(zip(found, limits, strict=True)):
-        _beside(ax, run.periods, limit, line_style(index)["color"])
+        _beside(ax, run.periods, limit, line_style(index, len(found))["color"])
     label = (
         r"$E_\ell[\Delta_\ell]\,/\,\sqrt{I_\ell}$" if per_period else r"regret$\,/\,\sqrt{L\,I}$"
     )
@@ -147,12 +153,14 @@ def plot_coverage(
     """
     found = runs(results, quantity)
     summaries = [summarise(run.results[quantity], level) for run in found]
-    ax = axes_or_current(ax)
+    ax = axes_or_new(ax)
     for index, (run, summary) in enumerate(zip(found, summaries, strict=True)):
-        style, share, seeds = line_style(index), summary["mean"].values, summary["seeds"].values
+        style = line_style(index, len(found))
+        share, seeds = summary["mean"].values, summary["seeds"].values
         edges = proportion_interval(np.round(share * seeds), seeds, (1 - level) / 2)
         ax.plot(run.periods, share, label=literal(run.job.agent), **style)
-        ax.fill_between(run.periods, *edges, color=style["color"], alpha=0.2, linewidth=0)
+        ax.fill_between(run.periods, *edges, **band_style(style["color"], len(found)))
+        mark_non_finite(ax, run.periods, summary, style["color"])
     for run in found:
         target = Bound(
             r"$1 - \delta/2$", 1 - run.delta(quantity) / 2, _set_faults(run, prior, quantity)

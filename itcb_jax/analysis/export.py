@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from itcb_jax.analysis.statistics import last_period, seed_blocks
+from itcb_jax.analysis.outputs import check_replaceable, opened_output
+from itcb_jax.analysis.statistics import last_period, seed_blocks, was_run
 from itcb_jax.analysis.tables import quantities
-from itcb_jax.sweeps.files import opened_atomically
 
 # A row of a data frame weighs about as much as this many array entries.
 _ROW_ENTRIES = 16
@@ -21,18 +21,22 @@ def _inert(label: Any) -> Any:
     return f"'{label}" if is_formula else label
 
 
-def export_csv(results: xr.Dataset, path: str | os.PathLike[str], final: bool = False) -> None:
+def export_csv(
+    results: xr.Dataset, path: str | os.PathLike[str], final: bool = False, *, force: bool = False
+) -> None:
     """Write a row for each agent, point of the grid, seed and period, with a column a quantity.
 
-    With ``final``, only each run's last period is written.
+    With ``final``, only each run's last period is written. An existing file is replaced only if
+    this package wrote it and it is unchanged, or with ``force``.
 
-    Seeds that are unfinished have no rows. A name that starts with ``=``, ``+``, ``-`` or ``@``
-    gets a leading apostrophe, so that a spreadsheet shows it as text.
+    Unfinished seeds, and periods past a run's end, have no rows. A name that starts with ``=``,
+    ``+``, ``-`` or ``@`` gets a leading apostrophe, so that a spreadsheet shows it as text.
     """
     if not isinstance(results, xr.Dataset) or "seed" not in results.dims:
         raise ValueError("results must be a sweep's dataset, with its dimension 'seed'")
     if Path(path).suffix.lower() != ".csv":
         raise ValueError(f"the file's name must end in .csv, unlike {path}")
+    check_replaceable([Path(path)], force)
     table = results[quantities(results)]
     table = last_period(table) if final else table
     dims = list(next(iter(table.values())).dims)
@@ -50,11 +54,8 @@ def export_csv(results: xr.Dataset, path: str | os.PathLike[str], final: bool = 
         "utf-8" if f"{header}{[x.tolist() for _, x in texts.values()]}".isascii() else "utf-8-sig"
     )
     rows_per_seed = next(iter(table.values())).size // table.sizes["seed"]
-    with opened_atomically(Path(path), "w", encoding=encoding, newline="") as file:
+    with opened_output(Path(path), "w", encoding=encoding, newline="") as file:
         for number, block in enumerate(seed_blocks(table, _ROW_ENTRIES * rows_per_seed)):
-            rows = (
-                block.to_dataframe(dims)
-                .dropna(how="all", subset=list(table))
-                .reset_index()[columns]
-            )
-            rows.to_csv(file, header=header if number == 0 else False, index=False)
+            kept = was_run(next(iter(block.values()))).values.ravel()
+            rows = block.to_dataframe(dims)[kept].reset_index()[columns]
+            rows.to_csv(file, header=header if number == 0 else False, index=False, na_rep="NaN")

@@ -1,12 +1,9 @@
 """Self-contained HTML pages. Templates escape everything that they are given."""
 
 import base64
-from pathlib import Path
 from typing import Any
 
 import jinja2
-
-from itcb_jax.sweeps.files import write_atomically
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("itcb_jax", "."),
@@ -20,6 +17,6 @@ _TEMPLATES.filters["png"] = lambda content: (
 )
 
 
-def write_page(path: Path, template: str, **values: Any) -> None:
+def rendered_page(template: str, **values: Any) -> bytes:
     """Render a template, named by its path in the package. Its filter ``png`` embeds an image."""
-    write_atomically(path, _TEMPLATES.get_template(template).render(values).encode())
+    return _TEMPLATES.get_template(template).render(values).encode()

@@ -1,5 +1,6 @@
-"""Means with their intervals. Each plot takes and returns an Axes."""
+"""Means with their intervals. Each plot draws on the Axes given, or else on a new figure."""
 
+import math
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
@@ -7,8 +8,24 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from itcb_jax.analysis.legends import add_key, allow_growth, legend
 from itcb_jax.analysis.statistics import last_period, summarise
-from itcb_jax.analysis.style import axes_or_current, legend, line_style, literal
+from itcb_jax.analysis.style import band_style, line_style, literal, marker_of
+
+_CHARACTER_INCHES = 0.085
+_UPRIGHT_LABEL_INCHES = 0.15
+_LONGEST_TICK_LABEL = 31
+
+
+def axes_or_new(ax: Axes | None) -> Axes:
+    """A new figure is pyplot's, so that notebooks and ``pyplot.show`` display it."""
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    figure, ax = pyplot.subplots(layout="constrained")
+    allow_growth(figure)
+    return ax
 
 
 def cells(data: Any, dims: Sequence[Hashable]) -> Iterator[tuple[str, Any]]:
@@ -19,11 +36,55 @@ def cells(data: Any, dims: Sequence[Hashable]) -> Iterator[tuple[str, Any]]:
         yield ", ".join(parts), cell
 
 
-def _lines(summary: xr.Dataset, over: str) -> Iterator[tuple[xr.Dataset, dict[str, Any]]]:
-    dims = [dim for dim in summary["mean"].dims if dim != over]
-    for index, (label, line) in enumerate(cells(summary, dims)):
-        name = label or (line["agent"].item() if "agent" in line.coords else "")
-        yield line, line_style(index) | {"label": literal(name)}
+def _lines(summary: xr.Dataset, over: str) -> list[tuple[xr.Dataset, dict[str, Any]]]:
+    found = list(cells(summary, [dim for dim in summary["mean"].dims if dim != over]))
+    lines = []
+    for index, (label, line) in enumerate(found):
+        name = label or (line["agent"].item() if "agent" in line.coords and over != "agent" else "")
+        lines.append((line, line_style(index, len(found)) | {"label": literal(name)}))
+    return lines
+
+
+def mark_non_finite(ax: Axes, x: Any, summary: xr.Dataset, colour: str) -> None:
+    """Matplotlib draws nothing for a mean that is not finite, so mark it on the plot's edge."""
+    means = summary["mean"].values
+    kinds = (
+        ("mean is +∞", "^", 1, np.isposinf(means)),
+        ("mean is \N{MINUS SIGN}∞", "v", 0, np.isneginf(means)),
+        ("mean is NaN", "x", 1, np.isnan(means) & (summary["seeds"].values > 0)),
+    )
+    for label, marker, edge, is_marked in kinds:
+        if is_marked.any():
+            style: dict[str, Any] = {"marker": marker, "markersize": 5, "linestyle": ""}
+            at = np.asarray(x)[is_marked]
+            on_edge = {"transform": ax.get_xaxis_transform(), "clip_on": False, "scaley": False}
+            ax.plot(at, np.full(len(at), edge), color=colour, **on_edge, **style)
+            add_key(ax, label, **style)
+
+
+def _shortened(label: str) -> str:
+    half = _LONGEST_TICK_LABEL // 2
+    return label if len(label) <= _LONGEST_TICK_LABEL else f"{label[:half]}…{label[-half:]}"
+
+
+def _name_categories(ax: Axes, labels: list[str], may_resize: bool) -> None:
+    """Labels that would collide stand upright. If there is still no room, some are skipped."""
+    figure: Any = ax.get_figure(root=True)
+    longest = max(map(len, labels)) * _CHARACTER_INCHES
+    if longest * len(labels) <= ax.bbox.width / figure.dpi:
+        ax.set_xticks(range(len(labels)), map(literal, labels))
+        return
+    needed = _UPRIGHT_LABEL_INCHES * len(labels)
+    if may_resize:
+        width, height = figure.get_size_inches()
+        figure.set_size_inches(max(width, needed + 1), height + longest)
+        step = 1
+    else:
+        labels = list(map(_shortened, labels))
+        step = math.ceil(needed * figure.dpi / ax.bbox.width)
+    ticks = range(0, len(labels), step)
+    ax.set_xticks(ticks, map(literal, labels[::step]), rotation=90, fontsize="small")
+    ax.set_xlim(-1, len(labels))
 
 
 def _labelled(ax: Axes, over: str, data: xr.DataArray) -> Axes:
@@ -34,24 +95,27 @@ def _labelled(ax: Axes, over: str, data: xr.DataArray) -> Axes:
 
 def plot_curves(data: xr.DataArray, ax: Axes | None = None, level: float = 0.95) -> Axes:
     """A quantity's mean against the period, with a pointwise t interval, for each agent."""
-    summary, ax = summarise(data, level), axes_or_current(ax)
+    summary = summarise(data, level)
     if "period" not in data.dims:
         raise ValueError("data needs a dimension 'period': use plot_final for final values")
-    for line, style in _lines(summary, "period"):
-        ax.plot(
-            line["period"], line["mean"], marker="o" if line["period"].size == 1 else "", **style
-        )
+    ax, lines = axes_or_new(ax), _lines(summary, "period")
+    for line, style in lines:
+        periods = line["period"].values
+        ax.plot(periods, line["mean"], marker="o" if periods.size == 1 else "", **style)
         ax.fill_between(
-            line["period"], line["low"], line["high"], color=style["color"], alpha=0.2, linewidth=0
+            periods, line["low"], line["high"], **band_style(style["color"], len(lines))
         )
+        mark_non_finite(ax, periods, line, style["color"])
     return _labelled(ax, "period", data)
 
 
 def plot_final(data: xr.DataArray, over: str, ax: Axes | None = None, level: float = 0.95) -> Axes:
     """A quantity's final mean against one axis of the grid, with t intervals, for each agent."""
-    summary, ax = summarise(last_period(data), level), axes_or_current(ax)
+    summary = summarise(last_period(data), level)
     if over not in summary.dims:
         raise ValueError(f"over must be one of {', '.join(map(str, summary.dims))}, not {over!r}")
+    is_new = ax is None
+    ax = axes_or_new(ax)
     if is_numeric := summary[over].dtype.kind in "iuf":
         summary = summary.sortby(over)
         x = summary[over].values
@@ -59,12 +123,14 @@ def plot_final(data: xr.DataArray, over: str, ax: Axes | None = None, level: flo
             ax.set_xscale("log")
     else:
         x = np.arange(summary.sizes[over])
-        ax.set_xticks(x, [literal(label) for label in summary[over].values])
-    lines = list(_lines(summary, over))
+        _name_categories(ax, list(map(str, summary[over].values)), is_new)
+    lines = _lines(summary, over)
     for index, (line, style) in enumerate(lines):
         # Categories have no positions to keep, so their markers stand side by side.
         at = x if is_numeric else x + 0.5 * ((index + 0.5) / len(lines) - 0.5)
+        style["marker"] = marker_of(style)
         style["linestyle"] = style["linestyle"] if is_numeric else ""
-        ax.plot(at, line["mean"], marker="o", markersize=4, **style)
+        ax.plot(at, line["mean"], markersize=4, **style)
         ax.vlines(at, line["low"], line["high"], color=style["color"])
+        mark_non_finite(ax, at, line, style["color"])
     return _labelled(ax, over, data)

@@ -12,12 +12,14 @@ from typing import Any
 import xarray as xr
 from matplotlib.figure import Figure
 
-from itcb_jax.analysis.page import write_page
+from itcb_jax.analysis.legends import allow_growth
+from itcb_jax.analysis.outputs import write_outputs
+from itcb_jax.analysis.page import rendered_page
 from itcb_jax.analysis.plots import cells, plot_curves, plot_final
-from itcb_jax.analysis.style import literal, panels, save_figure
+from itcb_jax.analysis.style import add_panels, blank_figure, figure_files, literal, panels
 from itcb_jax.analysis.tables import difference_table, final_table, quantities
-from itcb_jax.sweeps.files import write_atomically
 
+PAGE = "report.html"
 MOST_PANELS = 12
 _COLUMNS = 3
 
@@ -35,6 +37,7 @@ def _faceted(
         math.prod(data.sizes[d] for d in dims),
     )
     figure, axes = panels(-(-len(shown) // _COLUMNS), min(len(shown), _COLUMNS))
+    allow_growth(figure)
     for ax, (label, cell) in zip(axes, shown, strict=False):
         plot(cell, ax=ax).set_title(literal(label), fontsize="medium")
     for ax in axes[len(shown) :]:
@@ -57,9 +60,12 @@ def _figures(data: xr.DataArray) -> Iterator[tuple[str, str, Figure]]:
 def overview(experiments: Mapping[str, xr.Dataset]) -> Figure:
     """A column for each experiment, and a row for each of its first two quantities."""
     rows = min(2, max(len(results) for results in experiments.values()))
-    figure, axes = panels(rows, len(experiments))
-    for column, (title, results) in enumerate(experiments.items()):
-        for ax, name in zip(axes[column :: len(experiments)], quantities(results), strict=False):
+    figure = blank_figure(rows, len(experiments))
+    # Experiments have different agents, so each column is a subfigure with a legend of its own.
+    columns = figure.subfigures(1, len(experiments), squeeze=False).flat
+    for column, (title, results) in zip(columns, experiments.items(), strict=True):
+        allow_growth(column)
+        for ax, name in zip(add_panels(column, rows, 1), quantities(results), strict=False):
             data, grid = results[name], _grid(results[name])
             label, cell = next(cells(data, grid[1:]))
             plot = partial(plot_final, over=str(grid[0])) if grid else plot_curves
@@ -84,33 +90,46 @@ def notes(results: xr.Dataset) -> list[str]:
     return found
 
 
-def write_report(results: xr.Dataset, out: str | os.PathLike[str], title: str = "Results") -> Path:
-    """Write ``report.html``, which is self-contained, PDF and PNG figures, and ``table.tex``.
-
-    Returns:
-        The page's path.
-    """
+def report_files(results: xr.Dataset, folder: Path, title: str) -> dict[Path, bytes]:
+    """What :func:`write_report` writes, by path."""
     if not isinstance(results, xr.Dataset) or "experiment" not in results.attrs:
         raise ValueError("results must be the dataset that itcb.sweep or itcb.load returned")
-    folder, names, finals = Path(out), quantities(results), final_table(results)
+    names, finals = quantities(results), final_table(results)
     if unsafe := [name for name in names if not name.isidentifier()]:
         raise ValueError(
             f"files are named after quantities, so rename {unsafe[0]!r} to letters, digits and _"
         )
-    folder.mkdir(parents=True, exist_ok=True)
-    write_atomically(folder / "table.tex", finals.latex().encode())
-    drawn = itertools.chain.from_iterable(_figures(results[name]) for name in names)
-    write_page(
-        folder / "report.html",
+    files = {"table.tex": finals.latex().encode()}
+    figures = []
+    for quantity in names:
+        for name, caption, figure in _figures(results[quantity]):
+            files |= figure_files(figure, name)
+            figures.append((caption, files[f"{name}.png"]))
+    files[PAGE] = rendered_page(
         "analysis/templates/report.html",
         title=title,
         notes=notes(results),
         finals=finals,
         compared=names[0],
         differences=results.sizes.get("agent", 1) > 1 and difference_table(results[names[0]]),
-        figures=[(caption, save_figure(figure, folder, name)) for name, caption, figure in drawn],
+        figures=figures,
         experiment=json.dumps(
             json.loads(results.attrs["experiment"]), indent=1, ensure_ascii=False
         ),
     )
-    return folder / "report.html"
+    return {folder / name: content for name, content in files.items()}
+
+
+def write_report(
+    results: xr.Dataset, out: str | os.PathLike[str], title: str = "Results", *, force: bool = False
+) -> Path:
+    """Write ``report.html``, which is self-contained, PDF and PNG figures, and ``table.tex``.
+
+    Without ``force``, nothing is written if that would replace a file that this package did not
+    write, or that has been edited since.
+
+    Returns:
+        The page's path.
+    """
+    write_outputs(report_files(results, Path(out), title), force)
+    return Path(out, PAGE)

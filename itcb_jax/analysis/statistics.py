@@ -1,10 +1,10 @@
 """Summaries over seeds. They read a block at a time, so a store need not fit in memory.
 
-Seeds that an unfinished store lacks are NaN, and are left out.
+Only the coordinate ``finished`` leaves a seed out. An infinity or a NaN that a finished seed
+recorded carries into the result.
 """
 
 import itertools
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
@@ -23,6 +23,22 @@ def seed_blocks(data: Any, entries_per_seed: int | None = None) -> Iterator[Any]
     per_seed = entries_per_seed or np.prod(list(data.sizes.values())) // seeds
     step = max(1, BLOCK_ENTRIES // max(1, int(per_seed)))
     return (data.isel(seed=slice(start, start + step)).compute() for start in range(0, seeds, step))
+
+
+def was_run(data: xr.DataArray) -> xr.Variable:
+    """Which entries are results: not those of unfinished seeds, nor periods past a run's end."""
+    mask = xr.Variable((), True)
+    if "finished" in data.coords:
+        mask = mask & data["finished"].variable.astype(bool)
+    if "period" in data.coords and "periods" in data.coords:
+        mask = mask & (data["period"].variable <= data["periods"].variable)
+    return mask.set_dims(data.sizes).transpose(*data.dims)
+
+
+def _by_seed(data: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
+    """The values in float64, and which of them were run, each [seed, ...]."""
+    data = data.compute().transpose("seed", ...)
+    return data.values.astype(np.float64), was_run(data).values
 
 
 def _checked(data: Any, *dims: str) -> xr.DataArray:
@@ -50,10 +66,9 @@ def _moments(blocks: Iterable[xr.DataArray]) -> xr.Dataset:
     count: Any = 0
     mean: Any = 0.0
     squares: Any = 0.0
-    with np.errstate(invalid="ignore", divide="ignore"):
+    with np.errstate(all="ignore"):
         for block in blocks:
-            values = block.transpose("seed", ...).values.astype(np.float64)
-            present = ~np.isnan(values)
+            values, present = _by_seed(block)
             added = present.sum(0)
             centre = values.sum(0, where=present) / np.maximum(added, 1)
             share = added / np.maximum(count + added, 1)
@@ -73,29 +88,52 @@ def _with_t_interval(moments: xr.Dataset, tail: float) -> xr.Dataset:
     return moments.assign(low=moments["mean"] - margin, high=moments["mean"] + margin)
 
 
-def _resampled_means(data: xr.DataArray, resamples: int, rng: np.random.Generator) -> np.ndarray:
-    """[resample, ...]. Each block takes a binomial share of the draws that are left."""
+def _weighted_sums(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """A matrix product in which a weight of 0 leaves a value out, even one that is not finite."""
+    is_finite = np.isfinite(values)
+    sums = np.tensordot(weights, np.where(is_finite, values, 0), 1)
+    for special in np.unique(values[~is_finite]):
+        holders = np.isnan(values) if np.isnan(special) else values == special
+        sums += np.where(np.tensordot(weights, holders, 1), special, 0)
+    return sums
+
+
+@np.errstate(invalid="ignore")
+def _resampled_means(
+    data: xr.DataArray, resamples: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The means, and whether each drew a finished seed, both [resample, ...].
+
+    Each block takes a binomial share of the draws that are left.
+    """
     seeds_left = data.sizes["seed"]
     draws_left = np.full(resamples, seeds_left)
     totals: Any = 0.0
     counts: Any = 0.0
     for block in seed_blocks(data, max(resamples, data.size // seeds_left)):
-        values = block.transpose("seed", ...).values.astype(np.float64)
+        values, present = _by_seed(block)
         size = len(values)
         draws = rng.binomial(draws_left, size / seeds_left)
         draws_left, seeds_left = draws_left - draws, seeds_left - size
         picks = np.repeat(np.arange(resamples) * size, draws) + rng.integers(size, size=draws.sum())
         weights = np.bincount(picks, minlength=resamples * size).reshape(-1, size).astype(float)
-        totals += np.tensordot(weights, np.where(np.isnan(values), 0, values), 1)
-        counts += np.tensordot(weights, ~np.isnan(values), 1)
-    return np.asarray(totals / np.where(counts, counts, np.nan))
+        totals += _weighted_sums(weights, np.where(present, values, 0))
+        counts += np.tensordot(weights, present, 1)
+    return totals / counts, counts > 0
 
 
-def _quantile(values: np.ndarray, q: Any) -> np.ndarray:
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of cells with no seed
-        return np.asarray(
-            (np.nanquantile if np.isnan(values).any() else np.quantile)(values, q, axis=0)
-        )
+@np.errstate(invalid="ignore")
+def _quantile(values: np.ndarray, present: np.ndarray, levels: Any) -> np.ndarray:
+    """Linear quantiles of the present values, over the first axis. NumPy's turn infinity into NaN."""
+    ordered = np.sort(np.where(present, values, np.nan), axis=0)  # NaN sorts last.
+    # Rounding error must not give any weight to an infinite neighbour.
+    ranks = np.multiply.outer(levels, np.maximum(present.sum(0) - 1, 0)).round(9)
+    below, above = (
+        np.take_along_axis(ordered, nearest(ranks).astype(int), 0)
+        for nearest in (np.floor, np.ceil)
+    )
+    between = np.where(below == above, below, (1 - ranks % 1) * below + ranks % 1 * above)
+    return np.where(np.isnan(values).any(0, where=present), np.nan, between)
 
 
 def summarise(
@@ -106,6 +144,8 @@ def summarise(
     seed: int = 0,
 ) -> xr.Dataset:
     """The mean over seeds, with a confidence interval. One seed gives no interval: it is NaN.
+
+    A seed that recorded infinity makes the mean infinite, and one that recorded NaN makes it NaN.
 
     Args:
         data: one quantity, such as ``results["regret"]``.
@@ -126,10 +166,10 @@ def summarise(
     if method == "t":
         return _with_t_interval(moments, tail)
     rng = np.random.default_rng(checks.count("seed", seed, 0))
-    means = _resampled_means(data, checks.count("resamples", resamples, 2, 10**6), rng)
+    means, drawn = _resampled_means(data, checks.count("resamples", resamples, 2, 10**6), rng)
     low, high = (
         moments["mean"].copy(data=edge).where(moments["seeds"] > 1)
-        for edge in _quantile(means, [tail, 1 - tail])
+        for edge in _quantile(means, drawn, [tail, 1 - tail])
     )
     return moments.assign(low=low, high=high)
 
@@ -148,7 +188,7 @@ def quantiles(data: xr.DataArray, q: float | Sequence[float] = (0.05, 0.5, 0.95)
         parts = [quantiles(data.isel({dim: half}), q) for half in halves]
         return xr.concat(parts, dim, coords="minimal", compat="override")
     cell = data.isel(seed=0, drop=True).drop_vars("finished", errors="ignore")
-    values = _quantile(data.compute().transpose("seed", ...).values, levels)
+    values = _quantile(*_by_seed(data), levels)
     return xr.DataArray(
         values, {**cell.coords, "quantile": levels}, ("quantile", *others), data.name
     )
@@ -190,10 +230,7 @@ def paired_differences(
         pairs = [(agent, baseline) for agent in agents if agent != baseline]
     first, second = (xr.DataArray(list(side), dims="pair") for side in zip(*pairs, strict=True))
     blocks = seed_blocks(data, data.size // data.sizes["seed"] * len(agents))
-    bare = (block.reset_coords(drop=True).astype(np.float64) for block in blocks)
-    moments = _moments(
-        x.sel(agent=first).drop_vars("agent") - x.sel(agent=second).drop_vars("agent") for x in bare
-    )
+    moments = _moments(_differences(block, first, second) for block in blocks)
     comparisons = max(1, int((moments["seeds"] > 1).sum()))
     result = _with_t_interval(moments, _tail(level) / comparisons)
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -203,6 +240,13 @@ def paired_differences(
     return result.assign(p_value=result["mean"].copy(data=adjusted)).assign_coords(labels)
 
 
+def _differences(block: xr.DataArray, first: xr.DataArray, second: xr.DataArray) -> xr.DataArray:
+    """A pair has finished a seed when both of its agents have."""
+    bare = block.reset_coords(drop=True).astype(np.float64).assign_coords(finished=was_run(block))
+    left, right = (bare.sel(agent=side).drop_vars("agent") for side in (first, second))
+    return (left - right).assign_coords(finished=was_run(left) & was_run(right))
+
+
 def _holm(p_values: np.ndarray, comparisons: int) -> np.ndarray:
     order, adjusted = np.argsort(p_values, axis=None), np.empty(p_values.size)
     scaled = p_values.ravel()[order] * (comparisons - np.arange(p_values.size))
@@ -210,12 +254,13 @@ def _holm(p_values: np.ndarray, comparisons: int) -> np.ndarray:
     return adjusted.reshape(p_values.shape)
 
 
+@np.errstate(invalid="ignore")
 def loglog_slope(data: xr.DataArray, over: str = "period", level: float = 0.95) -> xr.Dataset:
     """The least-squares slope of log(mean over seeds) against the log of a coordinate.
 
     The interval is the delta method's, from each seed's influence on the slope, so it allows for
     one seed's values being correlated. It measures the seeds' noise, not the curve's straightness.
-    The slope is NaN where a mean is not positive.
+    The slope is NaN where a mean is not positive, and is not finite where a mean is not.
 
     Returns:
         As :func:`summarise`, with ``slope`` in place of ``mean``.
@@ -228,7 +273,12 @@ def loglog_slope(data: xr.DataArray, over: str = "period", level: float = 0.95) 
     means = _moments(seed_blocks(data))["mean"]
     means = means.where(means > 0)
     slope = (weights * np.log(means)).sum(over, skipna=False)
-    influences = ((block * weights / means).sum(over, skipna=False) for block in seed_blocks(data))
+    influences = (
+        (block * weights / means)
+        .sum(over, skipna=False)
+        .assign_coords(finished=was_run(block).all(over))
+        for block in seed_blocks(data)
+    )
     return _with_t_interval(_moments(influences).assign(mean=slope), _tail(level)).rename(
         mean="slope"
     )

@@ -1,27 +1,41 @@
-"""How figures look and are saved. Nothing here touches pyplot's global state."""
+"""How figures look and are rendered."""
 
 import io
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-
-from itcb_jax.sweeps.files import write_atomically
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure, FigureBase
 
 COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
 """Okabe and Ito's palette for colour-blind readers, without its faint yellow."""
 _DASHES = "-", "--", "-.", ":"
+_MARKERS = "o", "s", "^", "D"
 PANEL_INCHES = 3.8, 2.9
 DOTS_PER_INCH = 160
 
 
-def line_style(index: int) -> dict[str, Any]:
-    """Keywords for ``Axes.plot`` that tell 28 lines apart."""
+def line_style(index: int, count: int = 1) -> dict[str, Any]:
+    """Keywords for ``Axes.plot``, for one of ``count`` lines.
+
+    The palette and its dashes tell 28 lines apart. More follow a scale of colour, in their order.
+    """
+    if count > len(COLOURS) * len(_DASHES):
+        shade = to_hex(matplotlib.colormaps["viridis"](0.92 * index / (count - 1)))
+        return {"color": shade, "linestyle": _DASHES[index % len(_DASHES)], "linewidth": 1.0}
     turn, colour = divmod(index, len(COLOURS))
     return {"color": COLOURS[colour], "linestyle": _DASHES[turn % len(_DASHES)], "linewidth": 1.5}
+
+
+def marker_of(style: dict[str, Any]) -> str:
+    """Tells lines of one colour apart where their dashes do not show."""
+    return _MARKERS[_DASHES.index(style["linestyle"])]
+
+
+def band_style(colour: str, count: int) -> dict[str, Any]:
+    """Keywords for ``Axes.fill_between``. The more bands there are, the fainter each is."""
+    return {"color": colour, "alpha": min(0.2, max(1.5 / count, 0.04)), "linewidth": 0}
 
 
 def literal(text: object) -> str:
@@ -29,30 +43,23 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def panels(rows: int = 1, columns: int = 1) -> tuple[Figure, list[Axes]]:
-    """A figure and its axes, row by row."""
-    figure = Figure((PANEL_INCHES[0] * columns, PANEL_INCHES[1] * rows), layout="constrained")
+def blank_figure(rows: int, columns: int) -> Figure:
+    """A figure with room for so many panels, which pyplot does not know of."""
+    return Figure((PANEL_INCHES[0] * columns, PANEL_INCHES[1] * rows), layout="constrained")
+
+
+def add_panels(figure: FigureBase, rows: int, columns: int) -> list[Axes]:
     axes = list(figure.subplots(rows, columns, squeeze=False).flat)
     for ax in axes:
         ax.spines[["top", "right"]].set_visible(False)
         ax.grid(alpha=0.25, linewidth=0.5)
-    return figure, axes
+    return axes
 
 
-def axes_or_current(ax: Axes | None) -> Axes:
-    if ax is not None:
-        return ax
-    from matplotlib import pyplot
-
-    return pyplot.gca()
-
-
-def legend(ax: Axes) -> None:
-    """Lists every labelled line. Matplotlib's own would drop a name that starts with ``_``."""
-    artists: Sequence[Any] = [*ax.get_lines(), *ax.collections]
-    named = [x for x in artists if not str(x.get_label()).startswith(("_child", "_nolegend"))]
-    if named:
-        ax.legend(named, [x.get_label() for x in named], frameon=False, fontsize="small")
+def panels(rows: int = 1, columns: int = 1) -> tuple[Figure, list[Axes]]:
+    """A figure and its axes, row by row."""
+    figure = blank_figure(rows, columns)
+    return figure, add_panels(figure, rows, columns)
 
 
 def rendered(figure: Figure, suffix: str) -> bytes:
@@ -63,12 +70,10 @@ def rendered(figure: Figure, suffix: str) -> bytes:
     return content.getvalue()
 
 
-def save_figure(figure: Figure, folder: Path, name: str) -> bytes:
-    """Write ``name.pdf`` and ``name.png``, and return the PNG. ``name`` must not be users' text."""
+def figure_files(figure: Figure, name: str) -> dict[str, bytes]:
+    """The contents of ``name.pdf`` and ``name.png``. ``name`` must not be users' text."""
     # Laying out is most of the cost, and each format would do it again.
     if engine := figure.get_layout_engine():
         engine.execute(figure)
         figure.set_layout_engine("none")
-    for suffix in "pdf", "png":
-        write_atomically(folder / f"{name}.{suffix}", content := rendered(figure, suffix))
-    return content
+    return {f"{name}.{suffix}": rendered(figure, suffix) for suffix in ("pdf", "png")}

@@ -63,7 +63,7 @@ def with_margin(mean: float, margin: float) -> str:
     ('66.12 ± 0.57', '1191 ± 37', '2.5')
     """
     if not math.isfinite(margin):
-        return "none" if math.isnan(mean) else f"{mean:.6g}"
+        return "NaN" if math.isnan(mean) else f"{mean:.6g}"
     # Seeds that agree up to rounding have no margin to speak of.
     if margin <= 1e-6 * abs(mean):
         return f"{mean:.6g} ± 0"
@@ -72,10 +72,10 @@ def with_margin(mean: float, margin: float) -> str:
 
 
 def _intervals(summary: xr.Dataset) -> list[str]:
-    means, highs = summary["mean"].values.ravel(), summary["high"].values.ravel()
+    columns = (summary[name].values.ravel().tolist() for name in ("mean", "high", "seeds"))
     return [
-        with_margin(float(mean), float(high) - float(mean))
-        for mean, high in zip(means, highs, strict=True)
+        with_margin(mean, high - mean) if seeds else "none"
+        for mean, high, seeds in zip(*columns, strict=True)
     ]
 
 

@@ -1,7 +1,7 @@
 """The commands and their options. Each imports what it needs, so that ``--help`` is quick."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -21,6 +21,9 @@ ExperimentName = Annotated[
     str, Argument(help="A TOML file, a folder of them, or a bundled experiment.")
 ]
 Results = Annotated[Path, Argument(help="The directory that `itcb run` wrote.")]
+Force = Annotated[
+    bool, Option("--force", help="Replace files that itcb did not write, or that you have edited.")
+]
 
 
 def _default_store(experiment: str) -> Path:
@@ -53,6 +56,12 @@ def run(
     ] = None,
     seeds: Annotated[int | None, Option(help="Replaces the file's seeds.")] = None,
     periods: Annotated[int | None, Option(help="Replaces the file's periods.")] = None,
+    engine: Annotated[
+        Literal["auto", "lanes", "vmap"] | None, Option(help="Replaces the file's engine.")
+    ] = None,
+    precision: Annotated[
+        Literal["auto", "float32", "float64"] | None, Option(help="Replaces the file's precision.")
+    ] = None,
     chunk_size: Annotated[int | None, Option(help="How many seeds to compute at once.")] = None,
     cluster: Annotated[
         str | None, Option(help="The address of a Dask scheduler to run on.")
@@ -60,16 +69,20 @@ def run(
     dry_run: Annotated[
         bool, Option("--dry-run", help="State the work, memory and disk needed.")
     ] = False,
+    force: Force = False,
 ) -> None:
     """Run or resume an experiment, print its results and save a plot."""
     from itcb_jax.cli import running
 
     process.use_compilation_cache()
-    plans, out = running.plans_of(experiment, seeds, periods), out or _default_store(experiment)
+    plans = running.plans_of(
+        experiment, seeds=seeds, periods=periods, engine=engine, precision=precision
+    )
+    out = out or _default_store(experiment)
     if dry_run:
         running.describe(plans, out, chunk_size)
     else:
-        running.run(plans, out, chunk_size, cluster)
+        running.run(plans, out, chunk_size, cluster, force)
 
 
 @app.command("list")
@@ -102,14 +115,20 @@ def new(
 def report(
     results: Results,
     out: Annotated[Path | None, Option(help="Where to write. [default: RESULTS/report]")] = None,
+    force: Force = False,
 ) -> None:
     """Write an HTML page, PDF and PNG figures, and a LaTeX table."""
-    from itcb_jax.analysis.report import write_report
+    from itcb_jax.analysis.outputs import write_outputs
+    from itcb_jax.analysis.report import PAGE, report_files
     from itcb_jax.sweeps.load import load, stores_in
 
+    files = {}
     for store in stores_in(results) or [results]:
         folder = store / "report" if out is None else out / store.relative_to(results)
-        print(f"Wrote {write_report(load(store), folder, store.resolve().name)}")
+        files |= report_files(load(store), folder, store.resolve().name)
+    write_outputs(files, force)
+    for page in (path for path in files if path.name == PAGE):
+        print(f"Wrote {page}")
 
 
 @app.command()
@@ -120,14 +139,19 @@ def export(
         Path | None, Option(help="The file to write. [default: RESULTS/results.csv]")
     ] = None,
     final: Annotated[bool, Option("--final", help="Only each run's last period.")] = False,
+    force: Force = False,
 ) -> None:
     """Write tidy CSV: a row for each agent, setting, seed and period."""
     from itcb_jax.analysis.export import export_csv
+    from itcb_jax.analysis.outputs import check_replaceable
     from itcb_jax.sweeps.load import load, stores_in
 
     # One file holds one experiment, so load explains the choice if --out meets several.
-    for store in [results] if out else stores_in(results) or [results]:
-        export_csv(load(store), file := out or store / "results.csv", final)
+    stores = [results] if out else stores_in(results) or [results]
+    files = {store: out or store / "results.csv" for store in stores}
+    check_replaceable(files.values(), force)
+    for store, file in files.items():
+        export_csv(load(store), file, final, force=force)
         print(f"Wrote {file}")
 
 
@@ -144,13 +168,14 @@ def replay(
     point: Annotated[
         list[int] | None, Option(help="Once for each axis of a grid: the value's index.")
     ] = None,
+    force: Force = False,
 ) -> None:
     """Run a stored seed again, and save its world and every action and outcome."""
     from itcb_jax.cli import replaying
 
     process.use_compilation_cache()
     replaying.replay(
-        experiment, results or _default_store(experiment), agent, seed, point or [], out
+        experiment, results or _default_store(experiment), agent, seed, point or [], out, force
     )
 
 
@@ -161,13 +186,14 @@ def reproduce(
     quick: Annotated[
         bool, Option("--quick", help="A small version, with wider intervals.")
     ] = False,
+    force: Force = False,
 ) -> None:
     """Check the paper's claims, and write a report. Fails if a claim that should hold does not."""
     from itcb_jax.reproduce.run import reproduce as check_claims
 
     process.use_compilation_cache()
     print("Checking the paper's claims. This takes a few minutes.", flush=True)
-    if not check_claims(out, quick):
+    if not check_claims(out, quick, force=force):
         raise typer.Exit(1)
 
 

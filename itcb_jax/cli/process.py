@@ -8,6 +8,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import platformdirs
@@ -63,7 +64,9 @@ def use_compilation_cache() -> None:
     """Keep compiled code between runs, where no other user can put code of theirs."""
     import jax
 
-    if not jax.config.jax_compilation_cache_dir:
+    from itcb_jax.cli.cache_repair import keep_sound
+
+    if not (folder_in_use := jax.config.jax_compilation_cache_dir):
         folder = platformdirs.user_cache_path("itcb_jax", appauthor=False)
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -72,6 +75,8 @@ def use_compilation_cache() -> None:
             folder.chmod(0o700)
         except OSError:
             return  # A read-only home only costs compiling again.
-        jax.config.update("jax_compilation_cache_dir", str(folder / "compiled"))
+        folder_in_use = str(folder / "compiled")
+        jax.config.update("jax_compilation_cache_dir", folder_in_use)
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)
+    keep_sound(Path(folder_in_use), is_bounded=jax.config.jax_compilation_cache_max_size != -1)

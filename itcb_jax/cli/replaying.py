@@ -7,20 +7,23 @@ from typing import Any
 import jax
 import numpy as np
 
+from itcb_jax.analysis.outputs import check_replaceable, opened_output
 from itcb_jax.experiments.catalogue import experiment_files
 from itcb_jax.experiments.experiment import Experiment
 from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.numerics import checks
-from itcb_jax.sweeps.files import opened_atomically
 from itcb_jax.sweeps.load import required_manifest
 from itcb_jax.sweeps.replay import replay_job
 from itcb_jax.sweeps.store import merged_manifest
 from itcb_jax.sweeps.sweep import planned_manifest
 
 
-def replay(name: str, store: Path, agent: str, seed: int, point: list[int], out: Path) -> None:
+def replay(
+    name: str, store: Path, agent: str, seed: int, point: list[int], out: Path, force: bool
+) -> None:
     if out.suffix != ".npz":
         raise ValueError(f"--out must name an .npz file, not {out}")
+    check_replaceable([out], force)
     file, *others = experiment_files(name)
     if others:
         raise ValueError(f"{name} is several experiments: replay one, such as {file}")
@@ -48,7 +51,7 @@ def replay(name: str, store: Path, agent: str, seed: int, point: list[int], out:
             "start": world.start,
         }
     arrays = dict(_named_arrays(trace))
-    with opened_atomically(out, "wb") as archive:
+    with opened_output(out, "wb") as archive:
         np.savez_compressed(archive, **arrays)
     print(f"Wrote {out}: {', '.join(arrays)}")
 

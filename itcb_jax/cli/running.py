@@ -3,20 +3,19 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from itcb_jax.analysis.outputs import check_replaceable, write_outputs
 from itcb_jax.experiments.catalogue import experiment_files
 from itcb_jax.experiments.experiment import Experiment
 from itcb_jax.sweeps import resources
 from itcb_jax.sweeps.chunk_files import ChunkFile, gaps
-from itcb_jax.sweeps.files import write_atomically
 from itcb_jax.sweeps.plan import Plan
 from itcb_jax.sweeps.store import merged_manifest
 from itcb_jax.sweeps.sweep import checked_chunk_size, planned_manifest, run_plan
 
 
-def plans_of(name: str, seeds: int | None = None, periods: int | None = None) -> dict[str, Plan]:
-    """Every file is checked before any runs."""
-    files = experiment_files(name)
-    return {file.stem: Experiment.read(file, seeds=seeds, periods=periods).plan() for file in files}
+def plans_of(name: str, **overrides: int | str | None) -> dict[str, Plan]:
+    """Every file is checked before any runs. Overrides other than None replace the files' settings."""
+    return {file.stem: Experiment.read(file, **overrides).plan() for file in experiment_files(name)}
 
 
 def _title(name: str, plan: Plan) -> str:
@@ -56,16 +55,20 @@ def describe(plans: dict[str, Plan], out: Path, chunk_size: int | None) -> None:
         )
 
 
-def run(plans: dict[str, Plan], out: Path, chunk_size: int | None, cluster: str | None) -> None:
+def run(
+    plans: dict[str, Plan], out: Path, chunk_size: int | None, cluster: str | None, force: bool
+) -> None:
     from itcb_jax.analysis.report import overview
     from itcb_jax.analysis.style import rendered
     from itcb_jax.analysis.tables import final_table
 
+    plot = out / "overview.png"
+    check_replaceable([plot], force)
     finished = {}
     for name, plan, store in _stores(plans, out):
         print(_title(name, plan), flush=True)
         finished[name] = run_plan(plan, store, chunk_size, cluster, None)
         print(f"{final_table(finished[name]).text()}\n", flush=True)
-    write_atomically(out / "overview.png", rendered(overview(finished), "png"))
+    write_outputs({plot: rendered(overview(finished), "png")}, force)
     print("Means over seeds, with 95% intervals. Information is in nats.")
-    print(f"The results are in {out}, and the plot is {out / 'overview.png'}")
+    print(f"The results are in {out}, and the plot is {plot}")

@@ -10,7 +10,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy import special, stats
 
-from itcb_jax.analysis.style import legend, line_style
+from itcb_jax.analysis.legends import legend
+from itcb_jax.analysis.style import line_style
 from itcb_jax.reproduce.claims import Claim, Measured
 from itcb_jax.reproduce.panels import lettered_panels
 from itcb_jax.reproduce.section import Exhibit, Section, Sizes

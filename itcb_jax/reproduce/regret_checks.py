@@ -9,7 +9,8 @@ import numpy as np
 import xarray as xr
 
 from itcb_jax.analysis import bound_plots
-from itcb_jax.analysis.style import legend, line_style
+from itcb_jax.analysis.legends import legend
+from itcb_jax.analysis.style import line_style
 from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.reproduce.claims import Claim, Measured, mean_of, share_of
 from itcb_jax.reproduce.panels import lettered_panels
@@ -79,7 +80,7 @@ def _exhibit(problem: Problem, results: xr.Dataset) -> Exhibit:
     bound_plots.plot_information(results, problem.prior, axes[1])
     bound_plots.plot_ratio(results, problem.prior, axes[2])
     bound_plots.plot_coverage(results, problem.prior, axes[3])
-    shrunk = results["shrunk_coverage"].isel(agent=0).mean("seed")
+    shrunk = results["shrunk_coverage"].isel(agent=0).mean("seed", skipna=False)
     label = f"Thompson, width × {problem.shrinkage:g}"
     axes[3].plot(results["period"], shrunk, label=label, **line_style(2))
     axes[3].set_ylim(-0.03, 1.03)

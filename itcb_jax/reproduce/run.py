@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from itcb_jax.analysis.page import write_page
-from itcb_jax.analysis.style import save_figure
+from itcb_jax.analysis.outputs import check_replaceable, write_outputs
+from itcb_jax.analysis.page import rendered_page
+from itcb_jax.analysis.style import figure_files
 from itcb_jax.reproduce import studies
 from itcb_jax.reproduce.claims import LEVEL, Verdict, judge
 from itcb_jax.reproduce.figure_one import check_conjectures
@@ -19,8 +20,18 @@ from itcb_jax.reproduce.mdp_checks import check_mdp_lemmas
 from itcb_jax.reproduce.problems import problems
 from itcb_jax.reproduce.regret_checks import check_problem
 from itcb_jax.reproduce.section import FULL, QUICK, Section, Sizes
-from itcb_jax.sweeps.files import write_atomically
 from itcb_jax.sweeps.manifest import versions
+
+_EXHIBITS = (
+    "linear unclipped bernoulli tabular factored long figure_1 conjecture_19 prior_strength scaling "
+    "factored_against_flat"
+).split()
+FILES = (
+    "report.html",
+    "claims.csv",
+    *(f"{name}.{suffix}" for name in _EXHIBITS for suffix in ("pdf", "png", "csv")),
+)
+"""What a run writes. They are listed here so that a refusal can come before minutes of work."""
 
 
 def sections(sizes: Sizes) -> Iterator[Section]:
@@ -49,10 +60,10 @@ def _numbers(verdict: Verdict) -> list[str]:
     ]
 
 
-def _write_table(path: Path, table: pd.DataFrame) -> None:
+def _csv(table: pd.DataFrame) -> bytes:
     # With the signature, spreadsheets read the statements' symbols rightly.
     text = table.to_csv(index=False)
-    write_atomically(path, text.encode("utf-8" if text.isascii() else "utf-8-sig"))
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig")
 
 
 def _row(section: Section, verdict: Verdict) -> dict[str, object]:
@@ -74,7 +85,7 @@ def _print_summary(verdicts: list[Verdict], page: Path) -> None:
     print(f"Wrote {page}")
 
 
-def reproduce(out: Path, quick: bool = False) -> bool:
+def reproduce(out: Path, quick: bool = False, *, force: bool = False) -> bool:
     """Check the paper's claims, and write ``report.html``, ``claims.csv``, figures and their data.
 
     It prints a count of the verdicts, and names each claim that does not do as it should.
@@ -82,24 +93,26 @@ def reproduce(out: Path, quick: bool = False) -> bool:
     Args:
         out: the directory to write to.
         quick: whether to run small problems. The claims are the same, but less is at stake.
+        force: whether to replace files that this package did not write, or that were edited since.
 
     Returns:
         Whether every claim that should hold does.
     """
     out = Path(out)
+    check_replaceable([out / name for name in FILES], force)
     out.mkdir(parents=True, exist_ok=True)
     found = list(sections(QUICK if quick else FULL))
     count = sum(len(section.claims) for section in found)
     judged = [(section, [judge(claim, count) for claim in section.claims]) for section in found]
-    images = {}
+    files, images = {}, {}
     for exhibit in (exhibit for section in found for exhibit in section.exhibits):
-        images[exhibit.name] = save_figure(exhibit.figure, out, exhibit.name)
-        _write_table(out / f"{exhibit.name}.csv", exhibit.data)
+        files |= figure_files(exhibit.figure, exhibit.name)
+        files[f"{exhibit.name}.csv"] = _csv(exhibit.data)
+        images[exhibit.name] = files[f"{exhibit.name}.png"]
     rows = [_row(section, verdict) for section, verdicts in judged for verdict in verdicts]
-    _write_table(out / "claims.csv", pd.DataFrame(rows))
+    files["claims.csv"] = _csv(pd.DataFrame(rows))
     verdicts = [verdict for _, own in judged for verdict in own]
-    write_page(
-        out / "report.html",
+    files["report.html"] = rendered_page(
         "reproduce/report.html",
         title="Information-theoretic confidence bounds, checked",
         quick=quick,
@@ -110,5 +123,6 @@ def reproduce(out: Path, quick: bool = False) -> bool:
         numbers=_numbers,
         versions=versions(),
     )
+    write_outputs({out / name: content for name, content in files.items()}, force)
     _print_summary(verdicts, out / "report.html")
     return all(verdict.holds for verdict in verdicts if verdict.claim.should_hold)

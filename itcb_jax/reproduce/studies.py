@@ -8,9 +8,10 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
+from itcb_jax.analysis.legends import legend
 from itcb_jax.analysis.plots import plot_curves, plot_final
 from itcb_jax.analysis.statistics import last_period, loglog_slope, paired_differences
-from itcb_jax.analysis.style import COLOURS, legend
+from itcb_jax.analysis.style import COLOURS
 from itcb_jax.analysis.tables import with_margin
 from itcb_jax.models.linear.priors import linear_bandit
 from itcb_jax.models.mdp.flatten import flatten
@@ -115,7 +116,7 @@ def scaling(sizes: Sizes) -> Section:
                 float(fit["slope"]), float(fit["high"] - fit["slope"])
             )
             _panel(ax, final, "size", f"{name} ${symbol}$")
-            logs = np.log(values), np.log(final.mean("seed").values.ravel())
+            logs = np.log(values), np.log(final.mean("seed", skipna=False).values.ravel())
             line = np.exp(logs[1].mean() + float(fit["slope"]) * (logs[0] - logs[0].mean()))
             ax.plot(values, line, "--", color="0.35", linewidth=1.1, label=f"slope {words}")
             ax.set_xticks(values, map(str, values))

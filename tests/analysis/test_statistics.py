@@ -26,8 +26,8 @@ def test_intervals_are_students(seeds):
 
 @pytest.mark.parametrize("method", ["t", "bootstrap"])
 def test_one_seed_has_no_interval_and_missing_seeds_are_left_out(method):
-    values = [[np.nan, 4, np.nan], [1, np.nan, 3], [np.nan] * 3]
-    summary = analysis.summarise(array(values, "agent", "seed"), method=method)
+    data = array([[np.nan, 4, np.nan], [1, np.nan, 3], [np.nan] * 3], "agent", "seed")
+    summary = analysis.summarise(data.assign_coords(finished=data.notnull()), method=method)
     np.testing.assert_array_equal(summary["mean"], [4, 2, np.nan])
     assert summary["seeds"].values.tolist() == [1, 2, 0]
     assert summary["low"].notnull().values.tolist() == [False, True, False]

@@ -8,6 +8,7 @@ import matplotlib
 import numpy as np
 import pytest
 import xarray as xr
+from matplotlib.figure import Figure
 from typer.testing import CliRunner
 
 import itcb_jax as itcb
@@ -138,6 +139,64 @@ def test_the_final_export_has_each_runs_own_end_and_spares_the_store(tmp_path):
     itcb.analysis.export_csv(itcb.load("out").sel(periods=100, agent="=1+1"), "one.csv", final=True)
     rows = list(csv.DictReader((tmp_path / "one.csv").read_text().splitlines()))
     assert {(row["agent"], row["period"]) for row in rows} == {("'=1+1", "100")}
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("export results/small --out mine/data.csv", "data.csv"),
+        ("report results/small --out mine", "table.tex"),
+        ("report results/small --out mine", "information.pdf"),
+        ("replay small.toml _hidden 0 --out mine/trace.npz", "trace.npz"),
+        ("run small.toml --out mine", "overview.png"),
+    ],
+)
+def test_no_command_replaces_a_users_file(command, name, tmp_path):
+    itcb_command("run", "small.toml")
+    file = tmp_path / "mine" / name
+    file.parent.mkdir()
+
+    def refuses():
+        before = contents(tmp_path)
+        output = itcb_command(*command.split(), status=1)
+        return name in output and "--force" in output and contents(tmp_path) == before
+
+    file.write_text("a year of work")
+    assert refuses()
+    itcb_command(*command.split(), "--force")
+    assert file.read_bytes() != b"a year of work"
+    itcb_command(*command.split())
+    file.write_bytes(file.read_bytes() + b"an edit")
+    assert refuses()
+
+
+@pytest.mark.parametrize(
+    ("command", "name"), [("export", "results.csv"), ("report", "report/table.tex")]
+)
+def test_one_users_file_stops_a_whole_folder_of_experiments(command, name, tmp_path):
+    for store in "all/a", "all/b":
+        itcb.run_experiment("small.toml", out=store)
+    (tmp_path / "all/b" / name).parent.mkdir(exist_ok=True)
+    (tmp_path / "all/b" / name).write_text("mine")
+    before = contents(tmp_path)
+    itcb_command(command, "all", status=1)
+    assert contents(tmp_path) == before
+
+
+def test_the_first_releases_overview_does_not_stop_a_run_but_a_users_plot_does(tmp_path):
+    (tmp_path / "out").mkdir()
+    Figure().savefig("out/overview.png")
+    itcb_command("run", "small.toml", "--out", "out", status=1)
+    Figure((3.8, 2 * 2.9)).savefig("out/overview.png", dpi=160)
+    itcb_command("run", "small.toml", "--out", "out")
+
+
+def test_a_missing_argument_is_no_traceback():
+    assert "Missing argument" in itcb_command("run", status=2)
 
 
 def test_new_writes_an_example_and_never_overwrites(tmp_path):

@@ -23,6 +23,7 @@ REFUTED = ["Conjecture 18", "Conjecture 19", "Σε, as printed", "Control"]
 def test_the_quick_reproduction(tmp_path):
     """One test, so that no second worker repeats the run."""
     assert run.reproduce(tmp_path, quick=True)
+    assert {path.name for path in tmp_path.glob("[!.]*")} == set(run.FILES)
     claims = pd.read_csv(tmp_path / "claims.csv")
     assert (claims["holds"] == claims["should_hold"]).all()
     assert set(claims.query("holds")["source"]) >= set(STATEMENTS)
@@ -59,3 +60,16 @@ def test_only_a_claim_that_should_hold_can_fail_the_run(tmp_path, monkeypatch, c
     assert ("Lemma 0 fails: 2 <b>" in capsys.readouterr().out) == should_hold
     page = (tmp_path / "new" / "folder" / "report.html").read_text("utf-8")
     assert ("Lemma 0 fails." in page) == should_hold and "2 &lt;b&gt;≤" in page
+
+
+def test_a_users_file_is_refused_before_any_work(tmp_path, monkeypatch):
+    (tmp_path / "scaling.csv").write_text("mine")
+    monkeypatch.setattr(run, "sections", lambda sizes: pytest.fail("it set to work"))
+    with pytest.raises(FileExistsError, match=r"scaling\.csv.*--force"):
+        run.reproduce(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["scaling.csv"]
+
+    (tmp_path / "scaling.csv").rename(tmp_path / "claims.csv")
+    monkeypatch.setattr(run, "sections", lambda sizes: [])
+    assert run.reproduce(tmp_path, force=True) and run.reproduce(tmp_path)
+    assert (tmp_path / "claims.csv").read_text() != "mine"
