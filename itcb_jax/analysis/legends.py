@@ -21,9 +21,12 @@ from itcb_jax.analysis.style import literal
 KEY_COLOUR = "0.35"
 _MOST_INSIDE = 8
 _MOST_AREA_INSIDE = 0.4
+_MOST_IN_ROOMY_TYPE = 20
 _MOST_WIDTH_BESIDE = 0.45
+_MOST_WIDTH_BELOW = 0.94  # Text's width varies a little with the resolution that it is saved at.
 _LEAST_INCHES_BELOW = 6.4
 _LOOK: dict[str, Any] = {"frameon": False, "fontsize": "small"}
+_COMPACT = _LOOK | {"fontsize": "x-small", "labelspacing": 0.3, "columnspacing": 1}
 
 _GROWABLE: weakref.WeakSet[FigureBase] = weakref.WeakSet()
 _FULL_WIDTHS: weakref.WeakKeyDictionary[Axes, float] = weakref.WeakKeyDictionary()
@@ -84,7 +87,7 @@ def _place_inside(ax: Axes, entries: list[Any]) -> bool:
     """Returns whether it is small enough to stay."""
     # The best place is slow to find, and has no bearing on the size.
     box = ax.legend(entries, [x.get_label() for x in entries], loc="center", **_LOOK)
-    shares = box.get_window_extent().size / ax.bbox.size
+    shares = np.divide(box.get_window_extent().size, ax.bbox.size)
     box.set_loc("best")
     return bool(shares.max() < 0.95 and shares.prod() < _MOST_AREA_INSIDE)
 
@@ -110,16 +113,33 @@ def _place_below(part: Any) -> None:
     }
     entries = sorted(distinct.values(), key=_is_key)
 
-    def placed(columns: int) -> Legend:
-        labels = _wrapped(entries, 70)
-        return part.legend(entries, labels, loc="outside lower center", ncols=columns, **_LOOK)
+    labels = _wrapped(entries, 60)
+    look = _LOOK if len(entries) <= _MOST_IN_ROOMY_TYPE else _COMPACT
+    trial = part.legend(entries, labels, **look)
+    columns, scale = _columns_and_scale(
+        trial, _MOST_WIDTH_BELOW * part.bbox.width, plot_inches * figure.dpi
+    )
+    trial.remove()
+    part.legend(entries, labels, loc="outside lower center", ncols=columns, **look)
+    figure.set_size_inches(scale * figure.get_figwidth(), scale * plot_inches + legend_inches())
 
-    box = placed(1)
-    spacing = box.columnspacing * box.prop.get_size_in_points() * figure.dpi / 72
-    columns = part.bbox.width // (box.get_window_extent().width + spacing)
-    box.remove()
-    placed(max(1, int(columns)))
-    figure.set_figheight(plot_inches + legend_inches())
+
+def _columns_and_scale(column: Legend, width: float, height: float) -> tuple[int, float]:
+    """How to divide a legend of one column, and how much to enlarge a plot of that size in pixels.
+
+    It takes as many columns as fit, and then more, until it is lower than the enlarged plot.
+    """
+    whole = column.get_window_extent()
+    texts = np.array([text.get_window_extent().width for text in column.get_texts()])
+    gap = column.columnspacing * column.prop.get_size_in_points() * column.figure.dpi / 72
+    columns, scale = 1, max(1, (whole.width + gap) / width)
+    for more in range(2, len(texts) + 1):
+        widest = np.array([part.max() for part in np.array_split(texts, more)])
+        needed = (widest + whole.width - texts.max() + gap).sum() / width
+        if needed > scale and whole.height / columns <= 0.8 * scale * height:
+            break
+        columns, scale = more, max(scale, needed)
+    return columns, float(scale)
 
 
 def _place_beside(ax: Axes, entries: list[Any]) -> None:
@@ -140,8 +160,7 @@ def _place_beside(ax: Axes, entries: list[Any]) -> None:
             title_fontsize="x-small",
             loc="upper left",
             bbox_to_anchor=(1, 1),
-            labelspacing=0.3,
-            **_LOOK | {"fontsize": "x-small"},
+            **_COMPACT,
         )
         width, height = box.get_window_extent().size
         if height <= ax.bbox.height or count <= 2:

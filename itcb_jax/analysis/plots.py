@@ -57,7 +57,11 @@ def mark_non_finite(ax: Axes, x: Any, summary: xr.Dataset, colour: str) -> None:
         if is_marked.any():
             style: dict[str, Any] = {"marker": marker, "markersize": 5, "linestyle": ""}
             at = np.asarray(x)[is_marked]
-            on_edge = {"transform": ax.get_xaxis_transform(), "clip_on": False, "scaley": False}
+            on_edge: dict[str, Any] = {
+                "transform": ax.get_xaxis_transform(),
+                "clip_on": False,
+                "scaley": False,
+            }
             ax.plot(at, np.full(len(at), edge), color=colour, **on_edge, **style)
             add_key(ax, label, **style)
 

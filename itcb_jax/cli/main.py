@@ -122,7 +122,7 @@ def report(
     from itcb_jax.analysis.report import PAGE, report_files
     from itcb_jax.sweeps.load import load, stores_in
 
-    files = {}
+    files: dict[Path, bytes] = {}
     for store in stores_in(results) or [results]:
         folder = store / "report" if out is None else out / store.relative_to(results)
         files |= report_files(load(store), folder, store.resolve().name)

@@ -23,15 +23,16 @@ from itcb_jax.reproduce.section import FULL, QUICK, Section, Sizes
 from itcb_jax.sweeps.manifest import versions
 
 _EXHIBITS = (
-    "linear unclipped bernoulli tabular factored long figure_1 conjecture_19 prior_strength scaling "
+    "linear unclipped bernoulli tabular factored figure_1 conjecture_19 prior_strength scaling "
     "factored_against_flat"
 ).split()
-FILES = (
-    "report.html",
-    "claims.csv",
-    *(f"{name}.{suffix}" for name in _EXHIBITS for suffix in ("pdf", "png", "csv")),
-)
-"""What a run writes. They are listed here so that a refusal can come before minutes of work."""
+
+
+def file_names(quick: bool) -> list[str]:
+    """What a run will write, known in advance so that a refusal comes before minutes of work."""
+    exhibits = _EXHIBITS if quick else [*_EXHIBITS, "long"]
+    figures = (f"{name}.{suffix}" for name in exhibits for suffix in ("pdf", "png", "csv"))
+    return ["report.html", "claims.csv", *figures]
 
 
 def sections(sizes: Sizes) -> Iterator[Section]:
@@ -99,12 +100,13 @@ def reproduce(out: Path, quick: bool = False, *, force: bool = False) -> bool:
         Whether every claim that should hold does.
     """
     out = Path(out)
-    check_replaceable([out / name for name in FILES], force)
+    check_replaceable([out / name for name in file_names(quick)], force)
     out.mkdir(parents=True, exist_ok=True)
     found = list(sections(QUICK if quick else FULL))
     count = sum(len(section.claims) for section in found)
     judged = [(section, [judge(claim, count) for claim in section.claims]) for section in found]
-    files, images = {}, {}
+    files: dict[str, bytes] = {}
+    images = {}
     for exhibit in (exhibit for section in found for exhibit in section.exhibits):
         files |= figure_files(exhibit.figure, exhibit.name)
         files[f"{exhibit.name}.csv"] = _csv(exhibit.data)

@@ -23,7 +23,7 @@ REFUTED = ["Conjecture 18", "Conjecture 19", "Σε, as printed", "Control"]
 def test_the_quick_reproduction(tmp_path):
     """One test, so that no second worker repeats the run."""
     assert run.reproduce(tmp_path, quick=True)
-    assert {path.name for path in tmp_path.glob("[!.]*")} == set(run.FILES)
+    assert {path.name for path in tmp_path.glob("[!.]*")} == set(run.file_names(quick=True))
     claims = pd.read_csv(tmp_path / "claims.csv")
     assert (claims["holds"] == claims["should_hold"]).all()
     assert set(claims.query("holds")["source"]) >= set(STATEMENTS)
