@@ -36,7 +36,8 @@ def _is_unrecorded_overview(path: Path) -> bool:
     ):
         return False
     pixels = struct.unpack_from(">II", png, 16)
-    return all(side % panel == 0 for side, panel in zip(pixels, _FIRST_PANEL_PIXELS, strict=True))
+    # Matplotlib may round a side down by a pixel.
+    return all(-side % panel <= 1 for side, panel in zip(pixels, _FIRST_PANEL_PIXELS, strict=True))
 
 
 def _is_ours(path: Path) -> bool:

@@ -149,7 +149,8 @@ def export(
     # One file holds one experiment, so load explains the choice if --out meets several.
     stores = [results] if out else stores_in(results) or [results]
     files = {store: out or store / "results.csv" for store in stores}
-    check_replaceable(files.values(), force)
+    if len(files) > 1:  # Each export checks its own file, but by then others would be written.
+        check_replaceable(files.values(), force)
     for store, file in files.items():
         export_csv(load(store), file, final, force=force)
         print(f"Wrote {file}")

@@ -191,7 +191,7 @@ def test_the_first_releases_overview_does_not_stop_a_run_but_a_users_plot_does(t
     (tmp_path / "out").mkdir()
     Figure().savefig("out/overview.png")
     itcb_command("run", "small.toml", "--out", "out", status=1)
-    Figure((3.8, 2 * 2.9)).savefig("out/overview.png", dpi=160)
+    Figure((3 * 3.8, 2 * 2.9)).savefig("out/overview.png", dpi=160)
     itcb_command("run", "small.toml", "--out", "out")
 
 
