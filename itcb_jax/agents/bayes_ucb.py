@@ -19,7 +19,7 @@ from itcb_jax.protocols import Belief
 _PROVED_POWER = 5
 
 
-class BayesUCB(Agent, kind="bayes_ucb"):
+class BayesUCB(Agent, kind="bayes_ucb", revision=2):
     log_power: Any
     scale: Any
 
@@ -39,7 +39,8 @@ class BayesUCB(Agent, kind="bayes_ucb"):
 
     @compiled
     def act(self, key: Array, state: Counted) -> Array:
-        return random_argmax(key, self.scores(state))
+        ranks = state.belief.quantile_ranks(state.constant / state.period, self.scale)
+        return random_argmax(key, self.scores(state) if ranks is None else ranks)
 
     def caveats(self, prior: Belief) -> list[str]:
         is_uniform = isinstance(prior, BernoulliBandit) and np.all(prior.rewards.table.prior == 1)

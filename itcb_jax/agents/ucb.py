@@ -34,7 +34,8 @@ class ConfidenceSetUCB(Optimist, kind="information_ucb"):
     construction: Construction
 
     def specification(self) -> dict[str, Any]:
-        return {"kind": f"{self.construction}_ucb", "delta": self.delta, "scale": self.scale}
+        identity = {"kind": "tight_ucb", "revision": 2} if self.construction == "tight" else {}
+        return identity | {"delta": self.delta, "scale": self.scale}
 
     def init(self, key: Array, prior: Belief, periods: ArrayLike) -> ConfidenceSet:
         return prior.confidence_set(self.resolved(periods).delta, self.construction, self.scale)

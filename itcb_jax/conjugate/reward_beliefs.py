@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.scipy.special import ndtri
 
 from itcb_jax.conjugate.counts import counts_met
@@ -13,13 +13,15 @@ from itcb_jax.conjugate.gaussian import variance_information
 from itcb_jax.conjugate.rewards import BernoulliRewards, GaussianRewards, Rewards
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.barrier import materialise
-from itcb_jax.numerics.beta_quantile import beta_upper_quantile
+from itcb_jax.numerics.beta_quantile import beta_upper_logit, beta_upper_quantile
 from itcb_jax.numerics.compensated import CompensatedSum
 from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.numerics.struct import Struct, static
 
 # Plain float32 sums of up to this many rewards are accurate to about 1e-4.
 _SHORT_LOG = 4096
+# Quantiles within 1e-15 of the ceiling tie, in either precision.
+_LAST_LOGIT = 34.5
 
 
 class BetaTable(Struct):
@@ -73,6 +75,17 @@ class BetaTable(Struct):
         """The value that each row's mean reward exceeds with probability ``tail``."""
         successes, failures = self.table.alpha
         return self.scale * beta_upper_quantile(successes, failures, tail)
+
+    def bonus_and_shortfall(self, tail: Array, scale: Array) -> Array:
+        """[2, row]: ``scale`` times the quantile's excess over the mean, and the ceiling less their sum.
+
+        Untried rows have quantiles within rounding of the ceiling. Only the shortfalls tell them apart.
+        """
+        successes, failures = self.table.alpha
+        logit, (mean, rest) = beta_upper_logit(successes, failures, tail), self.table.mean()
+        gap = jnp.where(logit < _LAST_LOGIT, lax.logistic(-logit), 0)
+        bonus = scale * (lax.logistic(logit) - mean)
+        return self.scale * jnp.stack([bonus, scale * gap + (1 - scale) * rest])
 
     def information_width(self, rate: Array, horizon: int) -> Array:
         """Gamma_R sqrt(I^min) of Lemma 10, or infinity for a cold row."""

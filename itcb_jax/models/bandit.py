@@ -69,6 +69,10 @@ class BanditBelief(Belief):
         """The value that each action's mean outcome exceeds with probability ``tail``."""
         lacks(self, "action_quantiles")
 
+    def quantile_ranks(self, tail: Array, scale: Array) -> Array | None:
+        """Scores in the order of mean + scale (quantile - mean), if that would round to false ties."""
+        return None
+
     def action_information(self) -> Array:
         """The information that each action's outcome would give."""
         lacks(self, "action_information")

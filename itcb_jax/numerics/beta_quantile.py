@@ -26,15 +26,20 @@ def _half_line_rule(single: bool) -> tuple[np.ndarray, np.ndarray]:
 
 def beta_upper_quantile(a: Array, b: Array, tail: Array) -> Array:
     """The x with P(X > x) = ``tail``, for X ~ Beta(a, b). A zero shape is a point mass."""
+    return lax.logistic(beta_upper_logit(a, b, tail))
+
+
+def beta_upper_logit(a: Array, b: Array, tail: Array) -> Array:
+    """The logit of :func:`beta_upper_quantile`, which keeps its distance from 1 as well."""
     a, b, tail = jnp.broadcast_arrays(a, b, jnp.asarray(tail, a.dtype))
     interior = (a > 0) & (b > 0) & (tail > 0) & (tail < 1)
-    edge = jnp.where((b == 0) | ((a > 0) & (tail <= 0)), 1, 0)
+    edge = jnp.where((b == 0) | ((a > 0) & (tail <= 0)), jnp.inf, -jnp.inf)
     lower = tail > 0.5
     shapes = [jnp.where(interior, jnp.where(lower, *pair), 1) for pair in ((b, a), (a, b))]
     logit = _upper_logit(
         *materialise((*shapes, jnp.where(interior, jnp.minimum(tail, 1 - tail), 0.5)))
     )
-    return jnp.where(interior, lax.logistic(jnp.where(lower, -logit, logit)), edge)
+    return jnp.where(interior, jnp.where(lower, -logit, logit), edge)
 
 
 def _upper_logit(a: Array, b: Array, tail: Array) -> Array:

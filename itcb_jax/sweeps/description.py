@@ -62,7 +62,7 @@ def describe(value: Any) -> Any:
     if type(value) in IDENTITIES:
         kind, revision = IDENTITIES[type(value)]
         arguments = value.specification() if hasattr(value, "specification") else _fields(value)
-        kind = arguments.pop("kind", kind)
+        kind, revision = arguments.pop("kind", kind), arguments.pop("revision", revision)
         return {"kind": kind, "revision": revision, "arguments": describe(arguments)}
     name = getattr(value, "__qualname__", type(value).__qualname__)
     # A built-in part inside it may be read in ways that its specification does not show.

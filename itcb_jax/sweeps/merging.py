@@ -12,6 +12,7 @@ from itcb_jax.sweeps.description import is_described_by, revisions
 from itcb_jax.sweeps.load import MANIFEST, read_manifest
 from itcb_jax.sweeps.manifest import UNKNOWN_CODE, JobRecord, Manifest, Point
 from itcb_jax.sweeps.plan import Plan
+from itcb_jax.sweeps.revisions import is_same_agent
 
 _ELSEWHERE = "store this run in another directory"
 
@@ -77,7 +78,7 @@ def _job_refusals(known: JobRecord, plan: Plan, job: JobRecord) -> Iterator[str]
     if known.code == UNKNOWN_CODE and job.code:
         yield _code_refusal(known, job)
     yield from _problem_refusals(known, plan, job)
-    if known.settings["agent"] != job.settings["agent"]:
+    if not is_same_agent(known.settings["agent"], job.settings["agent"], plan.jobs[job.key].setup):
         yield _changed(known, job, "agent", f"agent {job.agent!r} has other settings")
     if known.code != job.code:
         yield _code_refusal(known, job)

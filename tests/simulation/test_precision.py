@@ -204,3 +204,18 @@ def test_a_field_beyond_32_bits_keeps_its_value_or_is_named(stop):
 def test_a_field_beyond_64_bits_is_named():
     with pytest.raises(ValueError, match=r"field agent\.stop"):
         itcb.sweep(BERNOULLI, Stopping(10**30), 1)
+
+
+@pytest.mark.parametrize(
+    ("prior", "agent"),
+    [
+        (itcb.bernoulli_bandit(2), itcb.tight_ucb(1e-7)),
+        (itcb.bernoulli_bandit(2, reward_prior=0.5), itcb.bayes_ucb(log_power=5)),
+        (itcb.tabular_mdp(1, 2, 5), itcb.tight_ucb(1e-7)),
+    ],
+)
+def test_quantiles_within_rounding_of_one_keep_their_order(prior, agent):
+    """A success raises a Beta's every quantile, so an action that has only paid is kept."""
+    outcome = 1 if isinstance(prior, itcb.BanditBelief) else ([0, 0], [1], [1.0])
+    state = agent.update(agent.init(keys(1)[0], prior, 10**4), 1, outcome)
+    assert (jax.vmap(agent.act, (0, None))(keys(50), state) == 1).all()

@@ -75,10 +75,25 @@ def test_other_numbers_a_later_revision_or_another_precision_are_refused(
     ]:
         with pytest.raises(StoreError, match=cause):
             merge(version, "bernoulli", tmp_path, **change)
-    for part in prior, itcb.bayes_ucb(), RECORDERS["regret"]:
+    for part in prior, itcb.information_directed(), RECORDERS["regret"]:
         with monkeypatch.context() as patch, pytest.raises(StoreError, match=r"revision|prior"):
             patch.setitem(IDENTITIES, type(part), (IDENTITIES[type(part)][0], 2))
             merge(version, "bernoulli", tmp_path)
+
+
+def test_a_revised_agent_extends_an_old_store_only_where_its_results_stand(tmp_path):
+    def merged(log_power):
+        manifest = json.loads((REFERENCE / "manifests_format_1.json").read_text())["bernoulli"]
+        manifest["jobs"][0]["settings"]["agent"]["log_power"] = log_power
+        manifest["jobs"][0]["periods"] = 100
+        (tmp_path / "itcb-store.json").write_text(json.dumps(manifest))
+        changes = {"agents": {"a": itcb.bayes_ucb(log_power, 0.5)}, "periods": 100, "at": [1, 2]}
+        plan = plan_sweep(**experiment("bernoulli") | changes)
+        return merged_manifest(tmp_path, plan, planned_manifest(plan, None, True))
+
+    assert merged(1).jobs[0].settings["agent"]["revision"] == 2
+    with pytest.raises(StoreError, match="revision 1 of bayes_ucb"):
+        merged(20)
 
 
 def test_agents_and_recorders_are_known_by_their_public_names_and_arguments():

@@ -94,6 +94,9 @@ class BernoulliBandit(BanditBelief, kind="bernoulli_bandit"):
     def action_quantiles(self, tail: Array) -> Array:
         return self.rewards.upper_quantile(tail)
 
+    def quantile_ranks(self, tail: Array, scale: Array) -> Array:
+        return -self.rewards.bonus_and_shortfall(tail, scale)[1]
+
     def action_information(self) -> Array:
         return self.rewards.table.min_information(1)
 
@@ -101,8 +104,8 @@ class BernoulliBandit(BanditBelief, kind="bernoulli_bandit"):
         self, delta: ArrayLike, construction: Construction = "information", scale: ArrayLike = 1.0
     ) -> "BernoulliIntervals":
         settings = self.checked_confidence(delta, construction, scale)
-        unset = BernoulliIntervals(self, *settings, jnp.zeros(self.arms))
-        return unset.replace(bonus=unset.bonus_of(self.rewards))
+        unset = BernoulliIntervals(self, *settings, jnp.zeros((1, self.arms)))
+        return unset.replace(margins=unset.margins_of(self.rewards))
 
     def broken_assumptions(self) -> list[str]:
         return reward_faults(self.rewards)
@@ -127,19 +130,19 @@ class BernoulliIntervals(Intervals):
     delta: Array
     construction: Construction
     scale: Array
-    bonus: Array
+    margins: Array
+    """[1, arm]: the widths. A tight set has a second row, each bound's shortfall from 1."""
 
     @property
     def width(self) -> Array:
-        return self.bonus
+        return self.margins[0]
 
-    def bonus_of(self, rewards: BetaTable) -> Array:
+    def margins_of(self, rewards: BetaTable) -> Array:
         arms = self.belief.arms
         if self.construction == "tight":
-            return self.scale * (rewards.upper_quantile(self.delta / (4 * arms)) - rewards.mean())
-        return self.scale * rewards.information_width(
-            tabular_rates(1, arms, 1, self.delta).reward, 1
-        )
+            return rewards.bonus_and_shortfall(self.delta / (4 * arms), self.scale)
+        rate = tabular_rates(1, arms, 1, self.delta).reward
+        return self.scale * rewards.information_width(rate, 1)[None]
 
     def contains(self, environment: BanditEnvironment) -> Array:
         if self.construction == "tight":
@@ -147,12 +150,14 @@ class BernoulliIntervals(Intervals):
         return super().contains(environment)
 
     def optimistic_action(self, key: Array) -> Array:
+        if self.construction == "tight":
+            return random_argmax(key, -jnp.maximum(self.margins[1], 0))
         return random_argmax(key, jnp.minimum(self.centre + self.width, 1))
 
     def update(self, action: Array, outcome: Array) -> Self:
         belief = self.belief.update(action, outcome)
-        bonus = refreshed(self.bonus, belief.rewards, jnp.asarray(action), self.bonus_of)
-        return self.replace(belief=belief, bonus=bonus)
+        margins = refreshed(self.margins, belief.rewards, jnp.asarray(action), self.margins_of)
+        return self.replace(belief=belief, margins=margins)
 
 
 @remembered

@@ -55,6 +55,8 @@ class MDPConfidenceSet(ConfidenceSet):
     construction: Construction
     scale: Array
     reward_bonus: Array
+    reward_shortfall: Array | None
+    """For a tight set around Beta rewards: how far each bound lies below the ceiling."""
     transition_bonus: Array
     transition_means: Array
 
@@ -93,11 +95,19 @@ class MDPConfidenceSet(ConfidenceSet):
     def contains_transitions(self, environment: MDPEnvironment) -> Array:
         raise NotImplementedError
 
-    def reward_bonus_of(self, table: RewardBelief) -> Array:
-        if self.construction == "tight":
-            return self.scale * (table.upper_quantile(jnp.exp(-self.log_term())) - table.mean())
-        rate = self.scale * mdp_rates(self.belief, self.delta).reward
-        return table.information_width(rate, self.layout.horizon)
+    def reward_margins_of(self, table: RewardBelief) -> Array:
+        """[1 or 2, row]: the bonus, and the shortfall if this set has one."""
+        if self.construction == "information":
+            rate = self.scale * mdp_rates(self.belief, self.delta).reward
+            return table.information_width(rate, self.layout.horizon)[None]
+        tail = jnp.exp(-self.log_term())
+        if isinstance(table, BetaTable):
+            return table.bonus_and_shortfall(tail, self.scale)
+        return self.scale * (table.upper_quantile(tail) - table.mean())[None]
+
+    def with_reward_margins(self, margins: Array) -> Self:
+        shortfall = margins[1] if len(margins) == 2 else None
+        return self.replace(reward_bonus=margins[0], reward_shortfall=shortfall)
 
     def paper_bonus(self, table: DirichletTable) -> Array:
         """Gamma_P sqrt(I^min), or infinity for a cold row."""
@@ -105,20 +115,28 @@ class MDPConfidenceSet(ConfidenceSet):
         bonus = self.scale * rate * jnp.sqrt(table.min_information(horizon))
         return jnp.where(table.is_cold(horizon), jnp.inf, bonus)
 
-    def _backup(self) -> induction.Backup:
-        rewards, centre = self.belief.rewards, self.transition_means
-        upper = jnp.minimum(rewards.mean() + self.reward_bonus, rewards.ceiling)
-        future = partial(
-            induction.future_values, self.layout, partial(self.best_expectation, centre)
-        )
-        return lambda step, values: total_rewards(self.layout, upper, step) + future(step, values)
+    def _backup(self, rewards: Array) -> induction.Backup:
+        expectation = partial(self.best_expectation, self.transition_means)
+        future = partial(induction.future_values, self.layout, expectation)
+        return lambda step, values: total_rewards(self.layout, rewards, step) + future(step, values)
+
+    def _upper_rewards(self) -> Array:
+        rewards = self.belief.rewards
+        return jnp.minimum(rewards.mean() + self.reward_bonus, rewards.ceiling)
 
     def optimistic_values(self) -> Array:
         """An upper bound on the optimal Q of every member, [horizon, state, action]."""
-        return induction.action_values(self.layout, self._backup()).swapaxes(1, 2)
+        backup = self._backup(self._upper_rewards())
+        return induction.action_values(self.layout, backup).swapaxes(1, 2)
 
     def optimistic_action(self, key: Array) -> Array:
-        return induction.greedy_policy(key, self.layout, self._backup())
+        if self.reward_shortfall is None:
+            return induction.greedy_policy(key, self.layout, self._backup(self._upper_rewards()))
+        # Measured down from the best reward and value, nearly equal bounds keep their order.
+        backup = self._backup(-jnp.maximum(self.reward_shortfall, 0))
+        return induction.greedy_policy(
+            key, self.layout, lambda step, values: backup(step, values - values.max())
+        )
 
     def contains(self, environment: MDPEnvironment) -> Array:
         if environment.layout != self.layout:
@@ -131,11 +149,11 @@ class MDPConfidenceSet(ConfidenceSet):
 
     def update(self, action: Any, outcome: Trajectory) -> Self:
         belief, visits = self.belief.update(action, outcome), self.belief.visits(outcome)
-        rewards = belief.rewards, visits.reward_rows, self.reward_bonus_of
+        margins = jnp.stack(jax.tree.leaves([self.reward_bonus, self.reward_shortfall]))
+        margins = refreshed(margins, belief.rewards, visits.reward_rows, self.reward_margins_of)
         transitions = belief.transitions, visits.transition_rows
-        return self.replace(
+        return self.with_reward_margins(margins).replace(
             belief=belief,
-            reward_bonus=refreshed(self.reward_bonus, *rewards),
             transition_bonus=refreshed(
                 self.transition_bonus, *transitions, self.transition_bonus_of
             ),
@@ -254,11 +272,10 @@ def confidence_set(
 ) -> MDPConfidenceSet:
     tabular = TabularTightSet if construction == "tight" else TabularInformationSet
     unset = (FactoredSet if belief.factored else tabular)(
-        belief, delta, construction, scale, scale, scale, belief.transitions.mean()
+        belief, delta, construction, scale, scale, None, scale, belief.transitions.mean()
     )
-    return unset.replace(
-        reward_bonus=unset.reward_bonus_of(belief.rewards),
-        transition_bonus=unset.transition_bonus_of(belief.transitions),
+    return unset.with_reward_margins(unset.reward_margins_of(belief.rewards)).replace(
+        transition_bonus=unset.transition_bonus_of(belief.transitions)
     )
 
 

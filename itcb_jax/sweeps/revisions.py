@@ -1,0 +1,38 @@
+"""Where a revision changed an agent's results only on some problems, stores of the others may grow."""
+
+import math
+from typing import Any
+
+import jax
+import numpy as np
+
+from itcb_jax.conjugate.reward_beliefs import BetaTable
+from itcb_jax.simulation.loop import Setup
+
+# Ten times the width of float32's ties.
+_BLURRED = 5e-6
+
+
+def is_same_agent(stored: dict[str, Any], today: dict[str, Any], setup: Setup) -> bool:
+    """Whether an agent that was described as ``stored`` gave the results that ``today``'s would."""
+    if stored == today:
+        return True
+    is_earlier = stored.get("revision") == 1 and stored | {"revision": 2} == today
+    return is_earlier and today["kind"] in ("tight_ucb", "bayes_ucb") and not _saturates(setup)
+
+
+def _saturates(setup: Any) -> bool:
+    """Whether a Beta quantile starts so near 1 that revision 1 took unequal ones for ties."""
+    from scipy.special import betainc
+
+    prior, agent, periods = setup.prior, setup.agent, int(setup.periods)
+    if not isinstance(rewards := getattr(prior, "rewards", None), BetaTable):
+        return False
+    steps = prior.layout.horizon if hasattr(prior, "layout") else 1
+    if hasattr(agent, "log_power"):
+        tail = 1 / (periods * max(math.log(periods), 1) ** float(agent.log_power))
+    else:
+        rows = max(leaf.shape[-1] for leaf in jax.tree.leaves(prior))
+        tail = float(agent.delta) / (4 * rows * steps)
+    successes, failures = np.asarray(rewards.table.alpha, float)
+    return bool((betainc(failures, successes, min(_BLURRED * steps, 1)) > tail).any())
