@@ -33,6 +33,8 @@ class ValueScale(NamedTuple):
     """No action falls short by less, unless it ties."""
     visits: float = 1.0
     """How often a period may observe one reward."""
+    dropped: float = 0.0
+    """The most that float32's prior may have lost of a reward's standard deviation."""
 
     @classmethod
     def of_arms(cls, means: Any, noise: Any) -> "ValueScale":
@@ -54,14 +56,18 @@ def unresolved(
     reward = max(world.reward, prior.reward)
     value, noise = max(world.value, reward), min(world.noise, prior.noise)
     learnable = max(noise / math.sqrt(visits), world.least_gap)
+    narrowest = prior.noise / math.sqrt(visits)
     for size, limit, difference, what in (
         (value, _OF_TYPICAL_GAP, world.typical_gap, "actions differ by about"),
         (prior.value, _OF_TYPICAL_GAP, prior.typical_gap, "the prior's actions differ by about"),
         (value, _OF_LEARNABLE_GAP, learnable, "the run can learn differences of"),
-        (reward, _OF_POSTERIOR, prior.noise / math.sqrt(visits), "the posterior narrows to"),
+        (reward, _OF_POSTERIOR, narrowest, "the posterior narrows to"),
     ):
         if TIE_ULPS * eps * size > limit * difference:
             return f"{what} {difference:.0e}, beside values of {size:.0e}"
+    dropped = max(prior.dropped, world.dropped)
+    if dtype == np.float32 and dropped > narrowest:
+        return f"the posterior narrows to {narrowest:.0e}, and its prior leaves out {dropped:.0e}"
     if has_plain_totals and eps * reward * visits > _OF_NOISE * max(noise, world.least_gap):
         return f"a total of rewards may reach {reward * visits:.0e}, beside noise of {noise:.0e}"
     # A uniform draw takes one of 1 / eps values, which cuts off the tails that exploration needs.

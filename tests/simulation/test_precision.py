@@ -58,6 +58,10 @@ FINE = {
         1000,
         itcb.gaussian_process_bandit("rbf", POINTS, mean=20, noise_std=0.01),
     ),
+    "a process whose root drops what the run could learn": lambda: (
+        500,
+        itcb.gaussian_process_bandit("rbf", POINTS, length_scale=0.2, noise_std=0.003),
+    ),
     "a distant mean": lambda: (1000, itcb.linear_bandit(EYE, 300, 100, 0.1)),
     "long episodes": lambda: (10**4, gaussian_mdp(5, 2, 100, mean=10)),
     "an offset in a long run": lambda: (10**6, itcb.linear_bandit(EYE, 100)),

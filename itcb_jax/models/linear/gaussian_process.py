@@ -15,6 +15,7 @@ from itcb_jax.models.linear.kernels import KernelFunction, KernelName, kernel_ma
 from itcb_jax.models.linear.priors import linear_bandit
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.recipe import remembered
+from itcb_jax.numerics.resolution import ValueScale
 
 
 class GaussianProcessBandit(LinearBandit, kind="gaussian_process_bandit"):
@@ -33,6 +34,13 @@ class GaussianProcessBandit(LinearBandit, kind="gaussian_process_bandit"):
         """The posterior covariance of the function, [count, count]."""
         root = self.gaussian.project(self.actions)
         return product(root, root.T)
+
+    def value_scale(self) -> ValueScale:
+        scale, root = super().value_scale(), np.asarray(self.actions, float)[:, :-1]
+        if root.shape[1] == len(root):
+            return scale
+        variance = np.square(root).sum(1).max()
+        return scale._replace(dropped=float(np.finfo(np.float32).eps * variance) ** 0.5)
 
     @remembered
     def environment(self, values: ArrayLike) -> LinearEnvironment:
