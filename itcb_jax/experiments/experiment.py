@@ -47,6 +47,10 @@ class Experiment:
         is_double = document.precision == "float64" or jax.config.jax_enable_x64
         with _naming(self.path), jax.enable_x64(is_double):
             plan = _plan(document, Builder(self.path.parent))
+            if plan.first.double and not is_double:
+                # Users' own constructors get float64 too, as if the file had asked for it.
+                with jax.enable_x64(True):
+                    plan = _plan(document, Builder(self.path.parent))
         # TOML has dates and infinities, which JSON lacks.
         plan.source = json.loads(document.model_dump_json(exclude_unset=True))
         return plan
