@@ -29,14 +29,21 @@ def new_edition() -> str:
 
 
 def program_of(
-    function: Callable[..., Any], arguments: tuple[Any, ...], platform: str, edition: str
+    function: Callable[..., Any], arguments: tuple[Any, ...], platform: str, edition: str | None
 ) -> Program:
-    """``function`` is one of this package's: users' code reaches it through ``arguments``."""
+    """``function`` is one of this package's: users' code reaches it through ``arguments``.
+
+    With no ``edition``, users' code is traced for this call alone, so it may hold a caller's tracers.
+    """
     leaves, structure = jax.tree.flatten(arguments)
     shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
-    settings = platform, edition if has_users_code(structure) else None, jax.config.jax_enable_x64
+    trace: Callable[..., Program] = _traced
+    if not has_users_code(structure):
+        edition = None
+    elif edition is None:
+        trace, edition = _traced.__wrapped__, new_edition()
     with _tracing:
-        return _traced(function, structure, shapes, *settings)
+        return trace(function, structure, shapes, platform, edition, jax.config.jax_enable_x64)
 
 
 @functools.lru_cache(maxsize=KEPT_PROGRAMS)
@@ -51,9 +58,14 @@ def _traced(
     arguments = structure.unflatten([jax.ShapeDtypeStruct(*shape) for shape in shapes])
     with in_edition(edition), tracing_for(platform), jax.disable_jit(False):
         program = Program(function, *arguments)
-    if edition is None or program.digest is None:
+    return program if edition is None else first_like(program)
+
+
+def first_like(program: Program) -> Program:
+    """The earliest program that is known to compute the same."""
+    if program.digest is None:
         return program
-    return _earlier(program.digest, is_double).setdefault("program", program)
+    return _earlier(program.digest, jax.config.jax_enable_x64).setdefault("program", program)
 
 
 @functools.lru_cache(maxsize=KEPT_PROGRAMS)
