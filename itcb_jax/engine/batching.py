@@ -9,82 +9,108 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+import numpy as np
+from jax import Array, lax
 from jax.custom_batching import custom_vmap
-from jax.extend.core import jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
-from itcb_jax.engine.compiler import compiler_options
+from itcb_jax.engine.compiler import compiler_options, default_device
 from itcb_jax.engine.program import Program
 from itcb_jax.engine.selection import Engine
-from itcb_jax.engine.tracing import KEPT_PROGRAMS, new_edition, program_of
+from itcb_jax.engine.sharding import (
+    Axes,
+    batch_shape,
+    on_each_device,
+    outside_any_mesh,
+    unsharded_type,
+)
+from itcb_jax.engine.tiles import run_tiles
+from itcb_jax.engine.tracing import KEPT_PROGRAMS, first_like, program_of
 from itcb_jax.engine.width import lane_count
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.target import Target, target_platform
+from itcb_jax.numerics.target import Target
 
 
 def call_on(engine: Engine, function: Callable[..., Any], *arguments: Any) -> Any:
     """``function(*arguments)``, compiled. Under any number of ``jax.vmap`` it runs on ``engine``."""
+    arguments = jax.tree.map(strongly_typed, arguments)
     if jax.config.jax_disable_jit:
-        return function(*arguments)
-    platform = target_platform()
-    program = program_of(function, arguments, platform, new_edition())
-    is_outermost = not (checks.is_traced(arguments) or checks.is_staging())
-    return _compiled(program, engine, platform, is_outermost)(*jax.tree.leaves(arguments))
+        return function(*jax.tree.map(jnp.asarray, arguments))
+    device, leaves = default_device(), jax.tree.leaves(arguments)
+    with outside_any_mesh():
+        program = program_of(function, arguments, device.platform, None)
+        if tracers := [x for x in program.jaxpr.consts if checks.is_traced(x)]:
+            program, leaves = _taking(tracers, program), [*tracers, *leaves]
+    is_outermost = not (checks.is_traced(leaves) or checks.is_staging())
+    compiled = _compiled if program.digest else _compiled.__wrapped__
+    return compiled(program, engine, device, is_outermost)(*leaves)
+
+
+def strongly_typed(leaf: Any) -> Any:
+    """A program is traced for one type of each argument, as a sweep would pass it."""
+    if not isinstance(leaf, Array):
+        return np.asarray(leaf, jnp.result_type(leaf))
+    return lax.convert_element_type(leaf, leaf.dtype) if jax.typeof(leaf).weak_type else leaf
+
+
+def _taking(tracers: list[Any], program: Program) -> Program:
+    """A program that takes first, as arguments, the caller's tracers that users' code closed over."""
+    closed = program.jaxpr
+
+    def opened(given: list[Array], *leaves: Array) -> Any:
+        remaining = iter(given)
+        constants = [next(remaining) if checks.is_traced(x) else x for x in closed.consts]
+        outputs = jaxpr_as_fun(ClosedJaxpr(closed.jaxpr, constants))(*leaves)
+        return jax.tree.unflatten(jax.tree.structure(program.outputs), outputs)
+
+    return first_like(Program(opened, list(map(unsharded_type, tracers)), *closed.in_avals))
 
 
 @functools.lru_cache(maxsize=KEPT_PROGRAMS)
-def _compiled(program: Program, engine: Engine, platform: str, is_outermost: bool) -> Any:
-    def run(*leaves: Any) -> Any:
-        if engine == "lanes":
-            return _batched(program, platform, (), [()] * len(leaves))(*leaves)
-        outputs = jaxpr_as_fun(program.jaxpr)(*leaves)
-        return jax.tree.unflatten(jax.tree.structure(program.outputs), outputs)
-
-    return jax.jit(run, compiler_options=compiler_options(platform) if is_outermost else None)
+def _compiled(program: Program, engine: Engine, device: jax.Device, is_outermost: bool) -> Any:
+    run = _batched(partial(_in_tiles, program, engine, device), [()] * len(program.jaxpr.in_avals))
+    options = compiler_options(device.platform) if is_outermost else None
+    return jax.jit(lambda *leaves: run(*leaves), compiler_options=options)
 
 
-def _batched(
-    program: Program, platform: str, sizes: tuple[int, ...], mapped: list[tuple[bool, ...]]
-) -> Callable[..., Any]:
-    """``program`` over leading axes of these ``sizes``. ``mapped`` says which each leaf has."""
-    batched = custom_vmap(partial(_in_tiles, program, platform, sizes, mapped))
+def _batched(run: Callable[..., Any], axes: list[Axes]) -> Callable[..., Any]:
+    """``run(axes, *leaves)``, for which each ``jax.vmap`` around it adds an axis to the batch."""
+
+    @custom_vmap
+    def batched(*leaves: Array) -> Any:
+        return on_each_device(partial(run, axes), leaves, axes)
 
     @batched.def_vmap
-    def _(size: int, has_axis: Any, *arguments: Any) -> tuple[Any, Any]:
-        pairs = zip(jax.tree.leaves(has_axis), mapped, strict=True)
-        wider = _batched(
-            program, platform, (size, *sizes), [(outer, *inner) for outer, inner in pairs]
-        )
-        outputs = wider(*arguments)
+    def _(size: int, has_axis: list[bool], *leaves: Array) -> tuple[Any, Any]:
+        wider = [(outer, *inner) for outer, inner in zip(has_axis, axes, strict=True)]
+        outputs = _batched(run, wider)(*leaves)
         return outputs, jax.tree.map(lambda _: True, outputs)
 
     return batched
 
 
 def _in_tiles(
-    program: Program,
-    platform: str,
-    sizes: tuple[int, ...],
-    mapped: list[tuple[bool, ...]],
-    *leaves: Any,
+    program: Program, engine: Engine, device: jax.Device, axes: list[Axes], *leaves: Array
 ) -> Any:
-    pairs, count = list(zip(leaves, mapped, strict=True)), math.prod(sizes)
-    if not count:
-        return jax.tree.map(lambda x: jnp.zeros((*sizes, *x.shape), x.dtype), program.outputs)
-    # Whatever is drawn from a key goes through the lanes' rules, even in a tile of one.
-    varies = [any(has) or checks.is_key(x) for x, has in pairs]
-    lanes = lane_count(program.footprint("lanes", varies), count) if count > 1 else 1
+    shape = batch_shape(leaves, axes)
+    if not (seeds := math.prod(shape)):
+        return jax.tree.map(lambda x: jnp.zeros((*shape, *x.shape), x.dtype), program.outputs)
+    # Whatever is drawn from a key goes through the engine's rules, even in a tile of one.
+    varies = [any(has) or checks.is_key(x) for x, has in zip(leaves, axes, strict=True)]
+    width = lane_count(program.footprint(engine, varies), seeds, device) if seeds > 1 else 1
 
-    def tile(seeds: jax.Array) -> Any:
-        place = jnp.unravel_index(seeds, sizes) if sizes else ()
-        inputs = [
-            x[None][jnp.zeros_like(seeds), *itertools.compress(place, has)] if own else x
-            for (x, has), own in zip(pairs, varies, strict=True)
-        ]
-        return program.run("lanes", inputs, varies, lanes, Target(platform))
+    def pick(leaf: Array, has: Axes, row: Array) -> Array:
+        # The last tile is filled up with copies of the last seed.
+        rows = jnp.minimum(row.astype(jnp.int32) + lax.iota(jnp.int32, width), seeds - 1)
+        place = jnp.unravel_index(rows, shape) if shape else ()
+        return leaf[None][jnp.zeros_like(rows), *itertools.compress(place, has)]
 
-    seeds = jnp.minimum(jnp.arange(-(-count // lanes) * lanes), count - 1).reshape(-1, lanes)
-    return jax.tree.map(
-        lambda x: x.reshape(seeds.size, *x.shape[2:])[:count].reshape((*sizes, *x.shape[2:])),
-        lax.map(tile, seeds),
+    sources = [
+        partial(pick, x, has) if own else x
+        for x, has, own in zip(leaves, axes, varies, strict=True)
+    ]
+    count = -(-seeds // width)
+    outputs = run_tiles(
+        program, engine, Target(device.platform), sources, width=width, count=count, capacity=count
     )
+    return jax.tree.map(lambda x: x[:seeds].reshape((*shape, *x.shape[1:])), outputs)

@@ -1,9 +1,18 @@
-"""Options for XLA. They apply only to an outermost ``jit``, and only to the CPU."""
+"""What XLA compiles for, and with which options."""
 
 from typing import Any
 
+import jax
+
+
+def default_device() -> jax.Device:
+    """Where JAX would run a computation whose inputs are not placed."""
+    chosen = jax.config.jax_default_device
+    return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
+
 
 def compiler_options(platform: str) -> dict[str, Any]:
+    """They apply only to an outermost ``jit``, and only to the CPU."""
     if platform != "cpu":
         return {}
     return {
@@ -13,3 +22,8 @@ def compiler_options(platform: str) -> dict[str, Any]:
         # The default, 3, compiles a tenth more slowly and runs no faster.
         "xla_backend_optimization_level": 2,
     }
+
+
+def brief_run_options(platform: str) -> dict[str, Any]:
+    """Further options for a run so short that optimising its code would take longer than it saves."""
+    return {"xla_backend_optimization_level": 0} if platform == "cpu" else {}

@@ -7,17 +7,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from itcb_jax.engine.compiler import compiler_options
+from itcb_jax.engine.compiler import brief_run_options, compiler_options
 from itcb_jax.engine.program import Program
 from itcb_jax.engine.selection import Engine
+from itcb_jax.engine.tiles import run_tiles
 from itcb_jax.engine.tracing import KEPT_PROGRAMS
 from itcb_jax.numerics.target import Target
 
 _MOST_TILES = 32
 _CALL_BYTES = 2**18
-_HOISTED_BYTES = 2**20
 
 
 class Kernel:
@@ -28,7 +28,7 @@ class Kernel:
         self._shared = program.jaxpr.in_avals[:-1]
         self._varies = [False] * len(self._shared) + [True]
         self.footprint = program.footprint(engine, self._varies)
-        self._executables: dict[tuple[int, jax.Device], Any] = {}
+        self._executables: dict[tuple[int, jax.Device, bool], Any] = {}
         self._compiling = threading.Lock()
 
     @functools.cached_property
@@ -42,42 +42,32 @@ class Kernel:
 
     def traced(self, lanes: int, platform: str, placement: Any = None) -> Any:
         """A function of the shared arguments' leaves, and [the first seed, a count of tiles]."""
-        target, rows = Target(platform, has_compiler_options=True), self.capacity(lanes) * lanes
+        target, capacity = Target(platform, has_compiler_options=True), self.capacity(lanes)
 
         def tiles(*leaves: Array) -> Any:
             *shared, (first, count) = leaves
-
-            def tile(number: Array, outputs: Any) -> Any:
-                indices = first + number * lanes + jnp.arange(lanes, dtype=jnp.uint32)
-                # The barrier ties small inputs to the tile. XLA would otherwise move their set-up out
-                # of this loop, as kernels that take longer to compile than they ever save.
-                tied = [
-                    x if x.nbytes > _HOISTED_BYTES else lax.optimization_barrier((x, number))[0]
-                    for x in shared
-                ]
-                values = self.program.run(
-                    self.engine, [*tied, indices], self._varies, lanes, target
-                )
-                write = functools.partial(
-                    lax.dynamic_update_slice_in_dim, start_index=number * lanes, axis=0
-                )
-                return jax.tree.map(write, outputs, values)
-
-            blank = jax.tree.map(
-                lambda x: jnp.zeros((rows, *x.shape), x.dtype), self.program.outputs
+            sources = [*shared, lambda row: first + row + jnp.arange(lanes, dtype=jnp.uint32)]
+            return run_tiles(
+                self.program,
+                self.engine,
+                target,
+                sources,
+                width=lanes,
+                count=count,
+                capacity=capacity,
             )
-            return lax.fori_loop(jnp.uint32(0), count, tile, blank)
 
         shapes = [*((x.shape, x.dtype) for x in self._shared), ((2,), np.uint32)]
         inputs = [jax.ShapeDtypeStruct(*shape, sharding=placement) for shape in shapes]
         return jax.jit(tiles, compiler_options=compiler_options(platform)).trace(*inputs)
 
-    def executable(self, lanes: int, device: jax.Device) -> Any:
+    def executable(self, lanes: int, device: jax.Device, is_brief: bool = False) -> Any:
         with self._compiling:
-            if (lanes, device) not in self._executables:
+            if (key := (lanes, device, is_brief)) not in self._executables:
                 traced = self.traced(lanes, device.platform, jax.device_put(0, device).sharding)
-                self._executables[lanes, device] = traced.lower().compile()
-            return self._executables[lanes, device]
+                options = brief_run_options(device.platform) if is_brief else None
+                self._executables[key] = traced.lower().compile(options)
+            return self._executables[key]
 
 
 kernel_of = functools.lru_cache(maxsize=KEPT_PROGRAMS)(Kernel)

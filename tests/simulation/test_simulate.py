@@ -24,7 +24,7 @@ class Unstable(itcb.Agent):
     """Its scores become NaN once arm 0 has paid three times."""
 
     def act(self, key, state):
-        return jnp.argmax(jnp.array([1, 0, 0]) * jnp.sqrt(3.5 - state.alpha[0, 0]))
+        return itcb.random_argmax(key, jnp.array([1.0, 0, 0]) * jnp.sqrt(3.5 - state.alpha[0, 0]))
 
 
 def test_it_runs_under_the_callers_jit_vmap_and_scan():
