@@ -52,7 +52,7 @@ class Setup(Struct):
 
         def one_period(_: Any, carry: tuple[Progress, Any]) -> tuple[Progress, Any]:
             progress, _, amounts = self._play(streams, carry[0])
-            return progress, {name: total.add(amounts[name]) for name, total in carry[1].items()}
+            return progress, {name: carry[1].get(name, zero).add(x) for name, x in amounts.items()}
 
         def report(carry: tuple[Progress, Any], period: Array) -> tuple[Any, dict[str, Array]]:
             progress, totals = lax.fori_loop(carry[0].period, period, one_period, carry)
@@ -60,8 +60,10 @@ class Setup(Struct):
             return (progress, totals), values | self._measure(Snapshot, streams, progress)
 
         start = self._start(streams)
-        names = jax.eval_shape(self._play, streams, start)[2]
-        totals = {name: CompensatedSum.starting_at(jnp.zeros(())) for name in names}
+        # Without jit the totals can join the loop later, so users' code is never given a tracer.
+        names = {} if jax.config.jax_disable_jit else jax.eval_shape(self._play, streams, start)[2]
+        zero = CompensatedSum.starting_at(jnp.zeros(()))
+        totals = dict.fromkeys(names, zero)
         (final, _), values = lax.scan(report, (start, totals), self.recorded)
         return values | {"failed": final.failed}
 
