@@ -57,7 +57,8 @@ def _traced(
 ) -> Program:
     arguments = structure.unflatten([jax.ShapeDtypeStruct(*shape) for shape in shapes])
     with in_edition(edition), tracing_for(platform), jax.disable_jit(False):
-        program = Program(function, *arguments)
+        # JAX would keep each edition's trace, and its constants, for as long as the function lives.
+        program = Program(functools.partial(function), *arguments)
     return program if edition is None else first_like(program)
 
 
