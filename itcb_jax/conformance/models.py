@@ -8,7 +8,10 @@ import numpy as np
 from jax import Array, lax
 
 from itcb_jax.conformance import probing
+from itcb_jax.conformance.agreement import check_engine
 from itcb_jax.conformance.probing import KEY, defines, fail, traced
+from itcb_jax.conformance.rehearsal import Rehearsal, key_of
+from itcb_jax.engine.selection import EngineChoice
 from itcb_jax.numerics import random
 from itcb_jax.protocols import Belief, Environment
 
@@ -22,23 +25,31 @@ _DELTA = 0.2
 Trials = dict[str, Any]
 
 
-def check_world(world: Belief | Environment, *, run: bool = True) -> None:
+def check_world(
+    world: Belief | Environment, *, run: bool = True, engine: EngineChoice = "auto"
+) -> None:
     """Raise a :class:`ConformanceError` unless an environment, or each one drawn, is coherent.
 
     Tracing shows that its methods are pure and return the right shapes. A run shows that ``value``
-    is the mean reward of ``step``, and that no action tried beats ``best_action``.
+    is the mean reward of ``step``, that no action tried beats ``best_action``, and that the engines
+    agree.
 
     Args:
         world: an environment, or a belief to draw them from.
         run: whether to compile and run it too.
+        engine: as for ``sweep``. Where that means the lanes, a run compares them with ``"vmap"``.
     """
     probing.check_fields("world", world, Belief | Environment, "itcb.Environment or itcb.Belief")
-    environment = _trace_world(world)[0]
+    with probing.afresh(world):
+        environment = _trace_world(world)[0]
     if run:
-        _judge_world(world, environment, probing.on_seeds(_trial, _SEEDS, world))
+        rehearsal = Rehearsal.of(_trial, world, _SEEDS)
+        trials = rehearsal.run()
+        _judge_world(world, environment, trials)
+        check_engine(engine, world, rehearsal, trials)
 
 
-def check_model(prior: Belief, *, run: bool = True) -> None:
+def check_model(prior: Belief, *, run: bool = True, engine: EngineChoice = "auto") -> None:
     """Raise a :class:`ConformanceError` unless a prior and its environments keep their protocols.
 
     It makes :func:`check_world`'s checks. A run also tests Bayes' rule: given the outcomes, a draw
@@ -49,8 +60,21 @@ def check_model(prior: Belief, *, run: bool = True) -> None:
     Args:
         prior: the prior to check.
         run: whether to compile and run it too.
+        engine: as for ``sweep``. Where that means the lanes, a run compares them with ``"vmap"``.
     """
     probing.check_fields("prior", prior, Belief, "itcb.Belief")
+    with probing.afresh(prior):
+        environment = _trace_model(prior)
+    if run:
+        rehearsal = Rehearsal.of(_learning_trial, prior, _SEEDS)
+        trials = rehearsal.run()
+        _judge_world(prior, environment, trials)
+        _judge_learning(prior, trials)
+        check_engine(engine, prior, rehearsal, trials)
+
+
+def _trace_model(prior: Belief) -> Any:
+    """The shapes of an environment."""
     environment, action, outcome = _trace_world(prior)
     belief = traced(prior, "with_context", traced(environment, "context"))
     probing.check_unchanged(prior, "update", belief, traced(belief, "update", action, outcome))
@@ -61,10 +85,7 @@ def check_model(prior: Belief, *, run: bool = True) -> None:
         probing.check_action(prior, "random_action", traced(belief, "random_action", KEY), action)
     if defines(prior, Belief, "mean_environment"):
         _check_environment(prior, "mean_environment", traced(belief, "mean_environment"))
-    if run:
-        trials = probing.on_seeds(_learning_trial, _SEEDS, prior)
-        _judge_world(prior, environment, trials)
-        _judge_learning(prior, trials)
+    return environment
 
 
 def _check_environment(belief: Belief, method: str, result: Any) -> None:
@@ -89,9 +110,9 @@ def _trace_world(world: Belief | Environment) -> tuple[Any, Any, Any]:
     return environment, action, outcome
 
 
-def _trial(key: Array, world: Any, learns: bool = False) -> Trials:
+def _trial(world: Any, index: Array, learns: bool = False) -> Trials:
     """Repeats one action in one environment, and learns from it."""
-    keys = random.split(key, 6)
+    keys = random.split(key_of(index), 6)
     environment = world.sample(keys[0]) if isinstance(world, Belief) else world
     best = environment.best_action(keys[1])
     belief = world.with_context(environment.context()) if isinstance(world, Belief) else None
@@ -117,8 +138,8 @@ def _trial(key: Array, world: Any, learns: bool = False) -> Trials:
     return trial | _learn(keys[5], belief, environment, action, outcomes) if learns else trial
 
 
-def _learning_trial(key: Array, prior: Belief) -> Trials:
-    return _trial(key, prior, learns=True)
+def _learning_trial(prior: Belief, index: Array) -> Trials:
+    return _trial(prior, index, learns=True)
 
 
 def _learn(key: Array, prior: Any, environment: Environment, action: Any, outcomes: Any) -> Trials:

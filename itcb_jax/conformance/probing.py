@@ -1,15 +1,15 @@
-"""Traces and runs users' methods as a sweep would, and says what went wrong."""
+"""Traces users' methods as a sweep would, and says what went wrong."""
 
 import dataclasses
-import functools
 import re
-from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, NoReturn
 
 import jax
 import numpy as np
 
-from itcb_jax.engine.batching import call_on
+from itcb_jax.engine.tracing import in_edition, new_edition
+from itcb_jax.numerics.struct import has_users_code
 from itcb_jax.protocols import UnsupportedError
 
 KEY = jax.eval_shape(lambda: jax.random.key(0))
@@ -42,6 +42,11 @@ def check_fields(name: str, owner: Any, kind: Any, wanted: str) -> None:
             hash(getattr(owner, declared.name) if declared.metadata.get("static") else None)
         except TypeError as error:
             fail(owner, declared.name, "is static, so it must be hashable, as tuples are", error)
+
+
+def afresh(*parts: Any) -> AbstractContextManager[Any]:
+    """Inside this, no trace that JAX kept of users' code in ``parts`` is used again."""
+    return in_edition(new_edition() if has_users_code(jax.tree.structure(parts)) else None)
 
 
 def traced(owner: Any, method: str, *arguments: Any) -> Any:
@@ -114,21 +119,3 @@ def check_action(owner: object, method: str, action: Any, best: Any) -> None:
     if kinds(action) != kinds(best):
         ours, theirs = (jax.tree.map(_type, x) for x in (action, best))
         fail(owner, method, f"returns {ours}, but this model's actions are {theirs}")
-
-
-def on_seeds(function: Callable[..., Any], seeds: int, *arguments: Any) -> Any:
-    """``function(key, *arguments)`` for many keys, run in lanes as a sweep runs it."""
-    return jax.device_get(_compiled(function, seeds)(*arguments))
-
-
-@functools.cache
-def _compiled(function: Callable[..., Any], seeds: int) -> Any:
-    def run(*arguments: Any) -> Any:
-        keys = jax.random.split(jax.random.key(0), seeds)
-        return jax.vmap(
-            functools.partial(call_on, "lanes", function), (0, *[None] * len(arguments))
-        )(keys, *arguments)
-
-    # The run is short, so optimising its code would take longer than it saves.
-    options = {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else None
-    return jax.jit(run, compiler_options=options)

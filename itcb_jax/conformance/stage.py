@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 
 from itcb_jax.agents.base import Agent
-from itcb_jax.conformance.probing import KEY, on_seeds
+from itcb_jax.conformance.probing import KEY
+from itcb_jax.conformance.rehearsal import Rehearsal, key_of
 from itcb_jax.protocols import Belief, Environment
 from itcb_jax.simulation.loop import Setup
 from itcb_jax.simulation.registry import Record
@@ -23,7 +23,7 @@ class Stage(NamedTuple):
     action: Any
     outcome: Any
     new_context: Any
-    """None unless it changes from period to period."""
+    """None unless there is one, and it changes from period to period."""
 
     @classmethod
     def of(cls, prior: Belief, world: Belief | Environment | None) -> "Stage":
@@ -33,25 +33,23 @@ class Stage(NamedTuple):
             )
         if not isinstance(world, Belief | Environment | None):
             raise ValueError(f"world must be a prior, an environment or None, not {world!r:.60}")
-        return _shapes.eval_shape(KEY, prior, prior if world is None else world)
+        return jax.eval_shape(_shapes, KEY, prior, prior if world is None else world)
 
 
-@jax.jit
 def _shapes(key: jax.Array, prior: Belief, world: Belief | Environment) -> Stage:
     environment = world.sample(key) if isinstance(world, Belief) else world
     prior.check_world(environment)
     action, changed = environment.best_action(key), environment.advance(key)
     seen = prior.with_context(environment.context())
-    return Stage(
-        environment, seen, action, environment.step(key, action), changed and changed.context()
-    )
+    context = None if changed is None else changed.context()
+    return Stage(environment, seen, action, environment.step(key, action), context)
 
 
-def short_run(prior: Belief, agent: Agent, world: Any, record: Record) -> dict[str, np.ndarray]:
-    """What happened in each period of the simulator's own loop, [seed, period]."""
+def short_run(prior: Belief, agent: Agent, world: Any, record: Record) -> Rehearsal:
+    """It gives what happened in each period of the simulator's own loop, [seed, period]."""
     setup = checked_setup(prior, agent, PERIODS, world, record, None)[0]
-    return on_seeds(_trace, SEEDS, setup)
+    return Rehearsal.of(_trace, setup, SEEDS)
 
 
-def _trace(key: jax.Array, setup: Setup) -> dict[str, Any]:
-    return setup.trace(key, PERIODS) | {"environment": None}
+def _trace(setup: Setup, index: jax.Array) -> dict[str, Any]:
+    return setup.trace(key_of(index), PERIODS) | {"environment": None}

@@ -76,15 +76,17 @@ def _compiled(program: Program, engine: Engine, device: jax.Device, is_outermost
 def _batched(run: Callable[..., Any], axes: list[Axes]) -> Callable[..., Any]:
     """``run(axes, *leaves)``, for which each ``jax.vmap`` around it adds an axis to the batch."""
 
-    @custom_vmap
-    def batched(*leaves: Array) -> Any:
+    def plain(*leaves: Array) -> Any:
         return on_each_device(partial(run, axes), leaves, axes)
+
+    batched = custom_vmap(plain)
 
     @batched.def_vmap
     def _(size: int, has_axis: list[bool], *leaves: Array) -> tuple[Any, Any]:
         wider = [(outer, *inner) for outer, inner in zip(has_axis, axes, strict=True)]
-        outputs = _batched(run, wider)(*leaves)
-        return outputs, jax.tree.map(lambda _: True, outputs)
+        # When only tangents are mapped, as by jax.jacfwd, JAX maps what this returns by itself.
+        outputs = (_batched(run, wider) if any(has_axis) else plain)(*leaves)
+        return outputs, jax.tree.map(lambda _: any(has_axis), outputs)
 
     return batched
 

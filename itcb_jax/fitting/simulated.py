@@ -1,5 +1,6 @@
 """Logs of simulated tasks, to try a fit on."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -7,12 +8,15 @@ import numpy as np
 from jax import Array, lax
 
 from itcb_jax.engine.batching import call_on
+from itcb_jax.engine.selection import EngineChoice, chosen_engine
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.numerics import checks, random
 from itcb_jax.protocols import Belief
 
 
-def random_logs(prior: Belief, tasks: int, periods: Any, seed: int = 0) -> list[tuple[Any, Any]]:
+def random_logs(
+    prior: Belief, tasks: int, periods: Any, seed: int = 0, *, engine: EngineChoice = "auto"
+) -> list[tuple[Any, Any]]:
     """For each task, an environment from ``prior``, and the log of uniformly random actions in it.
 
     Args:
@@ -20,6 +24,7 @@ def random_logs(prior: Belief, tasks: int, periods: Any, seed: int = 0) -> list[
         tasks: how many.
         periods: each log's length: one number, or one for each task.
         seed: the root seed.
+        engine: as for ``sweep``.
     """
     if not isinstance(prior, Belief):
         raise ValueError(f"prior must be a prior to draw tasks from, not {prior!r:.60}")
@@ -29,7 +34,10 @@ def random_logs(prior: Belief, tasks: int, periods: Any, seed: int = 0) -> list[
     checks.count("tasks times periods", count * longest, most=checks.LARGEST_TABLE)
     lengths = np.asarray(checks.indices("periods", given, longest + 1))
     key = jax.random.key(checks.count("seed", seed, least=0))
-    logs = jax.device_get(_logs(prior, key, count, longest))
+    log = partial(
+        call_on, chosen_engine(engine), _log, prior, key, np.arange(longest, dtype=np.uint32)
+    )
+    logs = jax.device_get(jax.vmap(log)(np.arange(count, dtype=np.uint32)))
     leaves, structure = jax.tree.flatten(logs)
     return [
         jax.tree.unflatten(structure, [x[task, :length] for x in leaves])
@@ -37,22 +45,17 @@ def random_logs(prior: Belief, tasks: int, periods: Any, seed: int = 0) -> list[
     ]
 
 
-@jax.jit(static_argnums=(2, 3))
-def _logs(prior: Belief, root: Array, tasks: int, periods: int) -> tuple[Any, Any]:
-    def log(prior: Belief, key: Array) -> tuple[Any, Any]:
-        world_key, play_key = random.split(key)
-        drawn = prior.sample(world_key)
+def _log(prior: Belief, root: Array, periods: Array, task: Array) -> tuple[Any, Any]:
+    world_key, play_key = random.split(random.fold_in(root, task))
+    drawn = prior.sample(world_key)
 
-        def play(period: Array) -> tuple[Any, Any]:
-            context_key, action_key, outcome_key = random.split(random.fold_in(play_key, period), 3)
-            environment = drawn.advance(context_key) or drawn
-            action = prior.with_context(environment.context()).random_action(action_key)
-            # Where actions are drawn, an action's number says nothing without its features.
-            is_drawn = isinstance(prior, LinearBandit) and prior.draw_actions is not None
-            logged = environment.context()[action] if is_drawn else action
-            return logged, environment.step(outcome_key, action)
+    def play(period: Array) -> tuple[Any, Any]:
+        context_key, action_key, outcome_key = random.split(random.fold_in(play_key, period), 3)
+        environment = drawn.advance(context_key) or drawn
+        action = prior.with_context(environment.context()).random_action(action_key)
+        # Where actions are drawn, an action's number says nothing without its features.
+        is_drawn = isinstance(prior, LinearBandit) and prior.draw_actions is not None
+        logged = environment.context()[action] if is_drawn else action
+        return logged, environment.step(outcome_key, action)
 
-        return lax.map(play, lax.iota(np.uint32, periods))
-
-    keys = jax.vmap(random.fold_in, (None, 0))(root, np.arange(tasks))
-    return jax.vmap(lambda key: call_on("lanes", log, prior, key))(keys)
+    return lax.map(play, periods)

@@ -1,0 +1,68 @@
+"""Every built-in agent, model and recorder gives in lanes what it gives under ``jax.vmap``."""
+
+import jax
+import numpy as np
+import pytest
+
+import itcb_jax as itcb
+from itcb_jax.experiments.catalogue import kinds
+from itcb_jax.simulation.registry import RECORDERS
+from support import keys
+
+MODELS = {
+    "bernoulli_bandit": (3,),
+    "linear_bandit": (np.random.default_rng(0).normal(size=(5, 2)),),
+    "tabular_mdp": (3, 2, 2),
+    "contextual_linear_bandit": (itcb.sphere_actions(3, 2),),
+    "gaussian_process_bandit": ("rbf", [0.0, 0.5, 2.0]),
+    "factored_mdp": ([2, 3], [2], [[0, 2], [0, 1]], [[0], [1, 2]], 2),
+}
+"""Each constructor's arguments. An agent gets the first model that it supports."""
+# A program takes seconds to compile, so these pairs cover the other models and the recorders too.
+CHOSEN = {
+    "thompson": ("factored_mdp", ["regret", "information"]),
+    "gp_ucb": ("gaussian_process_bandit", ["regret", "information", "divergence"]),
+    "lin_ucb": ("contextual_linear_bandit", ["regret", "information"]),
+    "information_ucb": ("tabular_mdp", list(RECORDERS)),
+}
+SEEDS, PERIODS = 32, 12
+
+
+def test_every_model_is_listed():
+    assert set(MODELS) == set(kinds()["Models"])
+
+
+def run(agent, model, record, engine):
+    prior = kinds()["Models"][model](*MODELS[model])
+
+    def one(key):
+        return itcb.simulate(key, prior, agent, PERIODS, record=record, engine=engine)
+
+    return jax.device_get(jax.vmap(one)(keys(SEEDS)))
+
+
+def first_supported(agent):
+    for model in MODELS:
+        prior = kinds()["Models"][model](*MODELS[model])
+        try:
+            jax.eval_shape(agent.resolved(PERIODS).init, jax.random.key(0), prior, PERIODS)
+        except itcb.UnsupportedError:
+            continue
+        return model
+    pytest.fail("no model here supports this agent")
+
+
+@pytest.mark.filterwarnings("ignore::itcb_jax.AssumptionWarning")
+@pytest.mark.parametrize("name", kinds()["Agents"])
+def test_the_engines_agree(name):
+    agent = kinds()["Agents"][name]()
+    model, record = CHOSEN.get(name) or (first_supported(agent), ["regret"])
+    found, expected = (run(agent, model, record, engine) for engine in ("lanes", "vmap"))
+    assert not expected["failed"].any()
+    assert len(np.unique(expected["regret"][:, -1])) > SEEDS / 2
+
+    is_close = [
+        np.isclose(found[x], expected[x], 1e-3, 1e-4).reshape(SEEDS, -1).all(1) for x in expected
+    ]
+    # Rounding may flip a near tie, after which that seed's runs part.
+    assert np.all(is_close, axis=0).sum() >= SEEDS - 1
