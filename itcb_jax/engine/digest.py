@@ -91,6 +91,7 @@ def _array(value: Any) -> Iterator[str | bytes]:
     # A caller's tracer, or a mutable reference, has no value yet.
     if checks.is_traced(value) or isinstance(value, jax.Ref):
         raise _OpaqueError
-    array = np.asarray(checks.key_words(value))
+    with jax.ensure_compile_time_eval():  # A caller's jit would make a key's words a tracer.
+        array = np.asarray(checks.key_words(value))
     yield f"{array.dtype}{array.shape}"
     yield array.tobytes()
