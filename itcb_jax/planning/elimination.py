@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import jax.numpy as jnp
 from jax import Array, lax
 
+from itcb_jax.numerics.fold import fold
 from itcb_jax.planning.layout import Layout
 
 
@@ -73,7 +74,8 @@ def expected_values(layout: Layout, transitions: Array, step: Array, values: Arr
     def average(partial: Array, chances: Array) -> Array:
         if len(layout.state_sizes) > 1:
             # A matrix product would reorder the axes, and each factor would have to restore them.
-            return (partial * chances).sum(0)
+            # And JAX 0.10 crashes on the CPU if it fuses a product of eight axes into `sum`.
+            return fold(jnp.add, partial * chances)
         return jnp.einsum("k...,k...->...", partial, chances, precision=lax.Precision.HIGHEST)
 
     return eliminate(layout, values, average, transition_factors(layout, transitions, step))
