@@ -15,15 +15,10 @@ from jax.custom_batching import custom_vmap
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from itcb_jax.engine.compiler import compiler_options, default_device
+from itcb_jax.engine.meshless import outside_any_mesh, unsharded_type
 from itcb_jax.engine.program import Program
 from itcb_jax.engine.selection import Engine
-from itcb_jax.engine.sharding import (
-    Axes,
-    batch_shape,
-    on_each_device,
-    outside_any_mesh,
-    unsharded_type,
-)
+from itcb_jax.engine.sharding import Axes, batch_shape, on_each_device
 from itcb_jax.engine.tiles import run_tiles
 from itcb_jax.engine.tracing import KEPT_PROGRAMS, first_like, program_of
 from itcb_jax.engine.width import lane_count
@@ -37,10 +32,9 @@ def call_on(engine: Engine, function: Callable[..., Any], *arguments: Any) -> An
     if jax.config.jax_disable_jit:
         return function(*jax.tree.map(jnp.asarray, arguments))
     device, leaves = default_device(), jax.tree.leaves(arguments)
-    with outside_any_mesh():
-        program = program_of(function, arguments, device.platform, None)
-        if tracers := [x for x in program.jaxpr.consts if checks.is_traced(x)]:
-            program, leaves = _taking(tracers, program), [*tracers, *leaves]
+    program = program_of(function, arguments, device.platform, None)
+    if tracers := [x for x in program.jaxpr.consts if checks.is_traced(x)]:
+        program, leaves = _taking(tracers, program), [*tracers, *leaves]
     is_outermost = not (checks.is_traced(leaves) or checks.is_staging())
     compiled = _compiled if program.digest else _compiled.__wrapped__
     return compiled(program, engine, device, is_outermost)(*leaves)
@@ -63,7 +57,8 @@ def _taking(tracers: list[Any], program: Program) -> Program:
         outputs = jaxpr_as_fun(ClosedJaxpr(closed.jaxpr, constants))(*leaves)
         return jax.tree.unflatten(jax.tree.structure(program.outputs), outputs)
 
-    return first_like(Program(opened, list(map(unsharded_type, tracers)), *closed.in_avals))
+    with outside_any_mesh():
+        return first_like(Program(opened, list(map(unsharded_type, tracers)), *closed.in_avals))
 
 
 @functools.lru_cache(maxsize=KEPT_PROGRAMS)

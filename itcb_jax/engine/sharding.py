@@ -8,7 +8,6 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
@@ -16,16 +15,10 @@ from jax import lax
 from jax.extend.core import jaxpr_as_fun
 from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
+from itcb_jax.engine.meshless import outside_any_mesh, unsharded_type
+
 Axes = tuple[bool, ...]
 """Which of a batch's axes an array has. They come first."""
-
-
-def outside_any_mesh() -> AbstractContextManager[Any]:
-    return jax.sharding.use_abstract_mesh(AbstractMesh((), ()))
-
-
-def unsharded_type(array: Any) -> jax.ShapeDtypeStruct:
-    return jax.ShapeDtypeStruct(array.shape, array.dtype, weak_type=jax.typeof(array).weak_type)
 
 
 def on_each_device(function: Callable[..., Any], leaves: Sequence[Any], axes: list[Axes]) -> Any:

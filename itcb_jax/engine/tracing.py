@@ -13,6 +13,7 @@ from typing import Any
 
 import jax
 
+from itcb_jax.engine.meshless import outside_any_mesh, without_meshes
 from itcb_jax.engine.program import Program
 from itcb_jax.numerics.struct import has_users_code
 from itcb_jax.numerics.target import tracing_for
@@ -56,10 +57,13 @@ def _traced(
     is_double: bool,
 ) -> Program:
     arguments = structure.unflatten([jax.ShapeDtypeStruct(*shape) for shape in shapes])
-    with in_edition(edition), tracing_for(platform), jax.disable_jit(False):
+    with in_edition(edition), tracing_for(platform), jax.disable_jit(False), outside_any_mesh():
         # JAX would keep each edition's trace, and its constants, for as long as the function lives.
         program = Program(functools.partial(function), *arguments)
-    return program if edition is None else first_like(program)
+    if edition is None:
+        return program
+    program.jaxpr = without_meshes(program.jaxpr)
+    return first_like(program)
 
 
 def first_like(program: Program) -> Program:
