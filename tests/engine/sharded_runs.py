@@ -86,9 +86,26 @@ def check_simulate(engine):
     check(mapped(run, AUTO), spread(arguments, AUTO), expected, is_jitted=False)
 
 
+def check_closures(engine):
+    """Users' code may close over sharded tracers, and over arrays that were made on a mesh."""
+    with jax.set_mesh(EXPLICIT):
+        weights, own_key = jnp.arange(3.0), jax.random.key(1)
+
+    def run(scale):
+        class Closing(itcb.Agent):
+            def act(self, key, state):
+                return jnp.sum(weights * scale) + jax.random.bits(own_key) % 2
+
+        return call_on(engine, lambda agent: agent.act(None, None), Closing())
+
+    expected = 3 * SCALES + int(jax.random.bits(jax.random.key(1))) % 2
+    check(jax.vmap(run), [spread(SCALES, EXPLICIT)], expected)
+
+
 if __name__ == "__main__":
     for engine in "lanes", "vmap":
         check_every_way(engine)
         check_simulate(engine)
+        check_closures(engine)
     with jax.default_device(jax.devices()[2]):
         assert call_on("lanes", walk, jax.random.key(0), 1.0).device == jax.devices()[2]

@@ -1,17 +1,21 @@
 """Every built-in agent, model and recorder gives in lanes what it gives under ``jax.vmap``."""
 
+import subprocess
+import sys
+
 import jax
 import numpy as np
 import pytest
 
 import itcb_jax as itcb
+from itcb_jax.engine.compiler import brief_run_options
 from itcb_jax.experiments.catalogue import kinds
 from itcb_jax.simulation.registry import RECORDERS
 from support import keys
 
 MODELS = {
-    "bernoulli_bandit": (3,),
     "linear_bandit": (np.random.default_rng(0).normal(size=(5, 2)),),
+    "bernoulli_bandit": (3,),
     "tabular_mdp": (3, 2, 2),
     "contextual_linear_bandit": (itcb.sphere_actions(3, 2),),
     "gaussian_process_bandit": ("rbf", [0.0, 0.5, 2.0]),
@@ -20,6 +24,7 @@ MODELS = {
 """Each constructor's arguments. An agent gets the first model that it supports."""
 # A program takes seconds to compile, so these pairs cover the other models and the recorders too.
 CHOSEN = {
+    "bayes_ucb": ("bernoulli_bandit", ["regret", "information"]),
     "thompson": ("factored_mdp", ["regret", "information"]),
     "gp_ucb": ("gaussian_process_bandit", ["regret", "information", "divergence"]),
     "lin_ucb": ("contextual_linear_bandit", ["regret", "information"]),
@@ -28,17 +33,19 @@ CHOSEN = {
 SEEDS, PERIODS = 32, 12
 
 
-def test_every_model_is_listed():
-    assert set(MODELS) == set(kinds()["Models"])
-
-
 def run(agent, model, record, engine):
     prior = kinds()["Models"][model](*MODELS[model])
 
     def one(key):
         return itcb.simulate(key, prior, agent, PERIODS, record=record, engine=engine)
 
-    return jax.device_get(jax.vmap(one)(keys(SEEDS)))
+    options = brief_run_options(jax.default_backend())
+    return jax.device_get(jax.jit(jax.vmap(one), compiler_options=options)(keys(SEEDS)))
+
+
+def test_the_chosen_pairs_cover_every_model():
+    chosen = {model for model, _ in CHOSEN.values()} | {first_supported(itcb.greedy())}
+    assert chosen == set(kinds()["Models"])
 
 
 def first_supported(agent):
@@ -66,3 +73,20 @@ def test_the_engines_agree(name):
     ]
     # Rounding may flip a near tie, after which that seed's runs part.
     assert np.all(is_close, axis=0).sum() >= SEEDS - 1
+
+
+@pytest.mark.slow
+def test_the_reference_plans_over_many_factors():
+    """JAX 0.10 crashes on a fused product and sum of eight axes, so this gets its own process."""
+    code = """
+import jax, numpy as np
+from itcb_jax import factored_mdp
+from itcb_jax.planning.elimination import expected_values
+ring = [((i - 1) % 8, i, 8) for i in range(8)]
+world = factored_mdp([2] * 8, [4], ring, [[0]], 2).mean_environment()
+expect = jax.vmap(lambda table, values: expected_values(world.layout, table, 0, values))
+values = np.random.default_rng(0).random((16, 256), np.float32)
+found = jax.jit(expect)(np.stack([world.transition_table] * 16), values)
+np.testing.assert_allclose(found[:, 0, 0], values.mean(1), rtol=1e-5)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
