@@ -34,12 +34,17 @@ class Rehearsal(NamedTuple):
         """The function's outputs, seeds first."""
         kernel, device = kernel_of(self.program, engine), default_device()
         width = lane_count(kernel.footprint, self.seeds, device)
-        executable = kernel.executable(width, device, is_brief=True)
-        rows = kernel.capacity(width) * width
-        parts = [
-            executable(*self.leaves, np.uint32([first, -(-min(rows, self.seeds - first) // width)]))
-            for first in range(0, self.seeds, rows)
-        ]
+        tiles, capacity = -(-self.seeds // width), kernel.capacity(width)
+        # A kernel is always compiled, and for one device.
+        with jax.disable_jit(False), jax.set_mesh(None):
+            executable = kernel.executable(width, device, is_brief=True)
+            leaves = jax.device_put(self.leaves, device)
+            parts = [
+                executable(
+                    *leaves, np.array([done * width, min(capacity, tiles - done)], np.uint32)
+                )
+                for done in range(0, tiles, capacity)
+            ]
         return jax.tree.map(lambda *arrays: np.concatenate(arrays)[: self.seeds], *parts)
 
 

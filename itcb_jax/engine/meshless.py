@@ -82,7 +82,7 @@ def _off_mesh(constant: Any) -> Any:
     if checks.is_traced(constant) or not isinstance(constant, jax.Array):
         return constant
     with jax.ensure_compile_time_eval():
-        words = np.asarray(checks.key_words(constant))
+        words: Any = np.asarray(checks.key_words(constant))
         if checks.is_key(constant):
             return jax.random.wrap_key_data(words, impl=jax.random.key_impl(constant))
     return words

@@ -107,5 +107,7 @@ if __name__ == "__main__":
         check_every_way(engine)
         check_simulate(engine)
         check_closures(engine)
+    with jax.set_mesh(EXPLICIT):
+        itcb.conformance.check_world(itcb.bernoulli_bandit(3).environment([0.1, 0.2, 0.3]))
     with jax.default_device(jax.devices()[2]):
         assert call_on("lanes", walk, jax.random.key(0), 1.0).device == jax.devices()[2]
