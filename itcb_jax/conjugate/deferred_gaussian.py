@@ -38,6 +38,10 @@ class DeferredGaussian(Gaussian):
     def whitened_root(self) -> Array:
         return self.root.value + self._root_change()
 
+    @property
+    def has_learned(self) -> bool:
+        return bool(np.asarray(self.pending)) or super().has_learned
+
     def _root_change(self) -> Array:
         return product(product(self.root.value, self.left.T), self.right)
 
@@ -71,7 +75,7 @@ class DeferredGaussian(Gaussian):
         surprise = outcome - expected - product(stale, self.drift)
         step, shrink, total = potter_factors(projected, surprise, noise_std)
         gain = self._spread(projected)
-        is_new = (jnp.arange(_PENDING) == self.pending)[:, None]
+        is_new = (jnp.arange(_PENDING, dtype=jnp.int32) == self.pending)[:, None]
         posterior = self.replace(
             left=jnp.where(is_new, (gain * shrink)[None], self.left),
             right=jnp.where(is_new, projected[None], self.right),

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -32,6 +33,12 @@ class DirichletTable(Struct):
     def alpha(self) -> Array:
         return self.prior + self.counts.astype(self.prior.dtype)
 
+    def as_prior(self) -> Self:
+        """The same distributions, with their counts moved into the prior."""
+        if checks.is_traced(self) or np.any(np.asarray(self.counts)):
+            return type(self)(self.alpha, jnp.zeros_like(self.counts))
+        return self
+
     def take(self, rows: Array) -> Self:
         """The table of some rows only."""
         return type(self)(self.prior[:, rows], self.counts[:, rows])
@@ -57,7 +64,8 @@ class DirichletTable(Struct):
 
     def is_cold(self, horizon: int) -> Array:
         """Rows whose total mass is below ``horizon - 1``, which the paper leaves unconstrained."""
-        return self.prior.sum(0) * (1 + ROUNDING) < (horizon - 1 - self.counts.sum(0))
+        lacking = horizon - 1 - self.counts.sum(0)
+        return self.prior.sum(0) * (1 + ROUNDING) < lacking.astype(self.prior.dtype)
 
     def divergence(self) -> Array:
         """KL(posterior || prior), summed over rows."""

@@ -37,13 +37,15 @@ class Gaussian(Struct):
     """[dim, rank], or the [dim] standard deviations of a diagonal prior."""
     shift: CompensatedSum
     root: UnitSum
+    start: tuple[Array, Array] | None
+    """The mean and root of w from which the divergence is measured, unless they are 0 and I."""
 
     @classmethod
     def from_prior(cls, mean: Any, basis: Any) -> Self:
         rank = basis.shape[-1]
         shift, root = (checks.floats(x) for x in (np.zeros(rank), np.eye(rank)))
         sums = CompensatedSum.starting_at(shift), UnitSum.starting_at(root)
-        return cls(checks.floats(mean), checks.floats(basis), *sums)
+        return cls(checks.floats(mean), checks.floats(basis), *sums, start=None)
 
     def lift(self, whitened: Array) -> Array:
         return self.basis * whitened if self.basis.ndim == 1 else product(self.basis, whitened)
@@ -94,9 +96,24 @@ class Gaussian(Struct):
         posterior = self.replace(shift=self.shift.add(gain * step), root=root)
         return posterior, Correction(self.lift(gain), step, total)
 
+    @property
+    def has_learned(self) -> bool:
+        """Every observation that teaches anything shrinks the root."""
+        root = np.asarray(self.root.value)
+        return bool((root.diagonal() != 1).any() or np.asarray(self.shift.value).any())
+
+    def as_prior(self) -> Self:
+        if checks.is_traced(self) or self.has_learned:
+            return self.replace(start=(self.whitened_mean, self.whitened_root))
+        return self
+
     def divergence(self) -> Array:
         """KL(posterior || prior)."""
         shift, root = self.whitened_mean, self.whitened_root
+        if self.start is not None:
+            moved = jnp.column_stack([shift - self.start[0], root])
+            relative = jnp.linalg.solve(self.start[1], moved)
+            shift, root = relative[:, 0], relative[:, 1:]
         spread = jnp.square(root).sum() - len(root)
         return (spread + jnp.square(shift).sum()) / 2 - jnp.linalg.slogdet(root)[1]
 
@@ -116,7 +133,7 @@ def covariance_root(name: str, cov: Any) -> Any:
     )
     # Correlations, so that coordinates in very different units are all resolved.
     units = xp.sqrt(xp.where(xp.diag(cov) > 0, xp.diag(cov), 1))
-    scales, correlation = units * (xp.diag(cov) > 0), cov / xp.outer(units, units)
+    scales, correlation = xp.where(xp.diag(cov) > 0, units, 0), cov / xp.outer(units, units)
     if is_traced:
         return scales[:, None] * _symmetric_root((correlation + correlation.T) / 2)
     if np.count_nonzero(cov) == np.count_nonzero(scales):

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.scipy.special import ndtri
 
 from itcb_jax.conjugate.counts import counts_met
@@ -13,12 +13,15 @@ from itcb_jax.conjugate.gaussian import variance_information
 from itcb_jax.conjugate.rewards import BernoulliRewards, GaussianRewards, Rewards
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.barrier import materialise
-from itcb_jax.numerics.beta_quantile import beta_upper_quantile
+from itcb_jax.numerics.beta_quantile import beta_upper_logit, beta_upper_quantile
 from itcb_jax.numerics.compensated import CompensatedSum
+from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.numerics.struct import Struct, static
 
 # Plain float32 sums of up to this many rewards are accurate to about 1e-4.
 _SHORT_LOG = 4096
+# Quantiles within 1e-15 of the ceiling tie, in either precision.
+_LAST_LOGIT = 34.5
 
 
 class BetaTable(Struct):
@@ -31,6 +34,18 @@ class BetaTable(Struct):
     @property
     def ceiling(self) -> float:
         return self.scale
+
+    def as_prior(self) -> Self:
+        return self.replace(table=self.table.as_prior())
+
+    def value_scale(self) -> ValueScale:
+        """For one reward. A draw's chance is rounded as a number near 1 is, however small it is."""
+        alpha = np.asarray(self.table.prior, float) + np.asarray(self.table.counts)
+        mass, chances = alpha.sum(0), alpha[0] / alpha.sum(0)
+        total = chances * (1 - chances)
+        noise = np.sqrt((total * mass / (mass + 1)).min(initial=1 / 4, where=total > 0))
+        gap = _typical_gap(chances, total / (mass + 1))
+        return ValueScale(self.scale, self.scale, self.scale * noise, self.scale * gap)
 
     def take(self, rows: Array) -> Self:
         return self.replace(table=self.table.take(rows))
@@ -61,17 +76,29 @@ class BetaTable(Struct):
         successes, failures = self.table.alpha
         return self.scale * beta_upper_quantile(successes, failures, tail)
 
+    def bonus_and_shortfall(self, tail: Array, scale: Array) -> Array:
+        """[2, row]: ``scale`` times the quantile's excess over the mean, and the ceiling less their sum.
+
+        Untried rows have quantiles within rounding of the ceiling. Only the shortfalls tell them apart.
+        """
+        successes, failures = self.table.alpha
+        logit, (mean, rest) = beta_upper_logit(successes, failures, tail), self.table.mean()
+        gap = jnp.where(logit < _LAST_LOGIT, lax.logistic(-logit), 0)
+        bonus = scale * (lax.logistic(logit) - mean)
+        return self.scale * jnp.stack([bonus, scale * gap + (1 - scale) * rest])
+
     def information_width(self, rate: Array, horizon: int) -> Array:
         """Gamma_R sqrt(I^min) of Lemma 10, or infinity for a cold row."""
         width = self.scale * rate * jnp.sqrt(self.table.min_information(horizon))
         return jnp.where(self.table.is_cold(horizon), jnp.inf, width)
 
+    def explains(self, rewards: Any) -> Any:
+        """Whether each reward is possible. A float32 run pays the scale as rounded."""
+        return (rewards == 0) | (abs(rewards - self.scale) <= 1e-7 * self.scale)
+
     def check_observed(self, name: str, rewards: Any) -> None:
         demand = f"must be 0 or {self.scale:g} under a Beta prior"
-        # A float32 run pays the scale as rounded.
-        checks.require(
-            name, rewards, lambda x: (x == 0) | np.isclose(x, self.scale, 1e-7, 0), demand
-        )
+        checks.require(name, rewards, self.explains, demand)
 
     def check_world(self, rewards: Rewards) -> None:
         if rewards.success != self.scale:
@@ -101,13 +128,28 @@ class NormalTable(Struct):
     def ceiling(self) -> float:
         return jnp.inf
 
+    def as_prior(self) -> Self:
+        if checks.is_traced(self) or np.any(np.asarray(self.counts)):
+            nothing = CompensatedSum.starting_at(jnp.zeros_like(self.prior_mean))
+            counts = jnp.zeros_like(self.counts)
+            return type(self)(self.mean(), self.variance(), self.noise_std, counts, nothing)
+        return self
+
+    def value_scale(self) -> ValueScale:
+        """For one reward."""
+        known = self.as_prior()
+        means, variances = (np.asarray(x, float) for x in (known.prior_mean, known.prior_variance))
+        size = float((np.abs(means) + 2 * np.sqrt(variances)).max())
+        return ValueScale(size, size, float(known.noise_std), _typical_gap(means, variances))
+
     def take(self, rows: Array) -> Self:
         excess = CompensatedSum(self.excess.value[rows], self.excess.residual[rows])
         mean, variance = self.prior_mean[rows], self.prior_variance[rows]
         return type(self)(mean, variance, self.noise_std, self.counts[rows], excess)
 
     def _variance_after(self, counts: Array | int) -> Array:
-        return self.prior_variance / (1 + self.prior_variance / self.noise_std**2 * counts)
+        seen = jnp.asarray(counts, self.prior_variance.dtype)
+        return self.prior_variance / (1 + self.prior_variance / self.noise_std**2 * seen)
 
     def variance(self) -> Array:
         return self._variance_after(self.counts)
@@ -130,7 +172,7 @@ class NormalTable(Struct):
         excess, counts = by_row(terms), self.counts.at[rows].add(1)
         if rows.size > _SHORT_LOG:
             # A second pass, about the first one's averages, recovers what its rounding lost.
-            added = counts - self.counts
+            added = (counts - self.counts).astype(excess.dtype)
             average = excess / jnp.maximum(added, 1)
             # Without the barrier, XLA would add the small terms straight onto the large total.
             excess = added * average + materialise(by_row(terms - average[rows]))
@@ -142,7 +184,7 @@ class NormalTable(Struct):
         return variance_information(before, self.noise_std).sum()
 
     def divergence(self) -> Array:
-        precision = self.prior_variance * self.counts / self.noise_std**2
+        precision = self.prior_variance * self.counts.astype(float) / self.noise_std**2
         scaled = self.excess.value / self.noise_std**2 / (1 + precision)
         spread = jnp.log1p(precision) - precision / (1 + precision)
         return (spread + self.prior_variance * scaled**2).sum() / 2
@@ -163,11 +205,19 @@ class NormalTable(Struct):
         )
         return rate * jnp.sqrt(self.prior_variance / 12 * least / jnp.where(first > 0, first, 1))
 
+    def explains(self, rewards: Any) -> Any:
+        return jnp.isfinite(rewards)
+
     def check_observed(self, name: str, rewards: Any) -> None:
         """Any finite reward is possible."""
 
     def check_world(self, rewards: Rewards) -> None:
         """Any rewards can be treated as Gaussian."""
+
+
+def _typical_gap(means: Any, variances: Any) -> float:
+    """The root mean square of the difference between two rows."""
+    return float(np.sqrt(2 * (means.var() + variances.mean()))) if len(means) > 1 else np.inf
 
 
 RewardBelief = BetaTable | NormalTable

@@ -4,8 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
-from itcb_jax.numerics import random
+from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.fold import fold
 from itcb_jax.numerics.target import target_platform
@@ -13,7 +14,7 @@ from itcb_jax.numerics.target import target_platform
 NO_CHOICE = -1
 """The index chosen among scores that include NaN. No environment admits it as an action."""
 
-_TIE_ULPS = 4
+TIE_ULPS = 4
 # Among this many scores, checking for ties first is worth a branch, and float32 counts exactly.
 _TALLIED = range(24, 2**23)
 # Wellons's "lowbias32" multipliers. The hash is a bijection, so the winner's priority names it.
@@ -52,7 +53,7 @@ def choose(tie_breaker: Array, scores: Array) -> tuple[Array, Array]:
 def _best_and_lowest_tie(scores: Array) -> tuple[Array, Array]:
     best = lowest = materialise(fold(jnp.maximum, scores))
     if jnp.issubdtype(scores.dtype, jnp.floating):
-        lowest = best * (1 - jnp.sign(best) * (_TIE_ULPS * jnp.finfo(scores.dtype).eps))
+        lowest = best * (1 - jnp.sign(best) * (TIE_ULPS * jnp.finfo(scores.dtype).eps))
     return best, materialise(lowest)
 
 
@@ -72,12 +73,34 @@ def _unless_nan(best: Array, index: Array) -> Array:
     return materialise(jnp.where(jnp.isnan(best), NO_CHOICE, index))
 
 
-def random_argmax(key: Array, scores: Array) -> Array:
-    """The index of the largest score along the leading axis, uniform among ties up to rounding.
+def random_argmax(key: Array, scores: ArrayLike, axis: int | None = None) -> Array:
+    """The index of the largest score, uniform among ties up to rounding.
 
     It is -1 where a score is NaN, which ``simulate`` flags and ``sweep`` reports as an error.
+
+    Args:
+        key: a JAX key.
+        scores: real numbers, which may be infinite, or booleans.
+        axis: the axis to choose along, which scores with several axes need. The result has the
+            other axes, and each of its entries breaks ties independently.
+
+    >>> random_argmax(jax.random.key(0), [[1, 5, 2], [7, 0, 3]], axis=-1).tolist()
+    [1, 0]
     """
-    return _random_argmax(key, jnp.asarray(scores))
+    scores = jnp.asarray(scores)
+    if not scores.ndim or jnp.iscomplexobj(scores):
+        raise ValueError(
+            f"scores must be an array of real numbers, not {scores.dtype} of shape {scores.shape}"
+        )
+    if axis is None and scores.ndim > 1:
+        raise ValueError(
+            f"scores has the shape {scores.shape}, so pass axis= to say which axis holds the "
+            "actions: for [state, action], axis=-1"
+        )
+    axis = checks.count("axis", 0 if axis is None else axis, -scores.ndim, scores.ndim - 1)
+    if not scores.shape[axis]:
+        raise ValueError(f"scores is empty along axis {axis}: there is nothing to choose from")
+    return _random_argmax(key, jnp.moveaxis(scores, axis, 0) if axis else scores)
 
 
 @jax.jit

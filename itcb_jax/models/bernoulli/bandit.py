@@ -1,8 +1,9 @@
 """The Bernoulli bandit, its Beta belief and its confidence sets."""
 
-from typing import Self
+from typing import Any, Self
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -14,17 +15,25 @@ from itcb_jax.models.bandit import BanditBelief, BanditEnvironment, Intervals
 from itcb_jax.models.rates import tabular_rates
 from itcb_jax.numerics import checks, gamma
 from itcb_jax.numerics.choice import random_argmax
+from itcb_jax.numerics.recipe import remembered
+from itcb_jax.numerics.resolution import ValueScale
+from itcb_jax.numerics.struct import is_built_in
 from itcb_jax.protocols import Construction, Environment
 
 
-class BernoulliEnvironment(BanditEnvironment):
+class BernoulliEnvironment(BanditEnvironment, kind="bernoulli_bandit.environment"):
     """Arm a pays 1 with probability ``means[a]``."""
 
     def step(self, key: Array, action: Array) -> Array:
         return BernoulliRewards(self.means).draw(key, jnp.asarray(action))
 
+    def value_scale(self) -> ValueScale:
+        best = float(np.max(np.asarray(self.means)))
+        scale = ValueScale.of_arms(self.means, (best * (1 - best)) ** 0.5)
+        return scale._replace(reward=1.0, value=1.0)
 
-class BernoulliBandit(BanditBelief):
+
+class BernoulliBandit(BanditBelief, kind="bernoulli_bandit"):
     """Made by :func:`bernoulli_bandit`."""
 
     rewards: BetaTable
@@ -38,6 +47,10 @@ class BernoulliBandit(BanditBelief):
     def arms(self) -> int:
         return self.rewards.table.prior.shape[1]
 
+    def specification(self) -> dict[str, Any]:
+        return {"arms": self.arms, "reward_prior": self.alpha}
+
+    @remembered
     def environment(self, means: ArrayLike) -> BernoulliEnvironment:
         """The environment with these success probabilities: a fixed world to run in."""
         chances = checks.broadcast(
@@ -68,6 +81,9 @@ class BernoulliBandit(BanditBelief):
     def divergence(self) -> Array:
         return self.rewards.divergence()
 
+    def as_prior(self) -> Self:
+        return self.replace(rewards=self.rewards.as_prior())
+
     def action_means(self) -> Array:
         return self.rewards.mean()
 
@@ -78,6 +94,9 @@ class BernoulliBandit(BanditBelief):
     def action_quantiles(self, tail: Array) -> Array:
         return self.rewards.upper_quantile(tail)
 
+    def quantile_ranks(self, tail: Array, scale: Array) -> Array:
+        return -self.rewards.bonus_and_shortfall(tail, scale)[1]
+
     def action_information(self) -> Array:
         return self.rewards.table.min_information(1)
 
@@ -85,18 +104,24 @@ class BernoulliBandit(BanditBelief):
         self, delta: ArrayLike, construction: Construction = "information", scale: ArrayLike = 1.0
     ) -> "BernoulliIntervals":
         settings = self.checked_confidence(delta, construction, scale)
-        unset = BernoulliIntervals(self, *settings, jnp.zeros(self.arms))
-        return unset.replace(bonus=unset.bonus_of(self.rewards))
+        unset = BernoulliIntervals(self, *settings, jnp.zeros((1, self.arms)))
+        return unset.replace(margins=unset.margins_of(self.rewards))
 
     def broken_assumptions(self) -> list[str]:
         return reward_faults(self.rewards)
 
     def check_world(self, environment: Environment) -> None:
         super().check_world(environment)
-        if not isinstance(environment, BernoulliEnvironment):
+        if is_built_in(type(environment)) and not isinstance(environment, BernoulliEnvironment):
             raise ValueError(
                 "a Beta prior learns from rewards of 0 or 1: world must be a Bernoulli bandit"
             )
+
+    def explains(self, outcome: ArrayLike) -> Array:
+        return self.rewards.explains(jnp.asarray(outcome, float))
+
+    def value_scale(self) -> ValueScale:
+        return self.rewards.value_scale()
 
 
 class BernoulliIntervals(Intervals):
@@ -105,19 +130,19 @@ class BernoulliIntervals(Intervals):
     delta: Array
     construction: Construction
     scale: Array
-    bonus: Array
+    margins: Array
+    """[1, arm]: the widths. A tight set has a second row, each bound's shortfall from 1."""
 
     @property
     def width(self) -> Array:
-        return self.bonus
+        return self.margins[0]
 
-    def bonus_of(self, rewards: BetaTable) -> Array:
+    def margins_of(self, rewards: BetaTable) -> Array:
         arms = self.belief.arms
         if self.construction == "tight":
-            return self.scale * (rewards.upper_quantile(self.delta / (4 * arms)) - rewards.mean())
-        return self.scale * rewards.information_width(
-            tabular_rates(1, arms, 1, self.delta).reward, 1
-        )
+            return rewards.bonus_and_shortfall(self.delta / (4 * arms), self.scale)
+        rate = tabular_rates(1, arms, 1, self.delta).reward
+        return self.scale * rewards.information_width(rate, 1)[None]
 
     def contains(self, environment: BanditEnvironment) -> Array:
         if self.construction == "tight":
@@ -125,14 +150,17 @@ class BernoulliIntervals(Intervals):
         return super().contains(environment)
 
     def optimistic_action(self, key: Array) -> Array:
+        if self.construction == "tight":
+            return random_argmax(key, -jnp.maximum(self.margins[1], 0))
         return random_argmax(key, jnp.minimum(self.centre + self.width, 1))
 
     def update(self, action: Array, outcome: Array) -> Self:
         belief = self.belief.update(action, outcome)
-        bonus = refreshed(self.bonus, belief.rewards, jnp.asarray(action), self.bonus_of)
-        return self.replace(belief=belief, bonus=bonus)
+        margins = refreshed(self.margins, belief.rewards, jnp.asarray(action), self.margins_of)
+        return self.replace(belief=belief, margins=margins)
 
 
+@remembered
 def bernoulli_bandit(arms: int, *, reward_prior: ArrayLike = (1.0, 1.0)) -> BernoulliBandit:  # type: ignore[assignment]
     """The prior of a bandit whose arms pay 0 or 1.
 

@@ -1,20 +1,27 @@
 """An MDP with known transitions and rewards."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from itcb_jax.conjugate.rewards import Rewards
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.choice import categorical, running_total
-from itcb_jax.numerics.struct import static
+from itcb_jax.numerics.overrides import overrides
+from itcb_jax.numerics.recipe import in_working_precision, remade
+from itcb_jax.numerics.resolution import ValueScale
+from itcb_jax.numerics.struct import compiled, static
 from itcb_jax.planning import induction
 from itcb_jax.planning.elimination import expected_values, total_rewards
 from itcb_jax.planning.layout import Layout
 from itcb_jax.planning.occupancy import occupancy_value, prefers_occupancy
 from itcb_jax.protocols import Environment
+
+_EXACT_TIE = 1e-12
 
 
 class Trajectory(NamedTuple):
@@ -28,7 +35,7 @@ class Trajectory(NamedTuple):
     """[horizon], or [horizon, factor] if there are several reward factors."""
 
 
-class MDPEnvironment(Environment):
+class MDPEnvironment(Environment, kind="from_arrays"):
     """Its actions are policies: integer arrays [horizon, state]."""
 
     transition_table: Array
@@ -57,6 +64,10 @@ class MDPEnvironment(Environment):
         """Mean rewards [state, action], or one [*scope sizes] array for each factor."""
         return self.layout.reward_arrays(self.reward_table.mean)
 
+    def specification(self) -> dict[str, Any]:
+        tables = {"transitions": self.transitions, "rewards": self.rewards, "start": self.start}
+        return self.layout.specification() | tables | {"payments": self.reward_table}
+
     def backup(self, step: Array, values: Array) -> Array:
         expectation = partial(expected_values, self.layout, self.transition_table)
         future = induction.future_values(self.layout, expectation, step, values)
@@ -75,6 +86,8 @@ class MDPEnvironment(Environment):
         ).sum()
 
     def optimal_value(self) -> Array:
+        if overrides(self, MDPEnvironment, "value", "best_action"):
+            return super().optimal_value()
         return (self.start * induction.optimal_values(self.layout, self.backup)).sum()
 
     def _policy(self, action: Array) -> Array:
@@ -107,17 +120,43 @@ class MDPEnvironment(Environment):
     def reward(self, outcome: Trajectory) -> Array:
         return outcome.rewards.sum()
 
+    def value_scale(self) -> ValueScale:
+        # In float64, where actions that float32 would round to a tie still differ.
+        with jax.enable_x64(True):
+            exact = in_working_precision(remade(self))
+            q, variances = map(np.asarray, _values_and_variances(exact))
+        values, table = q.max(2, keepdims=True), exact.reward_table
+        size, gaps = float(np.abs(values).max()), values - q
+        is_certain = np.isin(exact.transition_table, (0, 1)).all() and not variances.any()
+        return ValueScale(
+            reward=table.success or min(size, float(np.abs(np.asarray(table.mean)).max())),
+            value=size,
+            noise=0.0 if is_certain else variances.min(initial=np.inf, where=variances > 0) ** 0.5,
+            typical_gap=float(gaps.mean()) if self.layout.actions > 1 else np.inf,
+            least_gap=float(gaps.min(initial=np.inf, where=gaps > _EXACT_TIE * size)),
+            visits=self.layout.horizon / self.layout.blocks,
+        )
 
-class LargeTabularEnvironment(MDPEnvironment):
+
+@compiled
+def _values_and_variances(world: MDPEnvironment) -> tuple[Array, Array]:
+    return world.action_values(), world.reward_table.variance()
+
+
+class LargeTabularEnvironment(MDPEnvironment, kind="from_arrays"):
     """Evaluates a policy on its own rows."""
 
     transition_rows: Array
     """[row, next state]: the table's transpose, in which a row is contiguous."""
 
     def value(self, action: Array) -> Array:
+        if overrides(self, MDPEnvironment, "backup"):
+            return super().value(action)
         tables = self.transition_rows, self.reward_table.mean
         return occupancy_value(self.layout, *tables, self.start, self._policy(action))
 
     def optimal_value(self) -> Array:
+        if overrides(self, MDPEnvironment, "best_action"):
+            return super().optimal_value()
         # The same sums as for any policy, so that their rounding cancels in the best one's regret.
         return self.value(induction.action_values(self.layout, self.backup).argmax(1))

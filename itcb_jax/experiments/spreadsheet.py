@@ -1,0 +1,218 @@
+"""The rectangle of numbers in a text file, without its titles, header and index.
+
+A file that has two readings is refused, with the settings that choose between them.
+"""
+
+import dataclasses
+import json
+import re
+from typing import Any
+
+import numpy as np
+from pandas.errors import ParserError
+
+from itcb_jax.experiments import cells, headings
+from itcb_jax.experiments.cells import Cells, as_numbers, is_number
+from itcb_jax.experiments.headings import are_keys, counts
+from itcb_jax.experiments.schema import ExperimentError
+
+_TOTAL = re.compile(r"(grand )?totals?|sum", re.IGNORECASE)
+_INDEX_HEADING = re.compile(r"unnamed: \d+|index|idx|id", re.IGNORECASE)
+
+
+@dataclasses.dataclass(frozen=True)
+class Spreadsheet:
+    """A setting that is None is worked out from the file."""
+
+    file: str
+    delimiter: str | None
+    decimal: str | None
+    header: bool | None
+    index: bool | int | None
+    size: int | None
+    """How many numbers are expected. A reading that has as many is beyond doubt."""
+
+    def numbers(self, text: str) -> np.ndarray:
+        text, declared = cells.without_comments(text)
+        delimiter = self.delimiter or declared or self._delimiter(text)
+        try:
+            table = cells.split(text, delimiter)
+        except ParserError as error:
+            raise ExperimentError(f"{self.file} has a quote that is not closed ({error})") from None
+        except ValueError as error:
+            raise ExperimentError(f"{self.file} cannot be read, as {error}") from None
+        titles = headings.count_titles(table.text)
+        if titles == len(table.text):
+            raise ExperimentError(f"{self.file} holds no rows of numbers")
+        # Spreadsheets pad every row to the widest one.
+        used = np.flatnonzero((table.text[titles:] != "").any(axis=0))
+        start, stop = used[0], used[-1] + 1
+        # An empty column is no margin if it has a heading and a delimiter of its own.
+        if titles and text.rstrip("\n ").endswith(delimiter):
+            stop += bool(table.text[titles - 1, stop - 1 : stop + 1].all())
+        table = table._replace(text=table.text[:, start:stop])
+
+        top = titles + self._has_numeric_header(table, titles)
+        if top == len(table.text):
+            raise ExperimentError(f"{self.file} holds no rows of numbers under its header")
+        heading = table.text[top - 1] if top else np.full(table.text.shape[1], "", object)
+        body = table.text[top:]
+        left = self._index_columns(heading, body, table.has_row_names)
+        values = self._values(body[:, left:], table.lines[top:], start + left, delimiter)
+
+        if values.size != self.size:
+            if not (self.delimiter or declared or left or heading.all()):
+                self._check_not_one_column(body, delimiter, table.lines[top])
+            if self.header is None and not heading[left:].all():
+                self._check_no_header(body[:, left:], table.lines[top])
+            if self.index is None:
+                self._check_no_index(heading[left:], values, body[:, left], left, start)
+            if self.index is None and left and _TOTAL.fullmatch(body[-1, 0]):
+                raise ExperimentError(
+                    f"{self.file}, line {table.lines[-1]} may be a total or data: delete it, or "
+                    f"write {self._with(index=True)} to keep it"
+                )
+        return values
+
+    def _with(self, **settings: Any) -> str:
+        """The file's entry in the experiment, with further settings."""
+        entry = dataclasses.asdict(self) | settings | {"size": None}
+        pairs = (
+            f"{key} = {json.dumps(value, ensure_ascii=False)}"
+            for key, value in entry.items()
+            if value is not None
+        )
+        return f"{{ {', '.join(pairs)} }}"
+
+    def _delimiter(self, text: str) -> str:
+        # Commas part the cells of a file of decimal commas only if the cells are quoted.
+        has_no_commas = self.decimal == "," and not re.search(r'\d","?[-\d]|\d,"[-\d]', text)
+        found = cells.likeliest_delimiters(text, ";\t " if has_no_commas else ";\t, ")
+        if found == [",", " "]:
+            raise ExperimentError(
+                f"{self.file} may have commas or spaces between its cells: write "
+                f'{self._with(delimiter=",")}, or delimiter = " ", or ";" for one column'
+            )
+        if found:
+            return found[0]
+        return ";" if has_no_commas else ","
+
+    def _has_numeric_header(self, table: Cells, titles: int) -> bool:
+        row, below = table.text[titles], table.text[titles + 1 :]
+        above = table.text[titles - 1] if titles else np.array([""], object)
+        has_header_in_words = above[1:].all() and above[-1]
+        if self.header is False or has_header_in_words:
+            return False
+        if self.header is None:
+            # pandas numbers its columns, and leaves the heading of its index empty.
+            return not row[0] and len(below) > 0 and counts(row[1:]) and are_keys(below[:, 0])
+        if not titles:
+            return True
+        # The setting may mean the last title, which may be a header that leaves out the index.
+        is_short_header = np.count_nonzero(above) == len(row) - 1 and (
+            table.has_row_names or self.index or len(row) > 2
+        )
+        if counts(row[row != ""]) and not is_short_header:
+            return True
+        if headings.are_whole(row[row != ""]) and not table.has_row_names:
+            raise ExperimentError(
+                f"{self.file}: header = true may mean line {table.lines[titles - 1]} or line "
+                f'{table.lines[titles]}: start each title with "# ", or remove the setting'
+            )
+        return False
+
+    def _index_columns(self, heading: np.ndarray, body: np.ndarray, has_row_names: bool) -> int:
+        width = body.shape[1]
+        if self.index is not None:
+            if self.index >= width:
+                raise ExperimentError(
+                    f"{self.file} holds no numbers beside its index: check index and delimiter"
+                )
+            return int(self.index)
+        if width == 1:
+            return 0
+        is_marked = has_row_names or (not heading[0] and heading[1:].all())
+        return int((is_marked or headings.are_labels(body[:, 0])) and are_keys(body[:, 0]))
+
+    def _values(self, body: np.ndarray, lines: np.ndarray, left: int, delimiter: str) -> np.ndarray:
+        def place(position: int) -> str:
+            row, column = divmod(position, body.shape[1])
+            return f"{self.file}, line {lines[row]}, column {left + column + 1}"
+
+        marks = self.decimal or ".,"
+        readings = [x for mark in marks if (x := as_numbers(body, mark)) is not None]
+        if not readings:
+            # The mark that reads furthest is the one that was meant.
+            position = max(cells.first_unreadable(body, mark) for mark in marks)
+            raise ExperimentError(f"{place(position)} {self._fault(body, position)}")
+        if (differs := readings[0] != readings[-1]).any():
+            cell = body.flat[position := int(differs.argmax())]
+            # Those who put semicolons between cells often put points between thousands.
+            if "," in cell or (delimiter == ";" and not self.delimiter):
+                raise ExperimentError(
+                    f"{place(position)} holds {cell!r}, whose mark may be decimal or part "
+                    f'thousands: write {self._with(decimal=",")}, or decimal = "."'
+                )
+        return readings[0]
+
+    def _fault(self, body: np.ndarray, position: int) -> str:
+        cell = body.flat[position]
+        row, column = divmod(position, body.shape[1])
+        if is_number(cell):
+            return (
+                f"holds {cell!r}, which has the other decimal mark: use one, and set decimal to it"
+            )
+        found = f"holds {cell!r:.40}, which is not a finite number" if cell else "is empty"
+        mends = ["Every row needs the same number of plain numbers"]
+        if row == 0 and self.header is None:
+            mends.append(f"If that line is the only header, write {self._with(header=True)}")
+        if column == 0 and body.shape[1] > 1:
+            mends.append("If that column labels the rows, set index")
+        if not cell or re.search(r"[,;\s]", cell):
+            mends.append("If the cells are split wrongly, set delimiter and decimal")
+        return ". ".join([found, *mends])
+
+    def _check_not_one_column(self, body: np.ndarray, delimiter: str, line: int) -> None:
+        """Whether "0,5" and "1 234" are one number or two."""
+        if body.shape[1] != 2 or delimiter not in ", " or np.isin(body, ["0", "1", "-1"]).all():
+            return
+        joined = body[:, 0] + delimiter + body[:, 1]
+        for mark in self.decimal or ",.":
+            if as_numbers(joined, mark) is not None:
+                raise ExperimentError(
+                    f"{self.file}, line {line} holds {joined[0]!r}, which may be two numbers, or "
+                    "one with a decimal comma or a mark between thousands: write "
+                    f"{self._with(delimiter=delimiter)} for two, or "
+                    f"{self._with(delimiter=';', decimal=mark)} for one"
+                )
+
+    def _check_no_header(self, body: np.ndarray, line: int) -> None:
+        if len(body) > 1 and counts(body[0]):
+            raise ExperimentError(
+                f"{self.file}, line {line} may be column numbers or data: write "
+                f"{self._with(header=True)} to skip it, or header = false to keep it"
+            )
+
+    def _check_no_index(
+        self, heading: np.ndarray, values: np.ndarray, column: np.ndarray, left: int, margin: int
+    ) -> None:
+        if values.shape[1] == 1:
+            return
+        first = values[:, 0]
+        # Two rows count by chance too often, unless they are written as whole numbers.
+        is_count = len(first) > 2 and first[0] in (0, 1) and (np.diff(first) == 1).all()
+        is_short_count = len(first) == 2 and not left and counts(column)
+        lacks_heading = not heading[0] and heading[1:].all()
+        is_header_short = len(heading) > 2 and heading[:-1].all() and not heading[-1]
+        if (
+            is_count
+            or is_short_count
+            or lacks_heading
+            or (is_header_short and are_keys(column))
+            or _INDEX_HEADING.fullmatch(heading[0])
+        ):
+            raise ExperimentError(
+                f"{self.file}, column {margin + left + 1} may be row numbers or data: write "
+                f"{self._with(index=left + 1 if left else True)} to skip it, or "
+                f"index = {'true' if left else 'false'} to keep it"
+            )

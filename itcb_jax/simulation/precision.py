@@ -1,0 +1,146 @@
+"""Chooses the precision: float32 where it gives float64's answer, and otherwise float64."""
+
+import contextlib
+import functools
+import math
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from itcb_jax.agents.base import Agent
+from itcb_jax.engine.batching import call_on
+from itcb_jax.numerics import checks
+from itcb_jax.numerics.recipe import remade
+from itcb_jax.numerics.resolution import ValueScale, unresolved
+from itcb_jax.numerics.struct import is_built_in
+from itcb_jax.protocols import Belief, Environment
+from itcb_jax.simulation.fields import as_arrays, overflowing_field
+
+PrecisionChoice = Literal["auto", "float32", "float64"]
+
+_WORLDS = 4
+_OUTCOMES = 64
+
+
+class PrecisionWarning(UserWarning):
+    """Float32 was asked for, but it cannot give this run's right answer."""
+
+
+class Run(NamedTuple):
+    """What decides a precision."""
+
+    prior: Belief
+    agent: Agent
+    world: Belief | Environment | None
+    recorders: Any
+    periods: int
+
+
+def is_double(choice: PrecisionChoice, runs: Collection[Run]) -> bool:
+    """Whether to run in float64. All runs share one precision, so that they meet the same worlds."""
+    checks.one_of("precision", choice, "auto", "float32", "float64")
+    # JAX transforms and compiles what a caller's jit records later, in the caller's precision.
+    is_bound = checks.is_staging() and not jax.config.jax_enable_x64
+    scale_of = functools.cache(_scale_of)
+    with checks.at_once():
+        if choice == "float64" or (choice == "auto" and jax.config.jax_enable_x64):
+            cause = "it was asked for"
+        elif field := _first(map(overflowing_field, runs)):
+            cause = f"32 bits cannot hold {field}"
+            if choice == "float32":
+                raise ValueError(f"{cause}: set precision to 'auto'")
+        elif fault := _first(_fault(run, np.float32, scale_of, not is_bound) for run in runs):
+            cause = f"float32 is too coarse for this run, since {fault}"
+            if choice == "float32":
+                warnings.warn(f"{cause}. Set precision to 'auto'.", PrecisionWarning, stacklevel=4)
+                return False
+        else:
+            return False
+        if fault := _first(_fault(run, np.float64, scale_of, False) for run in runs):
+            raise ValueError(
+                f"even float64 is too coarse for this run, since {fault}. Subtract a constant from "
+                "the rewards, narrow the prior, or add noise"
+            )
+    if is_bound:
+        raise ValueError(
+            f"this run needs float64 ({cause}), which cannot be turned on inside your jit or scan: "
+            "turn on jax_enable_x64 outside it, or use itcb.sweep"
+        )
+    return True
+
+
+@contextlib.contextmanager
+def explaining_float64(double: bool) -> Iterator[None]:
+    """Code that names float32 may fail in a float64 that its author never asked for."""
+    is_unexpected = double and not jax.config.jax_enable_x64
+    try:
+        yield
+    except TypeError as error:
+        if is_unexpected:
+            error.add_note(
+                "This problem runs in float64. Write `float` and `int` for dtypes, or set precision "
+                "to 'float32'."
+            )
+        raise
+
+
+def _first(findings: Iterable[str | None]) -> str | None:
+    return next(filter(None, findings), None)
+
+
+def _fault(
+    run: Run, dtype: Any, scale_of: Callable[[Any], ValueScale], minds_totals: bool
+) -> str | None:
+    # The caller's own transformation hides a traced prior's or world's numbers.
+    if checks.is_traced(run.prior, run.world):
+        return None
+    assumed = run.prior if checks.is_traced(run.agent) else run.agent.assumed_prior(run.prior)
+    world, prior = scale_of(run.prior if run.world is None else run.world), scale_of(assumed)
+    if dtype == np.float64:
+        # Nothing is finer, so actions that tie in it are taken to be equal.
+        world = world._replace(typical_gap=math.inf, least_gap=math.inf)
+        prior = prior._replace(typical_gap=math.inf)
+    is_users = not (is_built_in(type(run.agent)) and is_built_in(type(run.prior)))
+    return unresolved(dtype, world, prior, run.periods, is_users and minds_totals)
+
+
+def _scale_of(part: Belief | Environment) -> ValueScale:
+    if (scale := _stated_or_measured(part)).typical_gap:
+        return scale
+    # Actions that are all alike may have been rounded to one value.
+    with jax.enable_x64(True):
+        exact = _stated_or_measured(remade(part))
+    return exact if exact.typical_gap else exact._replace(typical_gap=math.inf, least_gap=math.inf)
+
+
+def _stated_or_measured(part: Belief | Environment) -> ValueScale:
+    """Built-in parts state their scale. Users' own are measured."""
+    if (stated := part.value_scale()) is not None:
+        return stated
+    if isinstance(part, Environment):
+        return ValueScale.of_arms(*call_on("vmap", _values_and_noise, as_arrays(part)))
+    draws = jax.device_get(call_on("vmap", _draws, as_arrays(part)))
+    scales = np.array([_stated_or_measured(draw) for draw in draws])
+    most, least, usual = (ValueScale(*f(scales, axis=0)) for f in (np.max, np.min, np.median))
+    return most._replace(
+        noise=usual.noise, typical_gap=usual.typical_gap, least_gap=least.least_gap
+    )
+
+
+def _draws(belief: Belief) -> list[Environment]:
+    drawn = jax.vmap(belief.sample)(jax.random.split(jax.random.key(0), _WORLDS))
+    return [jax.tree.map(lambda x, i=index: x[i], drawn) for index in range(_WORLDS)]
+
+
+def _values_and_noise(environment: Environment) -> tuple[Array, Array]:
+    """The values that it is known to have, and the noise of its best action's reward."""
+    keys = jax.random.split(jax.random.key(0), _OUTCOMES)
+    best = environment.best_action(keys[0])
+    rewards = jax.lax.map(lambda key: environment.reward(environment.step(key, best)), keys)
+    values = environment.known_values()
+    return values, jnp.std(jnp.asarray(rewards, float) - values.max())
