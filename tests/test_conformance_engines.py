@@ -191,4 +191,4 @@ class Drifting(Arms):
 
 
 def test_a_world_that_changes_without_a_context_needs_no_observe():
-    check_agent(Counting(), Vague(), Drifting(jnp.zeros(4)), run=False)
+    check_agent(Counting(), Vague(), Drifting(jnp.zeros(4)), engine="vmap")
