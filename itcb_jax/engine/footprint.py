@@ -4,7 +4,7 @@ import dataclasses
 import math
 from typing import Any
 
-from jax.extend.core import JaxprEqn
+from jax.extend.core import JaxprEqn, jaxprs_in_params
 
 VECTOR = 16
 WHILE_TRIPS = 16
@@ -34,14 +34,32 @@ class Footprint:
         return min(12 * self.largest, self.total)
 
     def add(self, equation: JaxprEqn, varies: list[bool], repeats: float) -> None:
-        """Count an equation, given which of its inputs vary between seeds."""
+        """Count an equation, given which of its inputs vary between seeds.
+
+        In a jaxpr that it holds, every array counts as each seed's own.
+        """
+        name = equation.primitive.name
+        # What a scatter or a reduction holds only combines two numbers.
+        is_leaf = name.startswith(("scatter", "reduce"))
+        bodies = [] if is_leaf else list(jaxprs_in_params(equation.params))
+        trips = {"scan": equation.params.get("length", 1), "while": WHILE_TRIPS}.get(name, 1)
+        for body in bodies:
+            self.add_all(body, repeats * trips)
+        if equation.outvars and not bodies:
+            self._add_arrays(equation, varies, repeats)
+
+    def add_all(self, jaxpr: Any, repeats: float = 1) -> None:
+        for equation in jaxpr.eqns:
+            self.add(equation, [True] * len(equation.invars), repeats)
+
+    def _add_arrays(self, equation: JaxprEqn, varies: list[bool], repeats: float) -> None:
         size, name = max(map(_bytes, equation.outvars)), equation.primitive.name
         self.largest, self.total = max(self.largest, size), self.total + size
         if name == "dot_general":
             operands = [(_bytes(x), own) for x, own in zip(equation.invars, varies, strict=True)]
             self.shared += repeats * sum(read for read, own in operands if not own)
             size = max(size, *(read * own for read, own in operands))
-        if name == "gather" and equation.params["slice_sizes"][-1] >= VECTOR:
+        if name == "gather" and math.prod(equation.params["slice_sizes"][-1:]) >= VECTOR:
             self.gathered += repeats * size
         if name not in ("scatter", "scatter-add", "reshape", "squeeze", "optimization_barrier"):
             lengths = [1, *(length for length in _shape(equation.outvars[0]) if length > 1)]
@@ -50,8 +68,10 @@ class Footprint:
 
 
 def _shape(variable: Any) -> tuple[int, ...]:
-    return tuple(variable.aval.shape)
+    return tuple(getattr(variable.aval, "shape", ()))
 
 
 def _bytes(variable: Any) -> int:
-    return int(math.prod(_shape(variable)) * variable.aval.dtype.itemsize)
+    """A token, which only orders effects, has neither a shape nor a type."""
+    dtype = getattr(variable.aval, "dtype", None)
+    return 0 if dtype is None else int(math.prod(_shape(variable)) * dtype.itemsize)

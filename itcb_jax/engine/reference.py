@@ -5,9 +5,9 @@ from typing import Any
 
 import jax
 from jax import Array
-from jax.extend.core import jaxpr_as_fun, jaxprs_in_params
+from jax.extend.core import jaxpr_as_fun
 
-from itcb_jax.engine.footprint import WHILE_TRIPS, Footprint
+from itcb_jax.engine.footprint import Footprint
 from itcb_jax.numerics.target import Target
 
 
@@ -21,16 +21,5 @@ def run_tile(
 def footprint_of(closed: Any, varies: list[bool]) -> Footprint:
     """An overestimate: it counts every array but the shared inputs as each seed's own."""
     footprint = Footprint()
-
-    def count(jaxpr: Any, repeats: float) -> None:
-        for equation in jaxpr.eqns:
-            name = equation.primitive.name
-            trips = {"scan": equation.params.get("length"), "while": WHILE_TRIPS}.get(name, 1)
-            bodies = list(jaxprs_in_params(equation.params))
-            for body in bodies:
-                count(body, repeats * trips)
-            if equation.outvars and not bodies:
-                footprint.add(equation, [True] * len(equation.invars), repeats)
-
-    count(closed.jaxpr, 1)
+    footprint.add_all(closed.jaxpr)
     return footprint

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
 from itcb_jax.engine.footprint import VECTOR
-from itcb_jax.engine.lanes.interpreter import through_vmap
-from itcb_jax.engine.lanes.value import Value, bind, rule, shape_of
+from itcb_jax.engine.lanes.rules import anything, has_entries, is_plain, rule, unset
+from itcb_jax.engine.lanes.value import Value, dtype_of, shape_of
 from itcb_jax.numerics.barrier import materialise
-from itcb_jax.numerics.choice import NO_CHOICE
 from itcb_jax.numerics.fold import WAYS, fold
 from itcb_jax.numerics.target import current_target
 
@@ -41,73 +41,144 @@ def _leading(array: Array, axes: Sequence[int], then: Sequence[int] = ()) -> Arr
     return array.reshape(math.prod(array.shape[: len(axes)]), *array.shape[len(axes) :])
 
 
-@rule(*_COMBINE)
+def _can_fold(equation: JaxprEqn) -> bool:
+    return has_entries(equation) and is_plain(dtype_of(equation.invars[0]))
+
+
+@rule(*_COMBINE, where=_can_fold, axes=anything, out_sharding=unset)
 def _reduce(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
     (value,) = values
-    if not jnp.size(value.array):
-        return [Value(bind(equation, value.array)[0], value.varies)]
     terms = _leading(jnp.asarray(value.settled(_FUSED_OPERATIONS)), equation.params["axes"])
     return [Value(materialise(fold(_COMBINE[equation.primitive.name], terms)), value.varies)]
 
 
-@rule("argmax", "argmin")
+@rule(
+    "argmax",
+    "argmin",
+    where=_can_fold,
+    axes=lambda axes: len(axes) == 1,
+    index_dtype=lambda dtype: dtype in (np.int32, np.int64),
+)
 def _argmax(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
-    """The first best index, as in JAX. Among NaN scores JAX picks one; this picks NO_CHOICE."""
-    largest = equation.primitive.name == "argmax"
+    """The first NaN, or else the first best score."""
+    reaches, best_of = (
+        (lax.ge, lax.max) if equation.primitive.name == "argmax" else (lax.le, lax.min)
+    )
+
+    def holds_against(score: Array, other: Array) -> Array:
+        return reaches(score, other) | lax.ne(score, score)
 
     def better(left: Any, right: Any) -> tuple[Array, Array]:
-        wins = left[0] > right[0] if largest else left[0] < right[0]
-        wins |= (left[0] == right[0]) & (left[1] < right[1])
-        score = (jnp.maximum if largest else jnp.minimum)(left[0], right[0])
-        return score, jnp.where(wins, left[1], right[1])
+        wins_a_tie = left[1] < right[1]
+        wins = holds_against(left[0], right[0]) & (wins_a_tie | ~holds_against(right[0], left[0]))
+        return best_of(left[0], right[0]), lax.select(wins, left[1], right[1])
 
-    values[0].settled()
-    scores = _leading(values[0].spread(lanes), equation.params["axes"])
+    scores = _leading(values[0].settled(), equation.params["axes"])
     positions = lax.broadcasted_iota(equation.params["index_dtype"], scores.shape, 0)
-    best, index = fold(better, (scores, positions))
-    return [Value(materialise(jnp.where(jnp.isnan(best), NO_CHOICE, index)), True)]
+    return [Value(materialise(fold(better, (scores, positions))[1]), True)]
 
 
-@rule("dot_general")
-def _dot(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
-    summed, paired = equation.params["dimension_numbers"]
-    shape, dtype = shape_of(equation.outvars[0]), equation.outvars[0].aval.dtype  # type: ignore[attr-defined]
-    length = math.prod(shape_of(equation.invars[0])[axis] for axis in summed[0])
-    if not length:
-        return through_vmap(equation, values, lanes)
-    left, right = (value.settled().astype(dtype) for value in values)
-    is_paired = any(shape_of(equation.invars[0])[axis] > 1 for axis in paired[0])
-    # Across lanes, a fold of one stage is as fast as a matrix routine, and has no cost to call.
-    is_long = length > (2 if lanes == 1 else WAYS)
-    is_matrix = not is_paired and is_long and length * math.prod(shape) >= _MATRIX_PRODUCT
-    # For one seed, a fold reads a matrix once and in order if its first axis is the one summed.
-    is_vector = min(left.size, right.size) == length and summed[0] == summed[1] == (0,)
-    is_own = values[0].varies and values[1].varies
-    is_matrix &= lanes > 1 or not (
-        is_vector or (is_own and length * math.prod(shape) < _OWN_MATRIX_PRODUCT)
+class _Product(NamedTuple):
+    """A ``dot_general`` whose operands have the type of its result."""
+
+    left: Value
+    right: Value
+    summed: Any
+    paired: Any
+    shape: tuple[int, ...]
+    """Of the result, for one seed."""
+
+    @property
+    def length(self) -> int:
+        """The terms in each sum."""
+        return math.prod(self.left.array.shape[axis] for axis in self.summed[0])
+
+    @property
+    def multiplications(self) -> int:
+        return self.length * math.prod(self.shape)
+
+    def without_lane(self) -> list[Array]:
+        return [x.array[..., 0] if x.varies else x.array for x in (self.left, self.right)]
+
+
+def _multiplies_in_its_result_type(equation: JaxprEqn) -> bool:
+    """JAX converts mixed operands to that type. Like ones it leaves, so only widening is the same."""
+    left, right, result = map(dtype_of, (*equation.invars, *equation.outvars))
+    is_number = is_plain(result) and result != np.bool_
+    return has_entries(equation) and is_number and (left != right or np.can_cast(left, result))
+
+
+def _names_no_algorithm(precision: Any) -> bool:
+    """A level of precision is a floor, and the rule always takes the highest."""
+    return precision is None or (
+        isinstance(precision, tuple) and all(isinstance(x, lax.Precision) for x in precision)
     )
-    if lanes == 1 and len(shape) == 1 and not paired[0] and len(summed[0]) == 1:
-        product = _matrix_times_vector(values, summed, dtype)
-    elif is_matrix and lanes == 1:
-        left, right = _without_lane(values, dtype)
-        product = _matrix_product(left, right, summed)
-    elif is_matrix and not values[0].varies:
-        product = _matrix_product(left, right, summed)
-    elif is_matrix and not values[1].varies:
-        shared = right.ndim - len(summed[1])
-        product = _matrix_product(right, left, summed[::-1])
-        product = jnp.moveaxis(product, range(shared), range(-1 - shared, -1))
-    else:
-        left, right = (
-            _leading(x if value.varies else x[..., None], summed[side], paired[side])
-            for side, (x, value) in enumerate(zip((left, right), values, strict=True))
-        )
-        # Both become [summed, paired..., left's own..., right's own..., lanes].
-        left_end = left.ndim - 1
-        left = jnp.expand_dims(left, range(left_end, len(shape) + 1))
-        right = jnp.expand_dims(right, range(1 + len(paired[0]), left_end))
-        product = _folded_product(left, right)
-    return [Value(materialise(product.reshape(*shape, lanes)), True)]
+
+
+@rule(
+    "dot_general",
+    where=_multiplies_in_its_result_type,
+    dimension_numbers=anything,
+    out_sharding=unset,
+    precision=_names_no_algorithm,
+    preferred_element_type=anything,
+)
+def _dot(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
+    (result,) = equation.outvars
+    summed, paired = equation.params["dimension_numbers"]
+    left, right = (
+        Value(lax.convert_element_type(x.settled(), dtype_of(result)), x.varies, 0, x.transposed)
+        for x in values
+    )
+    product = _Product(left, right, summed, paired, shape_of(result))
+    array = _in_one_lane(product) if lanes == 1 else _across_lanes(product)
+    return [Value(materialise(array.reshape(*product.shape, lanes)), True)]
+
+
+def _in_one_lane(product: _Product) -> Array:
+    left, right, summed, paired, shape = product
+    if len(shape) == 1 and not paired[0] and len(summed[0]) == 1:
+        return _matrix_times_vector(product)
+    # A fold reads a matrix once and in order if its first axis is the one summed.
+    has_vector = min(left.array.size, right.array.size) == product.length
+    is_in_order = has_vector and summed[0] == summed[1] == (0,)
+    is_small = left.varies and right.varies and product.multiplications < _OWN_MATRIX_PRODUCT
+    if _suits_a_matrix_routine(product, longer_than=2) and not (is_in_order or is_small):
+        first, second = product.without_lane()
+        return _matrix_product(first, second, summed)
+    return _as_fold(product)
+
+
+def _across_lanes(product: _Product) -> Array:
+    left, right, summed = product.left, product.right, product.summed
+    # A fold of one stage is as fast as a matrix routine, and has no cost to call.
+    if (left.varies and right.varies) or not _suits_a_matrix_routine(product, longer_than=WAYS):
+        return _as_fold(product)
+    if right.varies:
+        return _matrix_product(left.array, right.array, summed)
+    # The shared operand goes first, which leaves the lanes last.
+    shared = right.array.ndim - len(summed[1])
+    swapped = _matrix_product(right.array, left.array, summed[::-1])
+    return jnp.moveaxis(swapped, range(shared), range(-1 - shared, -1))
+
+
+def _suits_a_matrix_routine(product: _Product, longer_than: int) -> bool:
+    is_paired = any(product.left.array.shape[axis] > 1 for axis in product.paired[0])
+    is_large = product.length > longer_than and product.multiplications >= _MATRIX_PRODUCT
+    return is_large and not is_paired
+
+
+def _as_fold(product: _Product) -> Array:
+    """Both operands become [summed, paired..., left's own..., right's own..., lanes]."""
+    sides = zip((product.left, product.right), product.summed, product.paired, strict=True)
+    left, right = (
+        _leading(x.array if x.varies else x.array[..., None], summed, paired)
+        for x, summed, paired in sides
+    )
+    left_end = left.ndim - 1
+    left = jnp.expand_dims(left, range(left_end, len(product.shape) + 1))
+    right = jnp.expand_dims(right, range(1 + len(product.paired[0]), left_end))
+    return _folded_product(left, right)
 
 
 def _folded_product(left: Array, right: Array) -> Array:
@@ -115,22 +186,18 @@ def _folded_product(left: Array, right: Array) -> Array:
     return fold(jnp.add, (left, right), lambda slab: slab[0] * slab[1])
 
 
-def _without_lane(values: Sequence[Value], dtype: Any) -> list[Array]:
-    return [(x.array[..., 0] if x.varies else x.array).astype(dtype) for x in values]
-
-
-def _matrix_times_vector(values: Sequence[Value], summed: Any, dtype: Any) -> Array:
+def _matrix_times_vector(product: _Product) -> Array:
     """For one seed, read the matrix in memory order."""
-    arrays = _without_lane(values, dtype)
+    arrays = product.without_lane()
     side = int(arrays[1].ndim == 2)
     matrix, vector = arrays[side], arrays[1 - side]
-    if summed[side][0] == 0:
+    if product.summed[side][0] == 0:
         return _folded_product(matrix, vector[:, None])
     # XLA's own product is the faster on JAX 0.10, but later can be ten times slower.
     if current_target().is_old_cpu and matrix.size >= _OWN_MATRIX_PRODUCT:
         return _matrix_product(matrix, vector, ((1,), (0,)))
-    if (transposed := values[side].transposed) is not None:
-        return _folded_product(transposed.astype(dtype), vector[:, None])
+    if (transposed := (product.left, product.right)[side].transposed) is not None:
+        return _folded_product(transposed.astype(matrix.dtype), vector[:, None])
     return _row_products(matrix, vector)
 
 

@@ -5,13 +5,16 @@ from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
+from jax.sharding import Sharding
 
 from itcb_jax.engine.footprint import WHILE_TRIPS
-from itcb_jax.engine.lanes.interpreter import FLOWS, Visitor, evaluate, pruned, varying
+from itcb_jax.engine.lanes.interpreter import evaluate, pruned, varying
 from itcb_jax.engine.lanes.one_kernel import as_one_kernel
-from itcb_jax.engine.lanes.value import Value, rule, shape_of
+from itcb_jax.engine.lanes.rules import Visitor, anything, rule, unset
+from itcb_jax.engine.lanes.value import Value, dtype_of, shape_of
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.target import current_target
 
@@ -57,13 +60,39 @@ def _called(equation: JaxprEqn) -> Any:
     return equation.params.get("jaxpr") or equation.params["call_jaxpr"]
 
 
-@rule("jit", "custom_jvp_call")
-def _call(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
-    return evaluate(_called(equation), values, lanes)
-
-
 def _call_flow(equation: JaxprEqn, flags: list[bool], visit: Visitor | None) -> list[bool]:
     return varying(_called(equation), flags, visit)
+
+
+def _places_nothing(shardings: Sequence[Any]) -> bool:
+    return not any(isinstance(sharding, Sharding) for sharding in shardings)
+
+
+@rule(
+    "jit",
+    flow=_call_flow,
+    compiler_options_kvs=unset,
+    ctx_mesh=anything,
+    donated_invars=anything,
+    in_layouts=lambda layouts: all(map(unset, layouts)),
+    in_shardings=_places_nothing,
+    inline=anything,
+    jaxpr=anything,
+    keep_unused=anything,
+    name=anything,
+    out_layouts=lambda layouts: all(map(unset, layouts)),
+    out_shardings=_places_nothing,
+)
+@rule(
+    "custom_jvp_call",
+    flow=_call_flow,
+    call_jaxpr=anything,
+    jvp_jaxpr_fun=anything,
+    num_consts=anything,
+    symbolic_zeros=anything,
+)
+def _call(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
+    return evaluate(_called(equation), values, lanes)
 
 
 def _scan_operands(equation: JaxprEqn, operands: Sequence[Any]) -> tuple[list[Any], ...]:
@@ -85,7 +114,16 @@ def _scan_flow(equation: JaxprEqn, flags: list[bool], visit: Visitor | None) -> 
     return carry + varying(body, constants + carry + inputs, visit)[len(carry) :]
 
 
-@rule("scan")
+@rule(
+    "scan",
+    flow=_scan_flow,
+    jaxpr=anything,
+    length=anything,
+    reverse=anything,
+    unroll=anything,
+    # These group the operands: the first two in JAX 0.10, and the others since.
+    **dict.fromkeys(["num_carry", "num_consts", "ft_in", "ft_out"], anything),
+)
 def _scan(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
     constants, initial, inputs = _scan_operands(equation, _settle(values))
     flags, carried = _scan_flow(equation, _flags(values), None), len(initial)
@@ -123,7 +161,15 @@ def _while_flow(equation: JaxprEqn, flags: list[bool], visit: Visitor | None) ->
     return carry
 
 
-@rule("while")
+@rule(
+    "while",
+    flow=_while_flow,
+    body_jaxpr=anything,
+    body_nconsts=anything,
+    # Under a ``vmap`` inside one seed's code, the test gives an array.
+    cond_jaxpr=lambda test: not shape_of(test.jaxpr.outvars[0]),
+    cond_nconsts=anything,
+)
 def _while(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
     test_constants, constants, initial = _while_operands(equation, _settle(values))
     flags = _while_flow(equation, _flags(values), None)
@@ -162,7 +208,12 @@ def _cond_flow(equation: JaxprEqn, flags: list[bool], visit: Visitor | None) -> 
     return outputs
 
 
-@rule("cond")
+@rule(
+    "cond",
+    where=lambda equation: dtype_of(equation.invars[0]) == np.int32,
+    flow=_cond_flow,
+    branches=anything,
+)
 def _cond(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
     index, *operands = _settle(values)
     flags = _cond_flow(equation, _flags(values), None)
@@ -172,7 +223,10 @@ def _cond(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value
 
     branches = [partial(run, branch) for branch in equation.params["branches"]]
     if not index.varies:
-        if current_target().platform == "cpu" and (kept := _kept_operands(equation)):
+        kept = _kept_operands(equation)
+        # A loop would give lanes to a shared operand, and so to all that is computed from it.
+        keeps_flags = kept and [operands[position].varies for position in kept] == flags
+        if keeps_flags and current_target().platform == "cpu":
             return _at_most_once(equation, index, operands, kept, flags, lanes)
         return _values(lax.switch(index.array, branches), flags)
 
@@ -213,7 +267,3 @@ def _at_most_once(
 
     start = _arrays([operands[position] for position in kept], flags, lanes)
     return _values(lax.while_loop(lambda carry: carry[0], step, (index.array > 0, start))[1], flags)
-
-
-FLOWS.update(jit=_call_flow, custom_jvp_call=_call_flow, scan=_scan_flow, cond=_cond_flow)
-FLOWS["while"] = _while_flow

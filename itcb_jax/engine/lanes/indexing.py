@@ -4,13 +4,43 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
 from itcb_jax.engine.lanes.contractions import LONG_ROW
-from itcb_jax.engine.lanes.value import Value, bind, rule, shape_of
+from itcb_jax.engine.lanes.rules import anything, has_entries, is_plain, rule, unset
+from itcb_jax.engine.lanes.value import Value, bind, dtype_of, shape_of
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.target import current_target
+
+# XLA numbers the lanes in the indices' type, which must therefore be wide.
+_INDEX_TYPES = np.int32, np.uint32, np.int64, np.uint64
+_MODES = (
+    lax.GatherScatterMode.CLIP,
+    lax.GatherScatterMode.FILL_OR_DROP,
+    lax.GatherScatterMode.PROMISE_IN_BOUNDS,
+)
+_INDEXING_PARAMETERS: dict[str, Any] = {
+    "dimension_numbers": anything,
+    "indices_are_sorted": anything,
+    "mode": _MODES.__contains__,
+    "out_sharding": unset,
+    "unique_indices": anything,
+}
+
+
+def _indexes_an_array(equation: JaxprEqn) -> bool:
+    has_axes = bool(shape_of(equation.invars[0]))
+    return has_axes and has_entries(equation) and dtype_of(equation.invars[1]) in _INDEX_TYPES
+
+
+def _sets_or_adds(equation: JaxprEqn) -> bool:
+    """``x.at[i].apply(f)`` is a "scatter" too, with ``f`` as its way to combine."""
+    combine = equation.params["update_jaxpr"]
+    if equation.primitive.name == "scatter":
+        return combine is None
+    return combine is not None and [step.primitive.name for step in combine.eqns] == ["add"]
 
 
 def _index_vectors(indices: Value, lanes: int) -> Array:
@@ -38,7 +68,13 @@ def _read(operand: Value, indices: Array, numbers: Any, sizes: Any, **options: A
     return Value(entries if is_contiguous else materialise(entries), True)
 
 
-@rule("gather")
+@rule(
+    "gather",
+    where=_indexes_an_array,
+    fill_value=anything,
+    slice_sizes=anything,
+    **_INDEXING_PARAMETERS,
+)
 def _gather(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
     (operand, indices), given = values, equation.params
     vectors = _index_vectors(indices, lanes)
@@ -46,15 +82,14 @@ def _gather(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Val
     return [_read(operand, vectors, given["dimension_numbers"], given["slice_sizes"], **options)]
 
 
-@rule("dynamic_slice")
+@rule("dynamic_slice", where=_indexes_an_array, slice_sizes=anything)
 def _dynamic_slice(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
     (operand, *starts), sizes = values, equation.params["slice_sizes"]
     if not any(start.varies for start in starts):
         corner = [start.array for start in starts]
         corner.append(jnp.zeros_like(corner[0]))
-        return [
-            Value(materialise(lax.dynamic_slice(operand.settled(), corner, (*sizes, lanes))), True)
-        ]
+        (window,) = bind(equation, operand.settled(), *corner, slice_sizes=(*sizes, lanes))
+        return [Value(materialise(window), True)]
     shape = shape_of(equation.invars[0])
     cut = tuple(axis for axis, size in enumerate(sizes) if size < shape[axis])
     if not cut:
@@ -64,15 +99,21 @@ def _dynamic_slice(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> l
     return [_read(operand, vectors, numbers, sizes, mode="clip")]
 
 
-@rule("scatter", "scatter-add")
+@rule(
+    "scatter",
+    "scatter-add",
+    where=lambda equation: _indexes_an_array(equation) and _sets_or_adds(equation),
+    update_consts=unset,
+    update_jaxpr=anything,
+    **_INDEXING_PARAMETERS,
+)
 def _scatter(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
     numbers = equation.params["dimension_numbers"]
     array, vectors = values[0].spread(lanes), _index_vectors(values[1], lanes)
     values[2].settled()
     updates = values[2].spread(lanes)
-    if not updates.size:
-        return [Value(array, True)]
-    if current_target().avoids_library_calls and not numbers.operand_batching_dims:
+    is_simple = is_plain(array.dtype) and vectors.dtype == np.int32
+    if current_target().avoids_library_calls and is_simple and not numbers.operand_batching_dims:
         return [Value(_write_in_turn(equation, array, vectors, updates), True)]
     numbers = _paired(numbers, "scatter_indices_batching_dims", array, vectors)
     changes = {"dimension_numbers": numbers, "indices_are_sorted": False}
@@ -94,7 +135,7 @@ def _write_in_turn(equation: JaxprEqn, array: Array, vectors: Array, updates: Ar
     corners = {array.ndim - 1: lane.ravel()}
     is_inside = jnp.ones(len(updates), bool)
     for part, axis in enumerate(numbers.scatter_dims_to_operand_dims):
-        corner = vectors[..., part].ravel().astype(jnp.int32)
+        corner = vectors[..., part].ravel()
         is_inside &= (corner >= 0) & (corner <= array.shape[axis] - sizes[axis])
         corners[axis] = corner
     is_inside |= equation.params["mode"] == lax.GatherScatterMode.CLIP

@@ -1,24 +1,23 @@
 """Evaluates a jaxpr across lanes, and works out which of its values vary."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
-from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
+import jax.numpy as jnp
+from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal, subjaxprs
 from jax.interpreters.partial_eval import dce_jaxpr
 
-from itcb_jax.engine.lanes.value import RULES, Value, bind
+from itcb_jax.engine.lanes.rules import Rule, Visitor, rule_for
+from itcb_jax.engine.lanes.value import Value, bind
 from itcb_jax.numerics.target import current_target
 
-Flow = Callable[[JaxprEqn, list[bool], "Visitor | None"], list[bool]]
-Visitor = Callable[[JaxprEqn, list[bool], float], None]
-"""Sees an equation that varies, which of its inputs do, and how many times it runs."""
 
-FLOWS: dict[str, Flow] = {}
-"""For primitives that hold a jaxpr: which outputs vary, given which inputs do."""
-
-# These apply their rule even to shared inputs: see the rule for argmax.
-_ALWAYS = {"jit", "argmax", "argmin"}
+def equations_in(jaxpr: Any) -> Iterator[JaxprEqn]:
+    """Its own equations, and those of every jaxpr that they hold."""
+    yield from jaxpr.eqns
+    for inner in subjaxprs(jaxpr):
+        yield from equations_in(inner)
 
 
 def _walk(closed: Any, inputs: Sequence[Any], shared: Callable[..., Any], apply: Any) -> list[Any]:
@@ -45,37 +44,43 @@ def evaluate(closed: Any, inputs: Sequence[Value], lanes: int) -> list[Value]:
     """The outputs of a closed jaxpr."""
 
     def apply(equation: JaxprEqn, values: list[Value]) -> list[Value]:
-        name = equation.primitive.name
+        varies = any(value.varies for value in values)
         with equation.ctx.manager:
-            is_folded = (
-                current_target().avoids_library_calls
-                and name.startswith("reduce_")
-                and name in RULES
-            )
-            if name in _ALWAYS or is_folded or any(value.varies for value in values):
-                return RULES.get(name, through_vmap)(equation, values, lanes)
+            if found := _rule_to_apply(equation, varies):
+                return found.apply(equation, values, lanes)
+            if varies:
+                return _through_vmap(equation, values, lanes)
             return [Value(x, False) for x in bind(equation, *(value.array for value in values))]
 
     return _walk(closed, inputs, lambda array: Value(array, False), apply)
 
 
-def through_vmap(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
-    """The rule for primitives that have no other: right, though it may transpose."""
-    axes = [-1 if value.varies else None for value in values]
-    mapped = jax.vmap(lambda *xs: bind(equation, *xs), axes, out_axes=-1, axis_size=lanes)
-    return [Value(x, True) for x in mapped(*(value.settled() for value in values))]
+def _rule_to_apply(equation: JaxprEqn, varies: bool) -> Rule | None:
+    """Work that all seeds share is left to JAX, but for reductions that must become folds."""
+    name = equation.primitive.name
+    is_folded = name.startswith("reduce_") and current_target().avoids_library_calls
+    # A call may hold such a reduction.
+    return rule_for(equation) if varies or is_folded or name == "jit" else None
+
+
+def _through_vmap(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
+    """The lanes go first, since some primitives can be batched along no other axis."""
+    axes = [0 if value.varies else None for value in values]
+    arrays = [jnp.moveaxis(x.settled(), -1, 0) if x.varies else x.settled() for x in values]
+    outputs = jax.vmap(lambda *xs: bind(equation, *xs), axes, axis_size=lanes)(*arrays)
+    return [Value(jnp.moveaxis(x, 0, -1), True) for x in outputs]
 
 
 def varying(closed: Any, inputs: Sequence[bool], visit: Visitor | None = None) -> list[bool]:
     """Which outputs :func:`evaluate` would give a lane axis."""
 
     def apply(equation: JaxprEqn, flags: list[bool]) -> list[bool]:
-        name = equation.primitive.name
-        varies = any(flags) or name in _ALWAYS
-        if varies and name in FLOWS:
-            return FLOWS[name](equation, flags, visit)
-        if visit and varies and equation.outvars:
+        if not any(flags):
+            return [False] * len(equation.outvars)
+        if (found := rule_for(equation)) and found.flow:
+            return found.flow(equation, flags, visit)
+        if visit:
             visit(equation, flags, 1)
-        return [varies] * len(equation.outvars)
+        return [True] * len(equation.outvars)
 
     return _walk(closed, inputs, lambda _: False, apply)

@@ -5,14 +5,15 @@ mark works on any loop that the kernel emitter supports. Later versions of JAX g
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import jax
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
-from jax.extend.core import ClosedJaxpr, JaxprEqn, jaxpr_as_fun, subjaxprs
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
+from itcb_jax.engine.lanes.interpreter import equations_in
 from itcb_jax.engine.lanes.shapes import ELEMENTWISE, REARRANGING
 from itcb_jax.engine.lanes.value import shape_of
 from itcb_jax.numerics.barrier import Tree
@@ -41,7 +42,7 @@ def as_one_kernel(loop: Callable[[], Tree]) -> Tree:
     with targeting(target._replace(avoids_library_calls=is_trial or target.avoids_library_calls)):
         # JAX would answer a second trace of the same function from its cache.
         closed, shapes = jax.make_jaxpr(lambda: loop(), return_shape=True)()
-    equations = list(_equations(closed.jaxpr))
+    equations = list(equations_in(closed.jaxpr))
     names = {equation.primitive.name for equation in equations}
     sizes = (math.prod(shape_of(x)) for equation in equations for x in equation.outvars)
 
@@ -55,12 +56,6 @@ def as_one_kernel(loop: Callable[[], Tree]) -> Tree:
     else:
         outputs = jaxpr_as_fun(closed)()
     return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
-
-
-def _equations(jaxpr: Any) -> Iterator[JaxprEqn]:
-    yield from jaxpr.eqns
-    for inner in subjaxprs(jaxpr):
-        yield from _equations(inner)
 
 
 def _marked_call(closed: ClosedJaxpr) -> Any:

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
-from itcb_jax.engine.lanes.value import Value, bind, rule, shape_of
+from itcb_jax.engine.lanes.rules import anything, rule, unset
+from itcb_jax.engine.lanes.value import Value, bind, dtype_of, shape_of
 from itcb_jax.numerics import elementary
 from itcb_jax.numerics.barrier import together
 
@@ -37,13 +39,25 @@ def _expand(value: Value, shape: tuple[int, ...], axes: Sequence[int], lanes: in
     return lax.broadcast_in_dim(value.array, target, axes)
 
 
-@rule(*ELEMENTWISE)
+def _keeps_entries(equation: JaxprEqn) -> bool:
+    """A cast of bits to another width adds or consumes an axis."""
+    is_cast = equation.primitive.name == "bitcast_convert_type"
+    return not is_cast or shape_of(equation.invars[0]) == shape_of(equation.outvars[0])
+
+
+@rule(
+    *ELEMENTWISE,
+    where=_keeps_entries,
+    accuracy=unset,
+    new_dtype=anything,
+    out_dtype=unset,
+    rounding_method=anything,
+    sharding=unset,
+    weak_type=anything,
+    y=anything,
+)
 def _elementwise(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
     name, shape = equation.primitive.name, shape_of(equation.outvars[0])
-    if name == "bitcast_convert_type" and shape != shape_of(equation.invars[0]):
-        # A change of width adds or consumes the last axis, so the lanes must leave it.
-        words = bind(equation, jnp.moveaxis(values[0].settled(), -1, 0))[0]
-        return [Value(jnp.moveaxis(words, 0, -1), True)]
     operands = [
         _expand(value, shape, range(len(shape_of(variable))), lanes)
         for value, variable in zip(values, equation.invars, strict=True)
@@ -51,7 +65,7 @@ def _elementwise(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> lis
     pending = max(value.pending for value in values) + (
         _COSTLY_OPERATIONS if name in _COSTLY else 1
     )
-    if name in _VECTORISED and operands[0].dtype in (jnp.float32, jnp.float64):
+    if name in _VECTORISED and dtype_of(equation.outvars[0]) in (jnp.float32, jnp.float64):
         return [Value(_VECTORISED[name](*operands), True, pending)]
     return [Value(bind(equation, *operands)[0], True, pending)]
 
@@ -64,13 +78,30 @@ def _barrier(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Va
     return [Value(array, True) for array in ordered]
 
 
-@rule("broadcast_in_dim")
+@rule("broadcast_in_dim", shape=anything, broadcast_dimensions=anything, sharding=unset)
 def _broadcast(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
     shape, axes = equation.params["shape"], equation.params["broadcast_dimensions"]
     return [Value(_expand(values[0], shape, axes, lanes), True, values[0].pending)]
 
 
-@rule(*REARRANGING)
+def _counts_from_front(axes: Any) -> bool:
+    """Counted from the end, an axis would be another once the lanes are added."""
+    return axes is None or bool(np.all(np.greater_equal(axes, 0)))
+
+
+@rule(
+    *REARRANGING,
+    axis=_counts_from_front,
+    dimension=_counts_from_front,
+    dimensions=_counts_from_front,
+    limit_indices=anything,
+    new_sizes=anything,
+    permutation=_counts_from_front,
+    sharding=unset,
+    sizes=anything,
+    start_indices=anything,
+    strides=anything,
+)
 def _rearrange(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
     rank = len(shape_of(equation.invars[0]))
     for_lanes: dict[str, Any] = {

@@ -1,7 +1,6 @@
 """What the interpreter knows about each array."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax.numpy as jnp
@@ -36,23 +35,13 @@ class Value:
         return lax.broadcast_in_dim(self.array, (*shape, lanes), range(len(shape)))
 
 
-Rule = Callable[[JaxprEqn, Sequence[Value], int], list[Value]]
-"""Maps an equation, its inputs and the number of lanes to its outputs."""
-
-RULES: dict[str, Rule] = {}
-
-
-def rule(*primitives: str) -> Callable[[Rule], Rule]:
-    def register(function: Rule) -> Rule:
-        RULES.update(dict.fromkeys(primitives, function))
-        return function
-
-    return register
-
-
 def shape_of(variable: Any) -> tuple[int, ...]:
     """The shape of a jaxpr variable, for one seed."""
     return tuple(variable.aval.shape)
+
+
+def dtype_of(variable: Any) -> Any:
+    return variable.aval.dtype
 
 
 def bind(equation: JaxprEqn, *arrays: Any, **changes: Any) -> list[Array]:
