@@ -49,8 +49,9 @@ def sine(x: Array) -> Array:
 
 
 def log1p(x: Array) -> Array:
-    edge = jnp.where(x == -1, -jnp.inf, jnp.where(x > 0, x, jnp.nan))
-    return jnp.where((x > -1) & (x < jnp.inf), logarithm(1 + x, x), edge)
+    edge = jnp.where(x == -1, -jnp.inf, jnp.where(x >= 0, x, jnp.nan))
+    # A zero keeps its sign: log(u) / log1p(-p) must be +inf at p = 0.
+    return jnp.where((x > -1) & (x < jnp.inf) & (x != 0), logarithm(1 + x, x), edge)
 
 
 def expm1(x: Array) -> Array:
