@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +10,10 @@ import numpy as np
 import pytest
 from jax import lax
 
+from itcb_jax.engine.batching import call_on
 from itcb_jax.engine.compiler import compiler_options
-from itcb_jax.engine.lanes import Program, across_lanes
+from itcb_jax.engine.lanes import rules
+from itcb_jax.engine.program import Program
 from itcb_jax.numerics.fold import fold
 from itcb_jax.numerics.target import Target
 
@@ -123,6 +126,10 @@ def libraries(key, x, i):
     )
 
 
+def across_lanes(function):
+    return partial(call_on, "lanes", function)
+
+
 def arguments(count):
     rng = np.random.default_rng(count)
     x, i = (
@@ -147,7 +154,7 @@ def test_lanes_agree_with_vmap(function):
     batch = arguments(5)
     program = Program(function, *(x[0] for x in batch))
     found = jax.jit(
-        lambda *leaves: program.run(list(leaves), [True] * 3, 5, Target(jax.default_backend()))
+        lambda *leaves: program.run("lanes", leaves, [True] * 3, 5, Target(jax.default_backend()))
     )(*batch)
     assert_same(found, jax.jit(jax.vmap(function))(*batch))
 
@@ -193,7 +200,7 @@ def test_a_sweeps_loops_agree_with_vmap(function, lanes):
         Target(platform, has_compiler_options=True),
     )
     run = jax.jit(
-        lambda *leaves: program.run(list(leaves), [True] * 3, lanes, target),
+        lambda *leaves: program.run("lanes", leaves, [True] * 3, lanes, target),
         compiler_options=compiler_options(platform),
     )
     if function in (writes, elementwise):
@@ -213,7 +220,7 @@ def test_one_lane_multiplies_a_matrix_by_a_vector(length):
     rng = np.random.default_rng(length)
     matrix, vector = (rng.integers(-9, 9, size=size).astype("f4") for size in ((3, length), length))
     program, target = Program(jnp.matmul, matrix, vector), Target(jax.default_backend())
-    found = jax.jit(lambda *leaves: program.run(list(leaves), [True] * 2, 1, target))
+    found = jax.jit(lambda *leaves: program.run("lanes", leaves, [True] * 2, 1, target))
     np.testing.assert_array_equal(found(matrix[None], vector[None])[0], matrix @ vector)
 
 
@@ -242,6 +249,63 @@ def regret(key): return itcb.simulate(key, prior, itcb.thompson(), 8)["regret"]
 assert jax.jit(regret)(jax.random.key(0))[-1] > 0
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def run_on(engine, function, *batch):
+    program, target = Program(function, *(x[0] for x in batch)), Target(jax.default_backend())
+    varies = [True] * len(batch)
+    assert program.footprint(engine, varies).memory > 0
+    return jax.jit(lambda *leaves: program.run(engine, leaves, varies, len(batch[0]), target))(
+        *batch
+    )
+
+
+def test_a_rule_declines_a_parameter_that_it_does_not_know():
+    (equation,) = jax.make_jaxpr(lax.exp)(1.0).eqns
+    assert rules.rule_for(equation)
+    for news in {"base": 2}, {"accuracy": lax.AccuracyMode.HIGHEST}:
+        assert not rules.rule_for(equation.replace(params=equation.params | news))
+
+
+@pytest.mark.parametrize("name", ["log1p", "expm1"])
+def test_vectorised_functions_keep_their_edges(name, precision):
+    limits = np.finfo(precision)
+    edges = [-0.0, 0.0, limits.tiny, -limits.tiny, limits.eps, -1 + limits.eps, -1, -2, limits.max]
+    x = np.array([*edges, np.inf, -np.inf, np.nan], precision)
+    with np.errstate(all="ignore"):
+        expected = getattr(np, name)(x)
+    found = np.asarray(run_on("lanes", getattr(lax, name), x))
+    np.testing.assert_allclose(found, expected, rtol=4 * limits.eps)
+    np.testing.assert_array_equal(np.signbit(found[:4]), np.signbit(x[:4]))
+
+
+def test_a_sum_of_half_precision_floats_is_jaxs_own():
+    x = jnp.asarray(np.random.default_rng(0).normal(size=(3, 300)), jnp.bfloat16)
+    found, expected = (run_on(on, partial(lax.reduce_sum, axes=[0]), x) for on in ("lanes", "vmap"))
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_effects_happen_as_under_vmap():
+    """That is, in every branch, and for every seed."""
+    seen = []
+
+    def function(x):
+        lax.cond(x > 5, lambda: jax.debug.callback(lambda y: seen.append(int(y)), x), lambda: None)
+        lax.after_all(lax.create_token())
+        return x
+
+    run_on("lanes", function, np.arange(3, dtype="i4")).block_until_ready()
+    jax.effects_barrier()
+    assert sorted(seen) == [0, 1, 2]
+
+
+def test_derivatives_are_those_of_the_function():
+    """The lanes' log1p works on bits, and relu has a rule of its own for its slope at 0."""
+
+    def total(x):
+        return run_on("lanes", lambda y: jnp.log1p(y) + jax.nn.relu(y), x).sum()
+
+    np.testing.assert_allclose(jax.grad(total)(jnp.array([0.0, 1.0, 3.0])), [1, 1.5, 1.25])
 
 
 @pytest.mark.parametrize("length", [1, 16, 17, 101, 1000])

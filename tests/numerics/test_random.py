@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 import itcb_jax as itcb
-from itcb_jax.engine.lanes import across_lanes
+from itcb_jax.engine.batching import call_on
 from itcb_jax.numerics import elementary, gamma, quantiles, random
 from itcb_jax.numerics.beta_quantile import beta_upper_quantile
 from itcb_jax.numerics.choice import categorical, choose, random_argmax, running_total, tie_breakers
@@ -140,7 +140,7 @@ def test_checking_for_ties_first_changes_no_choice(count):
     scores = rng.normal(size=(40, count)).astype(np.float32)
     scores[0, 0] = scores[1, -1] = scores[2, :2] = scores[3] = 9
     scores[20:] = np.round(scores[20:])
-    found = jax.jit(jax.vmap(across_lanes(random_argmax)))(keys(40), scores)
+    found = jax.jit(jax.vmap(lambda *x: call_on("lanes", random_argmax, *x)))(keys(40), scores)
     lottery = jax.jit(jax.vmap(lambda key, row: choose(tie_breakers(key), row)[1]))
     np.testing.assert_array_equal(found, lottery(keys(40), scores))
     np.testing.assert_allclose(scores[np.arange(40), found], scores.max(1), rtol=1e-6)

@@ -9,7 +9,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import itcb_jax as itcb
-from itcb_jax.engine.lanes import Program
+from itcb_jax.engine.program import Program
 from itcb_jax.models.mdp.environment import LargeTabularEnvironment
 from itcb_jax.planning.optimism import best_in_ball
 from support import errors_from, keys
@@ -292,4 +292,4 @@ def test_twelve_binary_factors_make_no_flat_transition_array(agent):
         policy = agent.act(key, agent.init(key, prior, 100))
         return world.value(policy), prior.update(policy, world.step(key, policy))
 
-    assert Program(period, KEY).footprint([True]).largest < 4 * 4096 * 2 * 4096 / 100
+    assert Program(period, KEY).footprint("lanes", [True]).largest < 4 * 4096 * 2 * 4096 / 100
