@@ -49,9 +49,9 @@ def sine(x: Array) -> Array:
 
 
 def log1p(x: Array) -> Array:
-    edge = jnp.where(x == -1, -jnp.inf, jnp.where(x >= 0, x, jnp.nan))
-    # A zero keeps its sign: log(u) / log1p(-p) must be +inf at p = 0.
-    return jnp.where((x > -1) & (x < jnp.inf) & (x != 0), logarithm(1 + x, x), edge)
+    edge = jnp.where(x == -1, -jnp.inf, jnp.where(x > -1, x, jnp.nan))
+    # A tiny x is its own result: it must not underflow, nor a zero lose its sign.
+    return jnp.where((x > -1) & (x < jnp.inf) & (jnp.abs(x) > 1e-30), logarithm(1 + x, x), edge)
 
 
 def expm1(x: Array) -> Array:
