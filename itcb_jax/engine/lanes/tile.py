@@ -48,7 +48,8 @@ def _with_slope_of(plain: Callable[..., Any], fast: Callable[..., Any]) -> Calla
         moving = {i: x for i, x in changes.items() if not isinstance(x, SymbolicZero)}
 
         def of_moving(moved: dict[int, Array]) -> Any:
-            return plain(*structure.unflatten(moved.get(i, x) for i, x in enumerate(points)))
+            leaves = [moved.get(i, x) for i, x in enumerate(points)]
+            return plain(*jax.tree.unflatten(structure, leaves))
 
         return jax.jvp(of_moving, [{i: points[i] for i in moving}], [moving])
 
