@@ -123,6 +123,8 @@ def libraries(key, x, i):
         folded,
         slope,
         lax.top_k(x[0], 2),
+        [jnp.polyval(c, y) for c, y in [(x[0], x[1]), (SHARED[0], x[1]), (x[0], SHARED[0])]],
+        jax.scipy.special.ndtri(jax.nn.sigmoid(x[0])),
     )
 
 

@@ -70,6 +70,18 @@ def _elementwise(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> lis
     return [Value(bind(equation, *operands)[0], True, pending)]
 
 
+@rule("polynomial", unroll=anything)
+def _polynomial(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
+    """Elementwise too, but JAX may stack the coefficients, so shared numbers stay numbers."""
+    shape = shape_of(equation.outvars[0])
+    operands = []
+    for value, variable in zip(values, equation.invars, strict=True):
+        array, rank = value.settled(), len(shape_of(variable))
+        is_number = not (rank or value.varies)
+        operands.append(array if is_number else _expand(value, shape, range(rank), lanes))
+    return [Value(bind(equation, *operands)[0], True)]
+
+
 @rule("optimization_barrier")
 def _barrier(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
     if len(values) == 1:
