@@ -152,6 +152,7 @@ def arithmetic(s):
         lambda: s.pick(*binary)(y, x),
         lambda: s.pick(jnp.abs, jnp.sign, jnp.square, lambda z: z**3, lambda z: 2 * z + 1)(x),
         lambda: jnp.clip(x, y, 4),
+        lambda: jnp.polyval(finite(s.take((3,))), finite(s.take(shape))),
         lambda: lax.select_n(s.take(s.pick(shape, ()), "i4") % 3, x, *s.like([x, x])),
     )()
 
@@ -468,7 +469,11 @@ def elementary(s):
     name, x = s.pick(*names), s.take(s.shape(0, 2), s.pick(float, float, "f4"))
     # Scaling by a power of two is exact. The sign of a zero that came from a sum is not defined.
     x = jnp.where(x == 0, 0.75, x) * 2.0 ** s.pick(-40, -10, -4, -2, -1, 0, 3)
-    s.rounded(name, [getattr(lax, name)(x), s.take(x.shape, x.dtype) / x], 8)
+    result = getattr(lax, name)(x)
+    if name in ("lgamma", "digamma"):
+        # Near their roots, XLA's series cancel terms of about this size.
+        result = jnp.abs(result) + 4
+    s.rounded(name, [result, s.take(x.shape, x.dtype) / x], 8)
 
 
 @operation
