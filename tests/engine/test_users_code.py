@@ -71,8 +71,8 @@ def branched(period, outcome):
 
 
 def sparse_product(period, outcome):
-    matrix = sparse.BCOO.fromdense(jnp.array([[1.0, 0.0], [2.0, 3.0]]), nse=3)
-    return (matrix @ jnp.array([outcome, 1.0])).sum()
+    matrix = sparse.BCOO.fromdense(jnp.array([[outcome, 0.0], [2 * outcome, 3.0]]), nse=3)
+    return (matrix @ jnp.ones(2)).sum()
 
 
 def through_a_reference(period, outcome):
