@@ -473,7 +473,8 @@ def elementary(s):
     if name in ("lgamma", "digamma"):
         # Near their roots, XLA's series cancel terms of about this size.
         result = jnp.abs(result) + 4
-    s.rounded(name, [result, s.take(x.shape, x.dtype) / x], 8)
+    # In JAX 0.10, XLA's own float64 log1p is off by over 8 units at -0.375.
+    s.rounded(name, [result, s.take(x.shape, x.dtype) / x], 12)
 
 
 @operation
