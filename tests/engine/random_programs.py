@@ -173,7 +173,8 @@ def rearrangement(s):
         lambda: jnp.broadcast_to(x[:, None], (len(x), 2, *x.shape[1:])),
         lambda: lax.select(s.take(s.pick(x.shape, ()), bool), x, other),
         lambda: lax.optimization_barrier((x, s.take())),
-        lambda: lax.pad(s.take((3,)), s.take(), [(s.number(-1, 2), 1, s.number(0, 1))]),
+        lambda: lax.pad(s.take((3, 2)), s.take(), [(s.number(-1, 2), 1, s.number(0, 1))] * 2),
+        lambda: jnp.pad(s.take(s.shape(1, 2)), (1, 2), constant_values=3),
         lambda: lax.bitcast_convert_type(s.take(x.shape, "i4"), s.pick("u1", "u4")),
         lambda: lax.bitcast_convert_type(s.take((*x.shape, 4), "i1"), "i4"),
     )()
@@ -446,7 +447,9 @@ def call(s):
     return s.pick(
         lambda: jax.jit(s.body(state))(*state),
         lambda: jax.checkpoint(s.body(state))(*state),
-        lambda: lax.platform_dependent(*state, tpu=s.body(state), default=s.body(state)),
+        lambda: lax.platform_dependent(
+            *state, **{s.pick("cpu", "tpu"): s.body(state)}, default=s.body(state)
+        ),
         lambda: s.pick(doubled, negated, flipped)(s.take((3, 2))),
     )()
 

@@ -213,6 +213,7 @@ def _cond_flow(equation: JaxprEqn, flags: list[bool], visit: Visitor | None) -> 
     where=lambda equation: dtype_of(equation.invars[0]) == np.int32,
     flow=_cond_flow,
     branches=anything,
+    branches_platforms=anything,
 )
 def _cond(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
     index, *operands = _settle(values)
@@ -222,6 +223,10 @@ def _cond(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value
         return _arrays(evaluate(branch, operands, lanes), flags, lanes)
 
     branches = [partial(run, branch) for branch in equation.params["branches"]]
+    if platforms := equation.params.get("branches_platforms"):
+        pairs = zip(platforms, branches, strict=True)
+        named: Any = {name: branch for names, branch in pairs for name in names or ["default"]}
+        return _values(lax.platform_dependent(**named), flags)
     if not index.varies:
         kept = _kept_operands(equation)
         # A loop would give lanes to a shared operand, and so to all that is computed from it.

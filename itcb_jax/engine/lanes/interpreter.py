@@ -49,7 +49,7 @@ def evaluate(closed: Any, inputs: Sequence[Value], lanes: int) -> list[Value]:
             if found := _rule_to_apply(equation, varies):
                 return found.apply(equation, values, lanes)
             if varies:
-                return _through_vmap(equation, values, lanes)
+                return through_vmap(equation, values, lanes)
             return [Value(x, False) for x in bind(equation, *(value.array for value in values))]
 
     return _walk(closed, inputs, lambda array: Value(array, False), apply)
@@ -63,7 +63,7 @@ def _rule_to_apply(equation: JaxprEqn, varies: bool) -> Rule | None:
     return rule_for(equation) if varies or is_folded or name == "jit" else None
 
 
-def _through_vmap(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
+def through_vmap(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
     """The lanes go first, since some primitives can be batched along no other axis."""
     axes = [0 if value.varies else None for value in values]
     arrays = [jnp.moveaxis(x.settled(), -1, 0) if x.varies else x.settled() for x in values]

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
+from itcb_jax.engine.lanes.interpreter import through_vmap
 from itcb_jax.engine.lanes.rules import anything, rule, unset
 from itcb_jax.engine.lanes.value import Value, bind, dtype_of, shape_of
 from itcb_jax.numerics import elementary
@@ -94,6 +95,15 @@ def _barrier(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Va
 def _broadcast(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
     shape, axes = equation.params["shape"], equation.params["broadcast_dimensions"]
     return [Value(_expand(values[0], shape, axes, lanes), True, values[0].pending)]
+
+
+@rule("pad", padding_config=anything)
+def _pad(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
+    operand, filling = values
+    if filling.varies:
+        return through_vmap(equation, values, lanes)
+    widths = (*equation.params["padding_config"], (0, 0, 0))
+    return [Value(bind(equation, operand.settled(), filling.array, padding_config=widths)[0], True)]
 
 
 def _counts_from_front(axes: Any) -> bool:
