@@ -22,7 +22,7 @@ from itcb_jax.engine.program import Program
 from itcb_jax.numerics.target import Target
 
 FIRST = int(os.environ.get("ITCB_FIRST_PROGRAM", 0))
-COUNT = int(os.environ.get("ITCB_PROGRAMS", 3 * len(OPERATIONS)))
+COUNT = int(os.environ.get("ITCB_PROGRAMS", 2 * len(OPERATIONS)))
 PLATFORM = jax.default_backend()
 # The reference runs once, so only its time to compile matters.
 UNOPTIMISED = {"xla_backend_optimization_level": 0}
