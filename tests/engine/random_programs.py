@@ -163,7 +163,8 @@ def rearrangement(s):
     axis, other = s.number(0, x.ndim - 1), s.take(x.shape, x.dtype)
     return s.pick(
         lambda: x.transpose(s.order(x.ndim)),
-        lambda: lax.reshape(x, (x.size,), s.order(x.ndim)),
+        # JAX cannot compile this for keys.
+        lambda: lax.reshape(x, (x.size,), s.order(x.ndim)) if x.dtype != KEY else x.ravel(),
         lambda: lax.rev(x, [axis]) if x.dtype != KEY else x[..., :1],
         lambda: x[..., 1::2],
         lambda: jnp.concatenate([x, other], axis),
