@@ -29,6 +29,11 @@ EXPERIMENTS = {
         _fixed(itcb.linear_bandit(FEATURES, 1, [1, 4], 0.5, clip=(0, 3)), [0.5, 1])
         | {"agents": {"a": itcb.gp_ucb(0.125), "b": itcb.lin_ucb(ridge=4)}}
     ),
+    "posterior": lambda: {"prior": itcb.bernoulli_bandit(2).update_from_log([0, 1], [1, 0])},
+    "diverging posterior": lambda: {
+        "prior": itcb.bernoulli_bandit(2).update_from_log([0, 1], [1, 0]),
+        "record": "divergence",
+    },
     "contextual": lambda: {
         "prior": itcb.contextual_linear_bandit(itcb.sphere_actions(4, 2, 2)),
         "agents": {"a": itcb.epsilon_greedy(0.25), "b": itcb.greedy()},

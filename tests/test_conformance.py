@@ -274,3 +274,17 @@ def test_faulty_recorders_are_named(models, recorder, message):
 
 def test_a_sound_recorder_passes(models):
     check_recorder(Measuring(), models["bernoulli"], Faulty())
+
+
+def test_a_posterior_is_checked_as_the_prior_that_a_sweep_would_make_of_it():
+    check_model(itcb.bernoulli_bandit(3).update_from_log([0] * 20, [1.0] * 20), engine="vmap")
+
+
+def test_a_field_that_needs_64_bits_is_checked_as_a_sweep_would_run_it():
+    class Explores(itcb.Agent):
+        stop: int
+
+        def act(self, key, belief):
+            return jnp.where(self.stop > 2**32, belief.random_action(key), -1)
+
+    check_agent(Explores(10**12), itcb.bernoulli_bandit(3), engine="vmap")

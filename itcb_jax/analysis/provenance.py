@@ -9,9 +9,7 @@ import xarray as xr
 from itcb_jax.agents.base import Agent
 from itcb_jax.agents.thompson import thompson
 from itcb_jax.agents.ucb import information_ucb, tight_ucb
-from itcb_jax.numerics.recipe import remade
 from itcb_jax.protocols import Belief
-from itcb_jax.simulation.fields import as_arrays
 from itcb_jax.sweeps.description import is_described_by
 from itcb_jax.sweeps.manifest import JobRecord
 from itcb_jax.sweeps.migration import parsed_manifest
@@ -51,9 +49,7 @@ class Run:
     def qualified(self, bound: Bound, prior: Belief) -> Bound:
         """The bound with a caveat if this run had another world, or another prior."""
         with jax.enable_x64(self.is_double):
-            is_same = is_described_by(
-                self.job.settings["prior"], as_arrays(remade(prior).as_prior())
-            )
+            is_same = is_described_by(self.job.settings["prior"], prior)
         others = [] if is_same else ["The results were made with another prior"]
         return dataclasses.replace(bound, caveats=(*bound.caveats, *self.world_faults, *others))
 

@@ -48,12 +48,17 @@ def check_agent(
     >>> check_agent(itcb.thompson(), itcb.bernoulli_bandit(3), run=False)
     """
     probing.check_fields("agent", agent, Agent, "itcb.Agent")
-    agent = agent.resolved(PERIODS)
-    with probing.afresh(agent, prior, world):
-        _trace_agent(agent, Stage.of(prior, world))
-    if not run:
-        return
+    with probing.wide_enough(agent, prior, world):
+        agent = agent.resolved(PERIODS)
+        with probing.afresh(agent, prior, world):
+            _trace_agent(agent, Stage.of(prior, world))
+        if run:
+            _run_agent(agent, prior, world, engine, random_ties)
 
+
+def _run_agent(
+    agent: Agent, prior: Belief, world: Any, engine: EngineChoice, random_ties: bool
+) -> None:
     rehearsal = short_run(prior, agent, world, {"reward": "reward", "state": _Checksums()})
     played = rehearsal.run()
     if played["failed"].any():

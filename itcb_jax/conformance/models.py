@@ -40,13 +40,14 @@ def check_world(
         engine: as for ``sweep``. Where that means the lanes, a run compares them with ``"vmap"``.
     """
     probing.check_fields("world", world, Belief | Environment, "itcb.Environment or itcb.Belief")
-    with probing.afresh(world):
-        environment = _trace_world(world)[0]
-    if run:
-        rehearsal = Rehearsal.of(_trial, world, _SEEDS)
-        trials = rehearsal.run()
-        _judge_world(world, environment, trials)
-        check_engine(engine, world, rehearsal, trials)
+    with probing.wide_enough(world):
+        with probing.afresh(world):
+            environment = _trace_world(world)[0]
+        if run:
+            rehearsal = Rehearsal.of(_trial, world, _SEEDS)
+            trials = rehearsal.run()
+            _judge_world(world, environment, trials)
+            check_engine(engine, world, rehearsal, trials)
 
 
 def check_model(prior: Belief, *, run: bool = True, engine: EngineChoice = "auto") -> None:
@@ -63,14 +64,16 @@ def check_model(prior: Belief, *, run: bool = True, engine: EngineChoice = "auto
         engine: as for ``sweep``. Where that means the lanes, a run compares them with ``"vmap"``.
     """
     probing.check_fields("prior", prior, Belief, "itcb.Belief")
-    with probing.afresh(prior):
-        environment = _trace_model(prior)
-    if run:
-        rehearsal = Rehearsal.of(_learning_trial, prior, _SEEDS)
-        trials = rehearsal.run()
-        _judge_world(prior, environment, trials)
-        _judge_learning(prior, trials)
-        check_engine(engine, prior, rehearsal, trials)
+    with probing.wide_enough(prior):
+        with probing.afresh(prior):
+            prior = prior.as_prior()
+            environment = _trace_model(prior)
+        if run:
+            rehearsal = Rehearsal.of(_learning_trial, prior, _SEEDS)
+            trials = rehearsal.run()
+            _judge_world(prior, environment, trials)
+            _judge_learning(prior, trials)
+            check_engine(engine, prior, rehearsal, trials)
 
 
 def _trace_model(prior: Belief) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 from itcb_jax.engine.tracing import in_edition, new_edition
 from itcb_jax.numerics.struct import has_users_code
 from itcb_jax.protocols import UnsupportedError
+from itcb_jax.simulation.fields import overflowing_field
 
 KEY = jax.eval_shape(lambda: jax.random.key(0))
 """Stands for any key, while tracing."""
@@ -42,6 +43,11 @@ def check_fields(name: str, owner: Any, kind: Any, wanted: str) -> None:
             hash(getattr(owner, declared.name) if declared.metadata.get("static") else None)
         except TypeError as error:
             fail(owner, declared.name, "is static, so it must be hashable, as tuples are", error)
+
+
+def wide_enough(*parts: Any) -> AbstractContextManager[Any]:
+    """Inside this, as in a sweep, JAX has 64 bits if a field of ``parts`` needs them."""
+    return jax.enable_x64(jax.config.jax_enable_x64 or overflowing_field(parts) is not None)
 
 
 def afresh(*parts: Any) -> AbstractContextManager[Any]:

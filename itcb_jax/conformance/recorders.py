@@ -45,12 +45,17 @@ def check_recorder(
     )
     agent = thompson() if agent is None else agent
     probing.check_fields("agent", agent, Agent, "itcb.Agent")
-    agent = agent.resolved(PERIODS)
-    with probing.afresh(recorder, agent, prior, world):
-        _trace_recorder(recorder, agent, Stage.of(prior, world))
-    if not run:
-        return
+    with probing.wide_enough(recorder, agent, prior, world):
+        agent = agent.resolved(PERIODS)
+        with probing.afresh(recorder, agent, prior, world):
+            _trace_recorder(recorder, agent, Stage.of(prior, world))
+        if run:
+            _run_recorder(recorder, prior, agent, world, engine)
 
+
+def _run_recorder(
+    recorder: Recorder | Snapshot, prior: Belief, agent: Agent, world: Any, engine: EngineChoice
+) -> None:
     rehearsal = short_run(prior, agent, world, {"measured": recorder})
     played = rehearsal.run()
     for name in (name for name in played if name.startswith("measured")):

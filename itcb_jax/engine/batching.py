@@ -34,7 +34,8 @@ def call_on(engine: Engine, function: Callable[..., Any], *arguments: Any) -> An
     device, leaves = default_device(), jax.tree.leaves(arguments)
     program = program_of(function, arguments, device.platform, None)
     if tracers := [x for x in program.jaxpr.consts if checks.is_traced(x)]:
-        program, leaves = _taking(tracers, program), [*tracers, *leaves]
+        leaves = [*tracers, *leaves]
+        program = first_like(_taking(tracers, program), leaves)
     is_outermost = not (checks.is_traced(leaves) or checks.is_staging())
     compiled = _compiled if program.digest else _compiled.__wrapped__
     return compiled(program, engine, device, is_outermost)(*leaves)
@@ -58,12 +59,15 @@ def _taking(tracers: list[Any], program: Program) -> Program:
         return jax.tree.unflatten(jax.tree.structure(program.outputs), outputs)
 
     with outside_any_mesh():
-        return first_like(Program(opened, list(map(unsharded_type, tracers)), *closed.in_avals))
+        return Program(opened, list(map(unsharded_type, tracers)), *closed.in_avals)
 
 
 @functools.lru_cache(maxsize=KEPT_PROGRAMS)
 def _compiled(program: Program, engine: Engine, device: jax.Device, is_outermost: bool) -> Any:
-    run = _batched(partial(_in_tiles, program, engine, device), [()] * len(program.jaxpr.in_avals))
+    run: Callable[..., Any] = partial(_in_tiles, program, engine, device)
+    axes: list[Axes] = [()] * len(program.jaxpr.in_avals)
+    # JAX 0.10 cannot compile a mutable reference under a custom rule, so its own vmap maps effects.
+    run = partial(run, axes) if program.jaxpr.effects else _batched(run, axes)
     options = compiler_options(device.platform) if is_outermost else None
     return jax.jit(lambda *leaves: run(*leaves), compiler_options=options)
 

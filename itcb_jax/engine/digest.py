@@ -9,13 +9,14 @@ import numpy as np
 
 from itcb_jax.numerics import checks
 
-# Names, and rules for derivatives that were either applied already or never will be.
+# Names, and rules for derivatives that do not change what the program itself computes.
 _INERT = {
     "jit": {"name"},
     "custom_jvp_call": {"jvp_jaxpr_fun"},
     "custom_vjp_call": {"fwd_jaxpr_thunk", "bwd", "out_trees"},
     "remat2": {"policy"},
     "checkpoint": {"policy"},
+    "reduce": {"computation"},  # Its parameter "jaxpr" says the same.
     # The type of their result names the generator.
     "random_seed": {"impl"},
     "random_wrap": {"impl"},

@@ -12,9 +12,11 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from itcb_jax.engine.meshless import outside_any_mesh, without_meshes
 from itcb_jax.engine.program import Program
+from itcb_jax.numerics import checks
 from itcb_jax.numerics.struct import has_users_code
 from itcb_jax.numerics.target import tracing_for
 
@@ -44,7 +46,8 @@ def program_of(
     elif edition is None:
         trace, edition = _traced.__wrapped__, new_edition()
     with _tracing:
-        return trace(function, structure, shapes, platform, edition, jax.config.jax_enable_x64)
+        program = trace(function, structure, shapes, platform, edition, jax.config.jax_enable_x64)
+        return first_like(program, leaves) if edition else program
 
 
 @functools.lru_cache(maxsize=KEPT_PROGRAMS)
@@ -60,15 +63,18 @@ def _traced(
     with in_edition(edition), tracing_for(platform), jax.disable_jit(False), outside_any_mesh():
         # JAX would keep each edition's trace, and its constants, for as long as the function lives.
         program = Program(functools.partial(function), *arguments)
-    if edition is None:
-        return program
-    program.jaxpr = without_meshes(program.jaxpr)
-    return first_like(program)
+    if edition is not None:
+        program.jaxpr = without_meshes(program.jaxpr)
+    return program
 
 
-def first_like(program: Program) -> Program:
-    """The earliest program that is known to compute the same."""
-    if program.digest is None:
+def first_like(program: Program, leaves: list[Any]) -> Program:
+    """The earliest program that is known to compute the same from these arguments."""
+    # A digest leaves out rules for derivatives, which the caller may yet take of a real argument.
+    may_be_differentiated = any(
+        checks.is_traced(leaf) and jnp.issubdtype(leaf.dtype, jnp.inexact) for leaf in leaves
+    )
+    if may_be_differentiated or program.digest is None:
         return program
     return _earlier(program.digest, jax.config.jax_enable_x64).setdefault("program", program)
 

@@ -33,6 +33,8 @@ class Recipe:
     """Copies, in which a part that has a recipe is replaced by it."""
     is_double: bool
     depth: int
+    inner: "Recipe | None"
+    """The call of another constructor, if this one only passed on its result."""
     _made: dict[bool, Any] = dataclasses.field(default_factory=dict)
 
     def made(self) -> Any:
@@ -58,7 +60,8 @@ def remembered(function: Callable[Arguments, Made]) -> Callable[Arguments, Made]
             arguments = jax.tree.map(_kept, (positional, named), is_leaf=_has_recipe)
             depths = [x.depth for x in jax.tree.leaves(arguments) if isinstance(x, Recipe)]
             if (depth := 1 + max(depths, default=0)) <= _LONGEST_CHAIN:
-                vars(made)["_recipe"] = Recipe(making, arguments, jax.config.jax_enable_x64, depth)
+                is_double = jax.config.jax_enable_x64
+                vars(made)["_recipe"] = Recipe(making, arguments, is_double, depth, recipe_of(made))
         return made
 
     return making

@@ -38,14 +38,16 @@ class ValueScale(NamedTuple):
 
     @classmethod
     def of_arms(cls, means: Any, noise: Any) -> "ValueScale":
-        """For known means. Two that tie for the best may have been rounded to one."""
+        """For known means. In float32, two that tie for the best may have been rounded to one."""
+        is_exact = np.asarray(means).dtype == np.float64
         means = np.asarray(means, float)
         best = means.max()
         # An arm that is ruled out by a huge penalty says nothing about the others' rounding.
         size, gaps = abs(float(best)), np.sort(best - means[means > -np.inf])[1:]
         if not gaps.size:
             return cls(size, size, float(noise))
-        return cls(size, size, float(noise), float(gaps.mean()), float(gaps[0]))
+        least = gaps.min(initial=math.inf, where=gaps > 0) if is_exact else gaps[0]
+        return cls(size, size, float(noise), float(gaps.mean()), float(least))
 
 
 def unresolved(

@@ -1,5 +1,6 @@
 """The one simulation loop, for one seed of any model."""
 
+import operator
 from typing import Any, NamedTuple
 
 import jax
@@ -69,7 +70,7 @@ class Setup(Struct):
             values = {name: total.value for name, total in totals.items()}
             return (progress, totals), _joined(values, self._measure(Snapshot, streams, progress))
 
-        start = self._start(streams)
+        start = self._in_lasting_types(streams, self._start(streams))
         # Without jit the totals can join the loop later, so users' code is never given a tracer.
         names = {} if jax.config.jax_disable_jit else jax.eval_shape(self._play, streams, start)[2]
         zero = Total.starting_at(jnp.zeros(()))
@@ -89,7 +90,7 @@ class Setup(Struct):
                 seen["context"] = context
             return after, seen | _joined(amounts, self._measure(Snapshot, streams, after))
 
-        start = self._start(streams)
+        start = self._in_lasting_types(streams, self._start(streams))
         final, values = lax.scan(one_period, start, length=periods)
         return values | {"environment": start.environment, "failed": final.flags()["failed"]}
 
@@ -108,6 +109,22 @@ class Setup(Struct):
         return Progress(
             jnp.int32(0), environment, best, state, belief, jnp.bool_(False), impossible
         )
+
+    def _in_lasting_types(self, streams: Streams, progress: Progress) -> Progress:
+        """A state that starts in 32 bits, as users' often do, widens when it meets float64 outcomes."""
+        is_users = has_users_code(jax.tree.structure(self))
+        if jax.config.jax_disable_jit or not (is_users and jax.config.jax_enable_x64):
+            return progress
+        leaves, structure = jax.tree.flatten(progress)
+        for _ in leaves:  # Each round may widen an array that another one reads.
+            after = jax.eval_shape(self._play, streams, jax.tree.unflatten(structure, leaves))[0]
+            if len(jax.tree.leaves(after)) != len(leaves):
+                break
+            widened = list(map(_widened_like, leaves, jax.tree.leaves(after)))
+            if all(map(operator.is_, widened, leaves)):
+                break
+            leaves = widened
+        return jax.tree.unflatten(structure, leaves)
 
     def _play(
         self, streams: Streams, progress: Progress
@@ -170,3 +187,9 @@ def _joined(left: dict[str, Array], right: dict[str, Array]) -> dict[str, Array]
             "are named RECORDER_PART: rename one of them"
         )
     return left | right
+
+
+def _widened_like(leaf: Any, later: Any) -> Any:
+    pair = jnp.result_type(leaf), later.dtype
+    is_narrower = pair in ((jnp.float32, jnp.float64), (jnp.int32, jnp.int64))
+    return jnp.asarray(leaf, later.dtype) if is_narrower else leaf

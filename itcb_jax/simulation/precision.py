@@ -18,7 +18,7 @@ from itcb_jax.numerics import checks
 from itcb_jax.numerics.recipe import remade
 from itcb_jax.numerics.resolution import ValueScale, unresolved
 from itcb_jax.numerics.struct import is_built_in
-from itcb_jax.protocols import Belief, Environment
+from itcb_jax.protocols import Belief, Environment, UnsupportedError
 from itcb_jax.simulation.fields import as_arrays, overflowing_field
 
 PrecisionChoice = Literal["auto", "float32", "float64"]
@@ -101,6 +101,8 @@ def _fault(
         return None
     assumed = run.prior if checks.is_traced(run.agent) else run.agent.assumed_prior(run.prior)
     world, prior = scale_of(run.prior if run.world is None else run.world), scale_of(assumed)
+    # Outcomes that all happened to agree do not show that a posterior will be sharp.
+    prior = prior._replace(noise=prior.noise or math.inf)
     if dtype == np.float64:
         # Nothing is finer, so actions that tie in it are taken to be equal.
         world = world._replace(typical_gap=math.inf, least_gap=math.inf)
@@ -110,9 +112,10 @@ def _fault(
 
 
 def _scale_of(part: Belief | Environment) -> ValueScale:
-    if (scale := _stated_or_measured(part)).typical_gap:
+    scale = _stated_or_measured(part)
+    if scale.least_gap if isinstance(part, Environment) else scale.typical_gap:
         return scale
-    # Actions that are all alike may have been rounded to one value.
+    # Actions that tie may have been rounded to one value.
     with jax.enable_x64(True):
         exact = _stated_or_measured(remade(part))
     return exact if exact.typical_gap else exact._replace(typical_gap=math.inf, least_gap=math.inf)
@@ -140,7 +143,10 @@ def _draws(belief: Belief) -> list[Environment]:
 def _values_and_noise(environment: Environment) -> tuple[Array, Array]:
     """The values that it is known to have, and the noise of its best action's reward."""
     keys = jax.random.split(jax.random.key(0), _OUTCOMES)
-    best = environment.best_action(keys[0])
-    rewards = jax.lax.map(lambda key: environment.reward(environment.step(key, best)), keys)
     values = environment.known_values()
+    try:
+        best = environment.best_action(keys[0])
+    except UnsupportedError:  # A world that states its optimal value needs none.
+        return values, jnp.asarray(jnp.inf)
+    rewards = jax.lax.map(lambda key: environment.reward(environment.step(key, best)), keys)
     return values, jnp.std(jnp.asarray(rewards, float) - values.max())

@@ -10,11 +10,13 @@ import jax
 import numpy as np
 
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.recipe import Recipe, recipe_of
+from itcb_jax.numerics.recipe import Recipe, recipe_of, remade
 from itcb_jax.numerics.struct import IDENTITIES, has_users_code
+from itcb_jax.protocols import Belief
+from itcb_jax.simulation.fields import as_arrays
 from itcb_jax.sweeps.job import Job
 from itcb_jax.sweeps.manifest import JobRecord, Manifest, digest, listed, versions
-from itcb_jax.sweeps.migration import IN_VERSION_1, as_in_version_1
+from itcb_jax.sweeps.migration import IN_VERSION_1, agrees_with_version_1
 from itcb_jax.sweeps.plan import Plan, labels
 
 PARTS = "prior", "world", "agent", "recorders"
@@ -24,7 +26,8 @@ def manifest_of(plan: Plan, is_stored: bool) -> Manifest:
     call_of = functools.cache(_call)
 
     def record(key: Any, job: Job) -> JobRecord:
-        calls = {part: call_of(given) for part, given in job.given.items()} if is_stored else {}
+        with jax.enable_x64(job.double):
+            calls = {part: call_of(given) for part, given in job.given.items()} if is_stored else {}
         return JobRecord(
             agent=key[0],
             point=key[1],
@@ -78,12 +81,13 @@ def _fields(value: Any) -> dict[str, Any]:
 
 
 def is_described_by(description: Any, part: Any) -> bool:
-    """Whether a prior or world, as a run holds it, is the one that a stored description names."""
-    today = describe(part)
+    """Whether a prior or world, in the working precision, is the one that a description names."""
+    part = remade(part)
+    today = describe(as_arrays(part.as_prior() if isinstance(part, Belief) else part))
     if not (description and IN_VERSION_1 in description):
         return bool(description == today)
     is_comparable = not has_users_code(jax.tree.structure(part)) and not _revised(today)
-    return is_comparable and description[IN_VERSION_1] == as_in_version_1(part)
+    return is_comparable and agrees_with_version_1(description[IN_VERSION_1], as_arrays(part))
 
 
 def revisions(description: Any) -> Iterator[tuple[str, int]]:
@@ -112,4 +116,6 @@ def _call(part: Any) -> str | None:
 def _described_call(leaf: Any) -> Any:
     if not isinstance(leaf, Recipe):
         return leaf
+    if leaf.inner:
+        return _described_call(leaf.inner)  # Its arguments show any change in how they are chosen.
     return describe([leaf.function.__name__, jax.tree.map(_described_call, leaf.arguments)])

@@ -12,7 +12,7 @@ from itcb_jax.sweeps.description import is_described_by, revisions
 from itcb_jax.sweeps.load import MANIFEST, read_manifest
 from itcb_jax.sweeps.manifest import UNKNOWN_CODE, JobRecord, Manifest, Point
 from itcb_jax.sweeps.plan import Plan
-from itcb_jax.sweeps.revisions import is_same_agent
+from itcb_jax.sweeps.revisions import is_same_agent, reads_earlier_prior
 
 _ELSEWHERE = "store this run in another directory"
 
@@ -69,6 +69,14 @@ def _refusals(stored: Manifest, plan: Plan, asked: Manifest) -> Iterator[str]:
             yield from _job_refusals(jobs[job.key], plan, job)
         elif job.agent in stored.caveats:
             yield _different(f"agent {job.agent!r} has other settings")
+    newcomers = [job for job in asked.jobs if job.key not in jobs]
+    absent = ", ".join(repr(agent) for agent in stored.caveats if agent not in asked.caveats)
+    # A trace shows only the code that its own agent calls, so every stored one must be compared.
+    if absent and any(_has_users_problem(plan, job) for job in newcomers):
+        yield (
+            "cannot be shown to hold the results of your own code for the model or recorders, "
+            f"unless all its agents are in this run: include {absent}, or {_ELSEWHERE}"
+        )
     # A stored agent that is asked for again has vouched for the problem at every point of the grid.
     if stored.caveats.keys().isdisjoint(asked.caveats):
         yield from _newcomer_refusals(stored, plan, asked)
@@ -87,12 +95,20 @@ def _job_refusals(known: JobRecord, plan: Plan, job: JobRecord) -> Iterator[str]
 def _problem_refusals(known: JobRecord, plan: Plan, job: JobRecord) -> Iterator[str]:
     for part in "prior", "world":
         is_same_call = part in job.calls and known.calls.get(part) == job.calls[part]
-        is_same = is_same_call or known.settings[part] == job.settings[part]
-        if not (
-            is_same
-            or is_described_by(known.settings[part], getattr(plan.jobs[job.key].setup, part))
-        ):
-            yield _changed(known, job, part, f"it has another {part}")
+        if is_same_call or known.settings[part] == job.settings[part]:
+            continue
+        planned = plan.jobs[job.key]
+        with jax.enable_x64(planned.double):
+            is_same = is_described_by(known.settings[part], planned.given[part])
+            is_outdated = is_same and part == "prior" and reads_earlier_prior(planned)
+        if not is_same:
+            moved = _moved(known, job)
+            rounded = f", or {moved} rounded it differently" if moved else ""
+            yield _changed(known, job, part, f"it has another {part}{rounded}")
+        elif is_outdated:
+            yield _different(
+                "its prior is a posterior, which release 0.1 did not start afresh from"
+            )
     if known.settings["recorders"] != job.settings["recorders"]:
         yield _changed(known, job, "recorders", "it has other recorders")
 
@@ -107,17 +123,21 @@ def _changed(known: JobRecord, job: JobRecord, part: str, otherwise: str) -> str
     return _different(otherwise)
 
 
+def _moved(known: JobRecord, job: JobRecord) -> str:
+    """The stored job's versions that are not this run's."""
+    olds = known.versions.items()
+    return " and ".join(f"{name} {old}" for name, old in olds if job.versions.get(name) != old)
+
+
 def _code_refusal(known: JobRecord, job: JobRecord) -> str:
     code = f"your own code for agent {known.agent!r}, its model or its recorders"
-    moved = [
-        f"{name} {old}" for name, old in known.versions.items() if job.versions.get(name) != old
-    ]
+    moved = _moved(known, job)
     if job.code == UNKNOWN_CODE:
-        cause = "this run calls back into Python, which cannot be compared"
+        cause = "this run calls back into Python, or holds a function that a trace does not show"
     elif known.code == UNKNOWN_CODE:
         cause = "the store is of format 1, or its run called back into Python"
     elif moved:
-        cause = f"it ran under {' and '.join(moved)}, which may trace the same code differently"
+        cause = f"it ran under {moved}, which may trace the same code differently"
     else:
         return _different(f"{code} has changed", "undo the change")
     mend = "install those versions, or " if moved and known.code != UNKNOWN_CODE != job.code else ""
@@ -138,12 +158,6 @@ def _newcomer_refusals(stored: Manifest, plan: Plan, asked: Manifest) -> Iterato
     pairs = [(job, _at(new, point)) for point, job in old.items()]
     for known, job in pairs + [(_at(old, point), job) for point, job in new.items()]:
         yield from _problem_refusals(known, plan, job)
-        # A program's hash includes its agent, so only a stored agent's can vouch for the rest.
-        if _has_users_problem(plan, job):
-            yield (
-                "cannot be shown to hold the results of your own code for the model or recorders, "
-                f"since none of its agents is in this run: include agent {known.agent!r}, or {_ELSEWHERE}"
-            )
 
 
 def _at(jobs: dict[Point, JobRecord], point: Any) -> JobRecord:

@@ -72,6 +72,18 @@ def _converted(part: dict[str, Any]) -> dict[str, Any]:
     return {"kind": kind, "revision": 1, "arguments": arguments}
 
 
+def agrees_with_version_1(stored: Any, part: Any) -> bool:
+    today = as_in_version_1(part)
+    if not (today and stored["type"] == today["type"] == "itcb_jax.LinearEnvironment"):
+        return bool(stored == today)
+    # One of its means and its parameter is computed from the other, in digits that vary with JAX.
+    differing = [name for name in today if stored.get(name) != today[name]]
+    if differing == ["means"] and isinstance(stored["means"], list):
+        rounding = 2 * np.spacing(np.abs(part.means).max())
+        return bool(np.abs(np.subtract(stored["means"], today["means"])).max() <= rounding)
+    return not differing or (differing == ["parameter"] and part.redraw is None)
+
+
 def as_in_version_1(value: Any) -> Any:
     """A built-in prior or world as version 1 described it. The sample store pins every name."""
     if dataclasses.is_dataclass(value):

@@ -14,6 +14,7 @@ from itcb_jax.agents.base import Agent
 from itcb_jax.engine.selection import EngineChoice, chosen_engine
 from itcb_jax.engine.tracing import new_edition
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.recipe import remade
 from itcb_jax.numerics.struct import Struct
 from itcb_jax.protocols import UnsupportedError
 from itcb_jax.simulation.precision import PrecisionChoice, explaining_float64, is_double
@@ -130,7 +131,7 @@ def plan_sweep(
             setup, caveats = setup_of(run, np.minimum(recorded, run.periods))
             label, given = (
                 f"agent {name!r}{places[name, point]}",
-                {"prior": run.prior, "world": run.world},
+                remade({"prior": run.prior, "world": run.world}),
             )
             plan.jobs[name, point] = job = Job(label, setup, *settings, given)
             plan.caveats[name] += [caveat for caveat in caveats if caveat not in plan.caveats[name]]

@@ -1,4 +1,4 @@
-"""Where a revision changed an agent's results only on some problems, stores of the others may grow."""
+"""Where a revision changed results only on some problems, stores of the others may grow."""
 
 import math
 from typing import Any
@@ -6,8 +6,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from itcb_jax.conjugate.reward_beliefs import BetaTable
+from itcb_jax.conjugate.reward_beliefs import BetaTable, NormalTable
 from itcb_jax.simulation.loop import Setup
+from itcb_jax.simulation.recorders import Divergence
+from itcb_jax.sweeps.job import Job
+from itcb_jax.sweeps.migration import as_in_version_1
 
 # Ten times the width of float32's ties.
 _BLURRED = 5e-6
@@ -19,6 +22,15 @@ def is_same_agent(stored: dict[str, Any], today: dict[str, Any], setup: Setup) -
         return True
     is_earlier = stored.get("revision") == 1 and stored | {"revision": 2} == today
     return is_earlier and today["kind"] in ("tight_ucb", "bayes_ucb") and not _saturates(setup)
+
+
+def reads_earlier_prior(job: Job) -> bool:
+    """Whether version 1 took anything, in this job, from before the data that its prior has seen."""
+    prior = job.given["prior"]
+    if as_in_version_1(prior) == as_in_version_1(prior.as_prior()):
+        return False
+    is_diverging = any(isinstance(x, Divergence) for x in job.setup.recorders.values())
+    return is_diverging or isinstance(getattr(prior, "rewards", None), NormalTable)
 
 
 def _saturates(setup: Any) -> bool:

@@ -104,6 +104,19 @@ def test_a_recorder_may_use_any_of_jax(function, formula):
     np.testing.assert_array_equal(values, formula(np.arange(6) % 2 == 0, outcomes))
 
 
+@pytest.mark.parametrize("engine", ["lanes", "vmap"])
+def test_a_simulation_may_hold_a_mutable_reference(engine):
+    record = {"x": Measured(through_a_reference)}
+    totals = jax.vmap(
+        lambda key: itcb.simulate(
+            key, PRIOR, itcb.uniform_random(), 6, record=record, engine=engine
+        )
+    )(keys(4))
+    values, outcomes = (np.diff(totals[x], prepend=0) for x in ("x_value", "x_outcome"))
+    assert 0 < outcomes.mean() < 1
+    np.testing.assert_array_equal(values, (np.arange(6) % 2 == 0) * (outcomes + 1))
+
+
 def test_information_directed_sampling_flags_nan_without_help_from_argmax():
     def act_after(key, outcome):
         belief = itcb.linear_bandit(np.eye(3)).update(0, outcome)

@@ -31,6 +31,32 @@ class DrawnArms(itcb.Belief):
         return Arms(self.offset + jax.random.normal(key, (5,)))
 
 
+class Coins(itcb.BanditEnvironment):
+    def step(self, key, action):
+        return (jax.random.uniform(key) < self.means[action]).astype(float)
+
+
+class SureCoins(itcb.Belief):
+    def sample(self, key):
+        return Coins(1 - jax.random.uniform(key, (3,)) * jnp.array([1e-3, 1, 1]))
+
+
+class Stated(itcb.Environment):
+    def optimal_value(self):
+        return 1.0
+
+
+class Averaging(itcb.Agent):
+    def init(self, key, prior, periods):
+        return jnp.zeros((), jnp.float32), jnp.zeros((), jnp.float32), jnp.int32(0)
+
+    def act(self, key, state):
+        return (state[1] % 1 > 0).astype(int)
+
+    def update(self, state, action, outcome):
+        return outcome, state[0], state[2] + action
+
+
 class Stopping(itcb.Agent):
     stop: float
 
@@ -98,6 +124,9 @@ COARSE = {
 } | {
     "a million periods": lambda: (10**6, BERNOULLI),
     "equal arms": lambda: (10**4, BERNOULLI, BERNOULLI.environment(0.5)),
+    "two certain arms": lambda: (100, BERNOULLI, BERNOULLI.environment([1, 1, 0.5])),
+    "a user's prior whose best arm all but always pays": lambda: (100, SureCoins()),
+    "a world with no best_action": lambda: (100, BERNOULLI, Stated()),
     "other units": lambda: (10**4, itcb.linear_bandit(EYE, cov=1e16, noise_std=1e8)),
     "RiverSwim": lambda: (10**5, None, itcb.worlds.river_swim()),
     "DeepSea": lambda: (10**4, None, itcb.worlds.deep_sea(20)),
@@ -184,6 +213,14 @@ def test_simulate_takes_float64_unless_the_callers_jit_forbids_it(engine):
     assert errors_from(totals, 25e-3) < 4
     with pytest.raises(ValueError, match="turn on jax_enable_x64 outside"):
         jax.jit(regret)(keys(1)[0])
+
+
+def test_a_state_that_starts_in_32_bits_widens_in_a_float64_run():
+    prior = itcb.linear_bandit(np.eye(2), 1e9)
+    world = prior.environment([1e9, 1e9 - 8])
+    results = itcb.sweep(prior, Averaging(), 6, 1, world=world, record="regret")
+    # From its third period it reads an outcome's fraction, which float32 would have lost.
+    assert results["regret"].values.ravel().tolist() == [0, 0, 8, 16, 24, 32]
 
 
 def test_what_float64_cannot_resolve_is_refused():

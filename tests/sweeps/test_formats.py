@@ -60,7 +60,11 @@ def test_a_sample_store_opens_whole_and_gains_seeds(version, tmp_path):
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_every_built_in_part_is_still_recognised(name, tmp_path):
     for version in FORMATS:
-        assert merge(version, name, tmp_path).seeds == 2
+        if (version, name) == (1, "diverging posterior"):
+            with pytest.raises(StoreError, match="its prior is a posterior"):
+                merge(version, name, tmp_path)
+        else:
+            assert merge(version, name, tmp_path).seeds == 2
 
 
 @pytest.mark.parametrize("version", FORMATS)
@@ -79,6 +83,19 @@ def test_other_numbers_a_later_revision_or_another_precision_are_refused(
         with monkeypatch.context() as patch, pytest.raises(StoreError, match=r"revision|prior"):
             patch.setitem(IDENTITIES, type(part), (IDENTITIES[type(part)][0], 2))
             merge(version, "bernoulli", tmp_path)
+
+
+def test_a_linear_world_of_format_1_may_differ_only_by_its_rounding(tmp_path):
+    def merged(error):
+        manifest = json.loads((REFERENCE / "manifests_format_1.json").read_text())["linear"]
+        manifest["jobs"][0]["settings"]["world"]["means"][1] += error
+        (tmp_path / "itcb-store.json").write_text(json.dumps(manifest))
+        plan = plan_sweep(**experiment("linear"))
+        return merged_manifest(tmp_path, plan, planned_manifest(plan, None, True))
+
+    assert merged(2**-22).seeds == 1
+    with pytest.raises(StoreError, match="another world"):
+        merged(2**-19)
 
 
 def test_a_revised_agent_extends_an_old_store_only_where_its_results_stand(tmp_path):

@@ -125,6 +125,8 @@ def test_a_new_agent_cannot_bring_an_edited_recorder(tmp_path):
         with pytest.raises(StoreError, match="your own code"):
             run(tmp_path, agents=agents, record=record(100))
     assert run(tmp_path, agents=old | new, record=record(1)).sizes["agent"] == 2
+    with pytest.raises(StoreError, match="include 'b'"):
+        run(tmp_path, agents=old | {"c": itcb.uniform_random()}, record=record(1))
 
 
 def test_a_damaged_chunk_is_named_and_recomputed(store):

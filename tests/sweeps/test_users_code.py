@@ -85,6 +85,26 @@ def test_calls_by_hand_run_edited_code_too(monkeypatch):
     assert observed() == (2, 2, 2)
 
 
+def test_an_edited_rule_for_a_derivative_is_used(monkeypatch):
+    passed = jax.custom_jvp(lambda x: x)
+    passed.defjvps(lambda tangent, *_: ARM * tangent)
+
+    class Weighted(itcb.Snapshot):
+        weight: float
+
+        def measure(self, moment):
+            return passed(self.weight)
+
+    def total(weight):
+        return itcb.simulate(KEY, BANDIT, itcb.uniform_random(), 1, record={"x": Weighted(weight)})[
+            "x"
+        ]
+
+    for slope in 1, 5:
+        monkeypatch.setattr(THIS, "ARM", slope)
+        assert jax.jvp(total, [1.0], [1.0])[1] == slope
+
+
 def test_unchanged_code_keeps_its_compiled_program():
     first, second = (plan_sweep(BANDIT, Stubborn(), 4, 2).first.kernel() for _ in range(2))
     assert first is second
@@ -226,6 +246,8 @@ def test_programs_have_one_digest_only_if_they_compute_the_same():
         lambda x: jax.grad(lambda y: jax.checkpoint(jnp.linalg.norm)(y))(x),
         lambda x: jax.random.gamma(jax.random.key(0), x),
         lambda x: jax.random.gamma(jax.random.key(0, impl="rbg"), x),
+        lambda x: lax.reduce(x, 0.5, lax.max, (0,)),
+        lambda x: lax.reduce(x, 0.5, lax.min, (0,)),
         lambda x: {"a": x},
         lambda x: {"b": x},
     ]

@@ -257,6 +257,7 @@ def test_the_horizon_is_the_step_at_which_gymnasium_truncates(make, horizon):
         (lambda: gymnasium.wrappers.ClipReward(gymnasium.make(TAXI), 0, 1), "wrapper ClipReward"),
         (lambda: wrappers.TimeLimit(Taxed(lake()), 5), "wrapper Taxed"),
         (lambda: TaxedLimit(lake(), 5), "wrapper TaxedLimit"),
+        (lambda: wrappers.RepeatAction(lake(), 2), "wrapper RepeatAction"),
         (lambda: wrappers.Autoreset(lake()), "wrapper Autoreset"),
         (Windy, r"Windy's own step\(\)"),
         (Dropped, r"Dropped's own reset\(\)"),
