@@ -25,7 +25,11 @@ _THOUSANDS = {
     )
     for decimal, other in (".,", ",.")
 }
-_COMMENT = re.compile(r'^[ \t]*"?#(?: .*)?$', re.MULTILINE)
+# A whole line, or the rest of one after a number: not "#N/A", nor part of a row's label.
+_COMMENT = re.compile(
+    r'^[ \t]*"?#(?: .*)?$'
+    r"|(?<=[\d.])[ \t,;]+#(?: |[a-z]{2,}\b(?![/!?]))(?!.*[,;\t][-+.\deE]*\d\W*$).*"
+)
 
 
 class Cells(NamedTuple):
@@ -34,37 +38,39 @@ class Cells(NamedTuple):
     text: np.ndarray
     lines: np.ndarray
     """Each row's line in the file, from 1."""
-    has_row_names: bool
-    """Whether the first column alone is quoted, as R writes it."""
+    source: np.ndarray
+    """Each row's line as it was written."""
 
 
 def without_comments(text: str) -> tuple[str, str | None]:
     """The text with comments blanked, and the delimiter that Excel's ``sep=`` line declares."""
-    text = _COMMENT.sub("", text) if "#" in text else text
+    text = "\n".join(_COMMENT.sub("", x) if "#" in x else x for x in text.split("\n"))
     if declared := re.match(r'"?sep=(.)"?[,;\t ]*(?=\n)', text, re.IGNORECASE):
         return text[declared.end() :], declared[1]
     return text, None
 
 
-def _last_lines(text: str) -> list[str]:
-    """The end of a file shows its form, which titles and headers hide."""
-    lines = text.rstrip("\n\t ,;").rsplit("\n", _SAMPLE_LINES)
-    return lines[-_SAMPLE_LINES:]
-
-
 def likeliest_delimiters(text: str, candidates: Iterable[str]) -> list[str]:
     """Those candidates that stand between the numbers of the most lines."""
-    lines = [re.sub(r'"[^"]*"', "0", line).strip("\t ,;") for line in _last_lines(text)]
+    # The end of a file shows its form, which titles and headers hide.
+    lines = text.rstrip("\n\t ,;").rsplit("\n", _SAMPLE_LINES)[-_SAMPLE_LINES:]
+    lines = [re.sub(r'"[^"]*"', "0", line).strip("\t ,;") for line in lines]
     # The last line votes twice, so that a title cannot tie with a single row.
-    votes = {mark: sum(_is_row(line, mark) for line in lines + lines[-1:]) for mark in candidates}
+    lines += lines[-1:]
+    votes = {mark: sum(_is_row(line, mark) for line in lines) for mark in candidates}
+    # Over a single column, "noise 0.5" is a title.
+    if votes[" "] < sum(bool(re.fullmatch(_UNSPACED, line)) for line in lines):
+        votes[" "] = 0
     return [mark for mark, count in votes.items() if count == max(votes.values()) > 0]
 
 
 def _is_row(line: str, delimiter: str) -> bool:
     gap = r"\s" if delimiter == " " else delimiter
     first, *later = (cell.strip() for cell in re.split(f"{gap}+", line, flags=re.ASCII))
-    # Between spaces, a label with a comma would be quoted.
-    has_stray_comma = delimiter == " " and "," in first and not is_number(first)
+    # Between spaces, a comma belongs to a number: a label with one would be quoted.
+    has_stray_comma = delimiter == " " and any(
+        "," in cell and (cell.endswith(",") or not is_number(cell)) for cell in (first, *later)
+    )
     return (
         bool(_FIRST_CELL.fullmatch(first))
         and not has_stray_comma
@@ -92,15 +98,14 @@ def split(text: str, delimiter: str) -> Cells:
     ).to_numpy()
     cells = np.frompyfunc(str.strip, 1, 1)(cells)
     numbers = np.arange(1, len(cells) + 1)
-    kept = (cells != "").any(axis=1)
     if '"' in text:
         # A quoted heading may run over several lines.
         breaks = np.array(["".join(row).count("\n") for row in cells.tolist()], int)
         numbers += np.cumsum(breaks) - breaks
-        # This is how pandas writes a gap in a single column, which is no blank line.
-        kept |= np.array(lines, object)[numbers - 1] == '""'
-    has_row_names = re.fullmatch(r'\s*"\d+"[^"]+', _last_lines(text)[-1])
-    return Cells(cells[kept], numbers[kept], bool(has_row_names))
+    source = np.array(lines, object)[numbers - 1]
+    # Two quotes are how pandas writes a gap in a single column, which is no blank line.
+    kept = (cells != "").any(axis=1) | (source == '""')
+    return Cells(cells[kept], numbers[kept], source[kept])
 
 
 def as_numbers(cells: np.ndarray, decimal: str) -> np.ndarray | None:

@@ -7,50 +7,62 @@ import numpy as np
 from itcb_jax.experiments.cells import is_number
 
 _NO_VALUE = re.compile(
-    r"[-+]?(n/?a|nan|inf(inity)?)|<na>|null|none|missing|true|false|#[a-z/0]+[!?]|#n/?[av]",
+    r"[-+]?(n/?a|nan(\(\w*\))?|inf(inity)?|\d\.#\w+)|<na>|null|none|missing|unknown|true|false"
+    r"|#[a-z/0]+[!?]|#n/?[av]|err:\d+|(about|approx\w*|around|circa|ca|roughly)\.? ?-?[\d.,]+",
     re.IGNORECASE,
 )
-_WORD = re.compile(r"\D*[^\W\d_]|\d+(?![.,]\d).*[^\W\d_]{2}|\d+ ?[x\N{MULTIPLICATION SIGN}] ?\d")
-"""A title may start with a digit, as "3 arms" does, but "0.5x" and "1O" are faulty numbers."""
-_FRACTION = re.compile(r"(?<!\S)[-+]?\d*[.,]\d+([eE][-+]?\d+)?(?!\S)")
+_WORD = re.compile(
+    r"\D*[^\W\d_]|\d+(?![.,]\d| *\().*[^\W\d_]{2}|\d+ ?[x\N{MULTIPLICATION SIGN}] ?\d"
+    r"|\d+([-/.])\d+\1\d|\d+:\d\d"
+)
+"""Dates count as words, and so does "3 arms". But "0.5x" and "1 (best)" are faulty numbers."""
+_NUMBER_IN_TEXT = re.compile(r"(?<!\S)[-+\N{MINUS SIGN}]?\.?\d")
+_FRACTION = re.compile(r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?")
+_YEAR = re.compile(r"\W?(19|20)\d\d\W?")
 
 
-def count_titles(rows: np.ndarray) -> int:
-    """How many rows at the top are titles, or headers in words."""
+def count_titles(rows: np.ndarray, is_spaced: bool, may_hold_numbers: bool) -> int:
+    """How many rows at the top could not be data. The last row shows what data looks like."""
     last = next((list(filter(None, row)) for row in rows[::-1] if row.any()), [""])
-    width, is_labelled = len(last), not is_number(last[0])
-    titles = 0
-    is_under_header = False
+    labels = int(len(last) > 1 and not is_number(last[0]))
+    titles, is_under_header = 0, False
     for number, row in enumerate(rows):
         if not (filled := list(filter(None, row))):
             continue
-        if not _is_title(filled, width, is_labelled):
-            return titles
-        # Under a header, these are rows whose values are missing, or read "about 0.5".
-        is_bare_label = is_labelled and len(filled) == 1 < width
-        holds_values = len(filled) >= width and any(map(_FRACTION.search, filled))
-        if is_under_header and (is_bare_label or holds_values):
+        if values := list(filter(_is_value, filled)):
+            is_title = not is_under_header and _is_caption(filled, values, last, labels, is_spaced)
+        else:
+            # Between spaces, a title can be as wide as a header by chance.
+            is_labelled_row = labels and row[0] and (len(filled) == 1 or not is_spaced)
+            is_title = any(map(is_word, filled)) and not (is_under_header and is_labelled_row)
+        if not is_title or (not may_hold_numbers and _NUMBER_IN_TEXT.search(" ".join(filled))):
             return titles
         titles = number + 1
-        is_under_header = bool(row[width - 1])
+        is_under_header = bool(row[len(last) - 1]) and len(filled) <= len(last)
     return len(rows)
 
 
-def _is_title(row: list[str], width: int, is_labelled: bool) -> bool:
-    """Whether filled cells could not be meant as a row of ``width`` cells of data."""
-    data = [cell for cell in row if _NO_VALUE.fullmatch(cell) or is_number(cell)]
-    if not data:
-        return any(map(_is_word, row))
-    words = sum(map(_is_word, row[1:] if is_labelled else row))
-    return words > 0 and (len(row) != width or (words > len(data) and are_whole(data)))
+def _is_caption(
+    row: list[str], values: list[str], last: list[str], labels: int, is_spaced: bool
+) -> bool:
+    """Whether a row with values is prose, like "4 actions, 3 features" or "Field study, 2024"."""
+    if sum(map(is_word, row[labels:])) < len(values):
+        return False
+    is_sentence = (
+        is_spaced and len(values) < len(last) - labels and not any(map(_FRACTION.search, values))
+    )
+    is_dated = all(map(_YEAR.fullmatch, values))
+    # A faulty row of data may show any one of these signs.
+    return is_sentence + is_dated + (len(row) != len(last)) >= 2
 
 
-def _is_word(cell: str) -> bool:
-    return bool(_WORD.match(cell)) and not _NO_VALUE.fullmatch(cell)
+def is_word(cell: str) -> bool:
+    return bool(_WORD.match(cell)) and not _NO_VALUE.fullmatch(cell) and not is_number(cell)
 
 
-def are_whole(cells: list[str] | np.ndarray) -> bool:
-    return all(re.fullmatch(r"[-+]?\d+", cell) for cell in cells)
+def _is_value(cell: str) -> bool:
+    """Whether a cell is a number, a faulty one, or a mark for a missing one."""
+    return bool(_NO_VALUE.fullmatch(cell) or re.search(r"\d", cell)) and not is_word(cell)
 
 
 def counts(cells: np.ndarray) -> bool:
@@ -63,7 +75,7 @@ def counts(cells: np.ndarray) -> bool:
 
 def are_labels(column: np.ndarray) -> bool:
     return not any(map(is_number, column)) and any(
-        _is_word(cell) and not cell[0].isdigit() for cell in column
+        is_word(cell) and not cell[0].isdigit() for cell in column
     )
 
 

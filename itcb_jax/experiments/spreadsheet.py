@@ -13,10 +13,14 @@ from pandas.errors import ParserError
 
 from itcb_jax.experiments import cells, headings
 from itcb_jax.experiments.cells import Cells, as_numbers, is_number
-from itcb_jax.experiments.headings import are_keys, counts
+from itcb_jax.experiments.headings import are_keys, are_labels, counts, is_word
 from itcb_jax.experiments.schema import ExperimentError
 
-_TOTAL = re.compile(r"(grand )?totals?|sum", re.IGNORECASE)
+_SUMMARY = re.compile(
+    r"^$|\b((sub)?totals?|sums?|means?|averages?|avg|median|std|stdev|sd|(over)?all)\b",
+    re.IGNORECASE,
+)
+_NOTES_HEADING = re.compile(r"(note|comment|remark)s?", re.IGNORECASE)
 _INDEX_HEADING = re.compile(r"unnamed: \d+|index|idx|id", re.IGNORECASE)
 
 
@@ -41,37 +45,32 @@ class Spreadsheet:
             raise ExperimentError(f"{self.file} has a quote that is not closed ({error})") from None
         except ValueError as error:
             raise ExperimentError(f"{self.file} cannot be read, as {error}") from None
-        titles = headings.count_titles(table.text)
+        titles = headings.count_titles(table.text, delimiter == " ", self.header is not False)
         if titles == len(table.text):
             raise ExperimentError(f"{self.file} holds no rows of numbers")
-        # Spreadsheets pad every row to the widest one.
-        used = np.flatnonzero((table.text[titles:] != "").any(axis=0))
-        start, stop = used[0], used[-1] + 1
-        # An empty column is no margin if it has a heading and a delimiter of its own.
-        if titles and text.rstrip("\n ").endswith(delimiter):
-            stop += bool(table.text[titles - 1, stop - 1 : stop + 1].all())
-        table = table._replace(text=table.text[:, start:stop])
-
-        top = titles + self._has_numeric_header(table, titles)
+        columns = _columns(table, titles, delimiter)
+        heading = _heading(table, titles, columns, delimiter)
+        table = table._replace(text=table.text[:, columns])
+        top = titles + self._has_numeric_header(table, titles, heading)
         if top == len(table.text):
             raise ExperimentError(f"{self.file} holds no rows of numbers under its header")
-        heading = table.text[top - 1] if top else np.full(table.text.shape[1], "", object)
-        body = table.text[top:]
-        left = self._index_columns(heading, body, table.has_row_names)
-        values = self._values(body[:, left:], table.lines[top:], start + left, delimiter)
+        heading = table.text[titles] if top > titles else heading
+        body, lines = table.text[top:], table.lines[top:]
+        left = self._index_columns(heading, body, _has_row_names(table, top, heading))
 
+        if body[:, left:].size != self.size:
+            if top and self.header is not False:
+                self._check_one_header(table, top, left)
+            if self.index is None and body.shape[1] > 1:
+                self._check_no_summary(body[:, 0], lines, bool(left))
+        values = self._values(body[:, left:], lines, columns.start + left, delimiter)
         if values.size != self.size:
             if not (self.delimiter or declared or left or heading.all()):
-                self._check_not_one_column(body, delimiter, table.lines[top])
+                self._check_not_one_column(body, delimiter, lines[0], table.source[top])
             if self.header is None and not heading[left:].all():
-                self._check_no_header(body[:, left:], table.lines[top])
+                self._check_no_header(body[:, left:], lines[0])
             if self.index is None:
-                self._check_no_index(heading[left:], values, body[:, left], left, start)
-            if self.index is None and left and _TOTAL.fullmatch(body[-1, 0]):
-                raise ExperimentError(
-                    f"{self.file}, line {table.lines[-1]} may be a total or data: delete it, or "
-                    f"write {self._with(index=True)} to keep it"
-                )
+                self._check_no_index(heading[left:], values, body[:, left], left, columns.start)
         return values
 
     def _with(self, **settings: Any) -> str:
@@ -83,6 +82,12 @@ class Spreadsheet:
             if value is not None
         )
         return f"{{ {', '.join(pairs)} }}"
+
+    def _doubt(self, place: str, role: str, skip: str, **keep: Any) -> ExperimentError:
+        return ExperimentError(
+            f"{self.file}, {place} may be {role} or data: {skip}, or write "
+            f"{self._with(**keep)} to keep it"
+        )
 
     def _delimiter(self, text: str) -> str:
         # Commas part the cells of a file of decimal commas only if the cells are quoted.
@@ -97,29 +102,23 @@ class Spreadsheet:
             return found[0]
         return ";" if has_no_commas else ","
 
-    def _has_numeric_header(self, table: Cells, titles: int) -> bool:
+    def _has_numeric_header(self, table: Cells, titles: int, above: np.ndarray) -> bool:
         row, below = table.text[titles], table.text[titles + 1 :]
-        above = table.text[titles - 1] if titles else np.array([""], object)
-        has_header_in_words = above[1:].all() and above[-1]
-        if self.header is False or has_header_in_words:
+        if self.header is False or (above[1:].all() and above[-1]):
             return False
         if self.header is None:
             # pandas numbers its columns, and leaves the heading of its index empty.
             return not row[0] and len(below) > 0 and counts(row[1:]) and are_keys(below[:, 0])
-        if not titles:
-            return True
         # The setting may mean the last title, which may be a header that leaves out the index.
-        is_short_header = np.count_nonzero(above) == len(row) - 1 and (
-            table.has_row_names or self.index or len(row) > 2
-        )
-        if counts(row[row != ""]) and not is_short_header:
+        has_index = len(row) > 2 and (self.index or is_word(row[0]))
+        if _has_row_names(table, titles, above) or (has_index and _is_one_short(above)):
+            return False
+        if not titles or not row[0] or counts(row) or any(map(is_word, row[1:])):
             return True
-        if headings.are_whole(row[row != ""]) and not table.has_row_names:
-            raise ExperimentError(
-                f"{self.file}: header = true may mean line {table.lines[titles - 1]} or line "
-                f'{table.lines[titles]}: start each title with "# ", or remove the setting'
-            )
-        return False
+        raise ExperimentError(
+            f"{self.file}: header = true may mean line {table.lines[titles - 1]} or line "
+            f'{table.lines[titles]}: start each title with "# ", or remove the setting'
+        )
 
     def _index_columns(self, heading: np.ndarray, body: np.ndarray, has_row_names: bool) -> int:
         width = body.shape[1]
@@ -132,7 +131,7 @@ class Spreadsheet:
         if width == 1:
             return 0
         is_marked = has_row_names or (not heading[0] and heading[1:].all())
-        return int((is_marked or headings.are_labels(body[:, 0])) and are_keys(body[:, 0]))
+        return int((is_marked or are_labels(body[:, 0])) and are_keys(body[:, 0]))
 
     def _values(self, body: np.ndarray, lines: np.ndarray, left: int, delimiter: str) -> np.ndarray:
         def place(position: int) -> str:
@@ -164,21 +163,45 @@ class Spreadsheet:
             )
         found = f"holds {cell!r:.40}, which is not a finite number" if cell else "is empty"
         mends = ["Every row needs the same number of plain numbers"]
+        if row == 0:
+            mends.append('If that line is a title, start it with "# "')
         if row == 0 and self.header is None:
-            mends.append(f"If that line is the only header, write {self._with(header=True)}")
+            mends.append(f"If it is the only header, write {self._with(header=True)}")
         if column == 0 and body.shape[1] > 1:
             mends.append("If that column labels the rows, set index")
         if not cell or re.search(r"[,;\s]", cell):
             mends.append("If the cells are split wrongly, set delimiter and decimal")
         return ". ".join([found, *mends])
 
-    def _check_not_one_column(self, body: np.ndarray, delimiter: str, line: int) -> None:
+    def _check_one_header(self, table: Cells, top: int, left: int) -> None:
+        """Columns of two levels repeat their upper names, or leave the corner empty twice."""
+        names, row = table.text[top - 1, left:], table.text[top]
+        if top > 1 and table.text[top - 2, left:].all():
+            return
+        repeats = names.all() and len(set(names)) < len(names)
+        if (left and not row[0]) or (repeats and (len(set(names)) > 1 or counts(row[left:]))):
+            place = f"line {table.lines[top]}"
+            raise self._doubt(place, "a second header", "delete it", header=False)
+
+    def _check_no_summary(self, column: np.ndarray, lines: np.ndarray, is_index: bool) -> None:
+        # The first test spares a long column of numbers the search.
+        if not is_index and as_numbers(column, ".") is not None:
+            return
+        found = [bool(_SUMMARY.search(cell)) and (is_index or cell != "") for cell in column]
+        if any(found) and not all(found):
+            row = found.index(True)
+            place = f"line {lines[row]}, labelled {column[row]!r:.40},"
+            raise self._doubt(place, "a summary", "delete it", index=True)
+
+    def _check_not_one_column(
+        self, body: np.ndarray, delimiter: str, line: int, source: str
+    ) -> None:
         """Whether "0,5" and "1 234" are one number or two."""
         if body.shape[1] != 2 or delimiter not in ", " or np.isin(body, ["0", "1", "-1"]).all():
             return
         joined = body[:, 0] + delimiter + body[:, 1]
         for mark in self.decimal or ",.":
-            if as_numbers(joined, mark) is not None:
+            if joined[0] in source and as_numbers(joined, mark) is not None:
                 raise ExperimentError(
                     f"{self.file}, line {line} holds {joined[0]!r}, which may be two numbers, or "
                     "one with a decimal comma or a mark between thousands: write "
@@ -188,10 +211,8 @@ class Spreadsheet:
 
     def _check_no_header(self, body: np.ndarray, line: int) -> None:
         if len(body) > 1 and counts(body[0]):
-            raise ExperimentError(
-                f"{self.file}, line {line} may be column numbers or data: write "
-                f"{self._with(header=True)} to skip it, or header = false to keep it"
-            )
+            skip = "set header = true to skip it"
+            raise self._doubt(f"line {line}", "column numbers", skip, header=False)
 
     def _check_no_index(
         self, heading: np.ndarray, values: np.ndarray, column: np.ndarray, left: int, margin: int
@@ -203,7 +224,7 @@ class Spreadsheet:
         is_count = len(first) > 2 and first[0] in (0, 1) and (np.diff(first) == 1).all()
         is_short_count = len(first) == 2 and not left and counts(column)
         lacks_heading = not heading[0] and heading[1:].all()
-        is_header_short = len(heading) > 2 and heading[:-1].all() and not heading[-1]
+        is_header_short = len(heading) > 2 and _is_one_short(heading)
         if (
             is_count
             or is_short_count
@@ -211,8 +232,37 @@ class Spreadsheet:
             or (is_header_short and are_keys(column))
             or _INDEX_HEADING.fullmatch(heading[0])
         ):
-            raise ExperimentError(
-                f"{self.file}, column {margin + left + 1} may be row numbers or data: write "
-                f"{self._with(index=left + 1 if left else True)} to skip it, or "
-                f"index = {'true' if left else 'false'} to keep it"
-            )
+            skip = f"set index = {left + 1 if left else 'true'} to skip it"
+            raise self._doubt(f"column {margin + left + 1}", "row numbers", skip, index=bool(left))
+
+
+def _columns(table: Cells, titles: int, delimiter: str) -> slice:
+    """The columns within the margins, since spreadsheets pad every row to the widest one."""
+    used = np.flatnonzero((table.text[titles:] != "").any(axis=0))
+    start, stop = used[0], used[-1] + 1
+    # An empty column with a heading and a delimiter of its own lacks its values.
+    if titles and delimiter != " " and table.source[-1].rstrip(" ").endswith(delimiter):
+        last, following = table.text[titles - 1, stop - 1 : stop + 1][[0, -1]]
+        stop += bool(last and following and not _NOTES_HEADING.fullmatch(following))
+    return slice(start, stop)
+
+
+def _heading(table: Cells, titles: int, columns: slice, delimiter: str) -> np.ndarray:
+    """The last title's cells, unless it is a sentence that runs past the columns."""
+    row = table.text[titles - 1]
+    if not titles or (delimiter == " " and any(row[columns.stop :])):
+        return np.full_like(row[columns], "")
+    return row[columns]
+
+
+def _is_one_short(heading: np.ndarray) -> bool:
+    return bool(heading[0] and heading[:-1].all() and not heading[-1])
+
+
+def _has_row_names(table: Cells, top: int, heading: np.ndarray) -> bool:
+    """R's ``write.table`` quotes the header and the row names, and gives those no heading."""
+    return (
+        _is_one_short(heading)
+        and table.source[top - 1].startswith('"')
+        and bool(re.fullmatch(r'"[^"]+"[^"]+', table.source[-1]))
+    )

@@ -33,6 +33,10 @@ def from_r(array, sep, dec=".", corner=True):
     return "".join(sep.join(row) + "\n" for row in [['""', *names] if corner else names, *rows])
 
 
+def two_levels(lower):
+    return pd.DataFrame(F, columns=pd.MultiIndex.from_arrays([["a", "a", "b"], lower]))
+
+
 @pytest.fixture
 def read(tmp_path):
     def read(content, file="a.csv", **options):
@@ -92,6 +96,24 @@ UNAMBIGUOUS = {
     "thousands": ('"1,234.5",2\n"12,000",0.5\n', [[1234.5, 2], [12000, 0.5]]),
     "German thousands": ("1.234,5;2\n12.000;0,5\n", [[1234.5, 2], [12000, 0.5]]),
     "French thousands": ("1\u202f234,5;2\n12 000;0,5\n", [[1234.5, 2], [12000, 0.5]]),
+    "a remark": ("1 0 0  # control arm\n0 1 0\n0 0 1 #best\n", np.eye(3)),
+    "a remark with commas": ('a,0.5,2 # best, "so far\nb,1,3,# 2\n', [[0.5, 2], [1, 3]]),
+    "a hash in a label": ("site 3 # 2,0.5\nsite 4 # 1,2.5\n", [[0.5], [2.5]]),
+    "a sentence over spaces": ("4 actions, 3 features\n" + savetxt(F), F),
+    "a dated title": ("Field study, 2024\nSaved,2024-01-05 12:30\n" + PLAIN, F),
+    "quoted doses": ('dose,weight\n"3",2.5\n"7",1.5\n', [[3, 2.5], [7, 1.5]]),
+    "quoted doses, quoted header": ('"dose","kg"\n"3",2.5\n"7",1.5\n', [[3, 2.5], [7, 1.5]]),
+    "quoted doses, no header": ('"3",2.5\n"7",1.5\n', [[3, 2.5], [7, 1.5]]),
+    "quoted doses, a title": ('Doses\n"3",2.5\n"7",1.5\n', [[3, 2.5], [7, 1.5]]),
+    "a title with a fraction": ("Prior means\nnoise 0.5\n1.5\n3.5\n", [[1.5], [3.5]]),
+    "headings with fractions": ("a,b\nlambda 0.5,lambda 0.9\n1.5,2\n", [[1.5, 2]]),
+    "no notes": ("a,b,note\n1.5,2,\n3,4,\n", [[1.5, 2], [3, 4]]),
+    "comma and space": ("1, 200\n3, 400\n", [[1, 200], [3, 400]]),
+    "aligned whole numbers": ("1   200\n3   400\n", [[1, 200], [3, 400]]),
+    "quoted whole numbers": ('"3","25"\n"7","5"\n', [[3, 25], [7, 5]]),
+    "units": ("x,y,z\nm,m,s\n" + PLAIN, F),
+    "two levels in words": (two_levels(["x", "y", "x"]).to_csv(), F),
+    "a row of means": ("mean,0.5,2\n", [[0.5, 2]]),
     "three decimals": ("1.234,5.678\n", [[1.234, 5.678]]),
 }
 
@@ -108,6 +130,9 @@ def test_an_unambiguous_file_needs_no_setting(read, name):
         (pd.DataFrame(B).to_csv(index=False), "header", True, B),
         ("1,2,3\n" + PLAIN, "header", True, F),
         ("My actions\n1,2,3\n" + PLAIN, "header", True, F),
+        ("All of my own actions\n0 1 2\n" + savetxt(F), "header", True, F),
+        ("My actions\n2020,2021,x\n" + PLAIN, "header", True, F),
+        ("a,a,b\n" + PLAIN, "header", False, F),
         ("2020,2021,x\n" + PLAIN, "header", True, F),
         ("0,1\n1,0\n1,1\n", "header", False, [[0, 1], [1, 0], [1, 1]]),
         (pd.Series(V[:, 0]).to_csv(index=False), "header", True, V),
@@ -138,6 +163,62 @@ def test_an_ambiguous_file_names_the_setting_that_settles_it(
     np.testing.assert_array_equal(read(content, **{setting: value}), expected)
 
 
+@pytest.mark.parametrize("options", [{}, {"header": False}])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "0.5,0.25,best arm\n0.1,0.2\n",
+        "1 0 0 the control arm\n0 1 0\n",
+        "control arm 0.5 0.25\nb 0.1 0.2\n",
+        "control arm 1 0\n0 1\n",
+        "A,5,unknown,unknown\nB,1,2,3\n",
+        "A 5 lost lost\nB 1 2 3\n",
+        "5,lost,lost\n1,2,3\n",
+        "A,2000,lost,lost\nB,1,2,3\n",
+        "A,5%,7%\nB,1,2\n",
+        "-nan(ind)\n0.5\n",
+        "1.#INF\n0.5\n",
+        "about 0.5\n0.7\n",
+        "1 (control)\n0\n0\n",
+    ],
+)
+def test_a_first_row_that_could_be_data_is_never_skipped(read, content, options):
+    with pytest.raises(ExperimentError, match=r"line 1, column \d holds"):
+        read(content, **options)
+
+
+def test_without_a_header_no_line_with_a_number_is_skipped(read):
+    np.testing.assert_array_equal(read("Actions\n" + PLAIN, header=False), F)
+    for content in "2024 field study\n" + savetxt(F), "1 best arm\n0\n0\n":
+        with pytest.raises(ExperimentError, match="line 1"):
+            read(content, header=False)
+
+
+@pytest.mark.parametrize("title", ["My actions", "4 actions, 3 features"])
+@pytest.mark.parametrize("header", ["0.1,0.5,0.9", "10,20,50"])
+def test_a_header_of_numbers_under_a_title_never_becomes_data(read, title, header):
+    content = f"{title}\n{header}\n{PLAIN}"
+    with pytest.raises(ExperimentError, match=r'line 1 or line 2: start each title with "# "'):
+        read(content, header=True)
+    np.testing.assert_array_equal(read("# " + content, header=True), F)
+
+
+@pytest.mark.parametrize("label", ["Total:", "Mean", "AVERAGE", "All", "Sum of arms", ""])
+@pytest.mark.parametrize("row", [0, 1, 3])
+def test_a_summary_row_is_found_anywhere(read, label, row):
+    labels = [label if i == row else f"arm {i}" for i in range(4)]
+    with pytest.raises(ExperimentError, match=f"line {row + 2}.* may be a .* or data"):
+        read(NAMED.set_axis(labels).to_csv())
+
+
+@pytest.mark.parametrize("options", [{}, {"header": True}])
+@pytest.mark.parametrize("index", [True, False])
+@pytest.mark.parametrize("lower", [[0, 1, 0], [0.1, 0.5, 0.9]])
+def test_a_second_level_of_columns_never_becomes_data(read, lower, index, options):
+    with pytest.raises(ExperimentError, match="line 2 may be a second header"):
+        read(two_levels(lower).to_csv(index=index), **options)
+
+
 def test_a_shape_settles_a_doubt(read):
     np.testing.assert_array_equal(read("0,1\n1,2\n", shape=[2, 2]), [[0, 1], [1, 2]])
 
@@ -146,6 +227,8 @@ def test_a_shape_settles_a_doubt(read):
     ("content", "cause"),
     [
         ("x;y\n\n0,5;1\n2;NA\n", "line 4, column 2 holds 'NA'"),
+        ("arm,x,y\nA,lost,lost\nB,1,2\n", "line 2, column 2 holds 'lost'"),
+        ("0.5,1, #N/A\n2,3,4\n", "line 1, column 3 holds '#N/A'"),
         ("NA,0.5\n2,3\n", "line 1, column 1 holds 'NA'"),
         ("#N/A\n0.5\n", "line 1, column 1 holds '#N/A'"),
         ("0.5x\n0.7\n", "line 1, column 1 holds '0.5x'"),
