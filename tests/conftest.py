@@ -3,6 +3,8 @@ import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
+collect_ignore = ["engine/sharded_runs.py"]  # A script, which needs four devices.
+
 matplotlib.use("agg")
 settings.register_profile(
     "seeded",

@@ -15,6 +15,7 @@ from jax import Array
 from itcb_jax.agents.base import Agent
 from itcb_jax.engine.batching import call_on
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.overrides import overrides
 from itcb_jax.numerics.recipe import remade
 from itcb_jax.numerics.resolution import ValueScale, unresolved
 from itcb_jax.numerics.struct import is_built_in
@@ -100,7 +101,9 @@ def _fault(
     if checks.is_traced(run.prior, run.world):
         return None
     assumed = run.prior if checks.is_traced(run.agent) else run.agent.assumed_prior(run.prior)
-    world, prior = scale_of(run.prior if run.world is None else run.world), scale_of(assumed)
+    world = scale_of(run.prior if run.world is None else run.world)
+    # In a fixed world, an agent may use a prior that cannot be drawn from.
+    prior = scale_of(assumed) if overrides(assumed, Belief, "sample") else world
     # Outcomes that all happened to agree do not show that a posterior will be sharp.
     prior = prior._replace(noise=prior.noise or math.inf)
     if dtype == np.float64:

@@ -35,6 +35,7 @@ def test_a_damaged_entry_is_replaced_in_silence_and_caching_goes_on(bound, tmp_p
 
     halved, emptied, timeless, sound = run(4)
     whole, written = halved.read_bytes(), [x.stat().st_mtime_ns for x in (timeless, sound)]
+    sizes = {x: x.stat().st_size for x in (halved, emptied)}
     halved.write_bytes(whole[: len(whole) // 2])
     emptied.write_bytes(b"")
     for entry in emptied, timeless:
@@ -44,6 +45,6 @@ def test_a_damaged_entry_is_replaced_in_silence_and_caching_goes_on(bound, tmp_p
     never_read.write_bytes(whole[:10])
 
     assert len(set(run(5)) - {never_read}) == 5
-    assert all(x.stat().st_size > 0.9 * len(whole) for x in (halved, emptied))
+    assert all(x.stat().st_size > 0.9 * size for x, size in sizes.items())
     assert [x.stat().st_mtime_ns for x in (timeless, sound)] == written
     assert never_read.exists() == (bound == "-1")

@@ -1,5 +1,7 @@
 """Built-in code honours a subclass's own methods, and names those that it lacks."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -61,7 +63,8 @@ def test_regret_is_measured_from_a_bandits_own_best_action(kind, best):
 
 
 def subclassed(environment, **methods):
-    return type("Own", (type(environment),), methods)(**vars(environment))
+    fields = (getattr(environment, field.name) for field in dataclasses.fields(environment))
+    return type("Own", (type(environment),), methods)(*fields)
 
 
 @pytest.mark.parametrize(
