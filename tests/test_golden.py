@@ -40,6 +40,7 @@ FORMULAS = {
 
 
 @pytest.mark.parametrize("kind", [kind for kind in GOLDEN if kind != "about"])
+@pytest.mark.optimised
 def test_golden_values(kind, precision):
     tolerance = 1e-5 if precision == "float32" else 1e-9
     for case in GOLDEN[kind]:
@@ -47,6 +48,7 @@ def test_golden_values(kind, precision):
         assert found == pytest.approx(case["outputs"], rel=tolerance, abs=0), case
 
 
+@pytest.mark.optimised
 def test_one_gaussian_observation(precision):
     cases = [case for case in GOLDEN["gaussian_mi"] if len(case["inputs"]["actions"]) == 1]
     assert cases

@@ -1,7 +1,11 @@
 """Two standard problems, against separate NumPy simulations and their standard errors."""
 
+import pytest
+
 import itcb_jax as itcb
 from support import errors_from, final, mean_and_error
+
+pytestmark = pytest.mark.optimised
 
 
 def regrets(prior, agent, periods, seeds):

@@ -74,6 +74,7 @@ def test_an_impossible_covariance_is_refused(cov, cause):
         itcb.linear_bandit(np.eye(2), cov=cov)
 
 
+@pytest.mark.optimised
 def test_a_million_updates_along_one_direction_stay_accurate_in_float32():
     rng, count = np.random.default_rng(2), 10**6
     direction = rng.normal(size=5).astype(np.float32)

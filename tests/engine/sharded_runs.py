@@ -7,6 +7,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+from compilation import lightly
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 import itcb_jax as itcb
@@ -102,7 +103,7 @@ def check_closures(engine):
     check(jax.vmap(run), [spread(SCALES, EXPLICIT)], expected)
 
 
-if __name__ == "__main__":
+def check_all():
     for engine in "lanes", "vmap":
         check_every_way(engine)
         check_simulate(engine)
@@ -111,3 +112,8 @@ if __name__ == "__main__":
         itcb.conformance.check_world(itcb.bernoulli_bandit(3).environment([0.1, 0.2, 0.3]))
     with jax.default_device(jax.devices()[2]):
         assert call_on("lanes", walk, jax.random.key(0), 1.0).device == jax.devices()[2]
+
+
+if __name__ == "__main__":
+    with lightly():
+        check_all()

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from compilation import lightly
 from jax import lax
 
 from itcb_jax.engine.batching import call_on
@@ -187,6 +188,7 @@ def elementwise(key, x, i):
 @pytest.mark.parametrize(
     "function", [writes, elementwise, shapes, products, indexing, control_flow, libraries]
 )
+@pytest.mark.optimised
 def test_a_sweeps_loops_agree_with_vmap(function, lanes):
     """On JAX 0.10 such a loop may become one kernel, which XLA compiles in another way."""
 
@@ -208,7 +210,9 @@ def test_a_sweeps_loops_agree_with_vmap(function, lanes):
     if function in (writes, elementwise):
         code = run.lower(*batch).as_text()
         assert not target.is_old_cpu or ("small_call" in code and "stablehlo.scatter" not in code)
-    assert_same(run(*batch), jax.jit(jax.vmap(looped))(*batch))
+    with lightly():
+        expected = jax.jit(jax.vmap(looped))(*batch)
+    assert_same(run(*batch), expected)
 
 
 @pytest.mark.parametrize("function", [products, reductions])
@@ -270,6 +274,7 @@ def test_a_rule_declines_a_parameter_that_it_does_not_know():
 
 
 @pytest.mark.parametrize("name", ["log1p", "expm1"])
+@pytest.mark.optimised
 def test_vectorised_functions_keep_their_edges(name, precision):
     limits = np.finfo(precision)
     edges = [-0.0, 0.0, limits.tiny, -limits.tiny, limits.eps, -1 + limits.eps, -1, -2, limits.max]

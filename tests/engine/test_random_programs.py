@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from compilation import lightly
 from engine import random_programs
 from engine.random_programs import OPERATIONS, random_function, random_inputs
 from jax import lax
@@ -24,8 +25,6 @@ from itcb_jax.numerics.target import Target
 FIRST = int(os.environ.get("ITCB_FIRST_PROGRAM", 0))
 COUNT = int(os.environ.get("ITCB_PROGRAMS", 2 * len(OPERATIONS)))
 PLATFORM = jax.default_backend()
-# The reference runs once, so only its time to compile matters.
-UNOPTIMISED = {"xla_backend_optimization_level": 0}
 
 
 class EnginesDifferError(AssertionError):
@@ -51,7 +50,8 @@ def compare_engines(seed):
             )
             return run(*inputs)
 
-        expected = on("vmap", UNOPTIMISED)
+        with lightly():
+            expected = on("vmap", None)
         with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
             found = on("lanes", compiler_options(PLATFORM) if is_sweep else None)
 
@@ -71,6 +71,7 @@ def agree(ours, theirs, units):
 
 
 @pytest.mark.parametrize("seed", range(FIRST, FIRST + COUNT))
+@pytest.mark.optimised
 def test_the_engines_agree(seed):
     compare_engines(seed)
     # Each compiled program holds memory maps, of which a process may have only so many.

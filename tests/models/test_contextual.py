@@ -42,6 +42,7 @@ def numpy_run(agent, redraws=True):
 @pytest.mark.parametrize(
     ("name", "agent"), [("thompson", itcb.thompson()), ("ucb", itcb.tight_ucb(DELTA))]
 )
+@pytest.mark.optimised
 def test_regret_and_information_match_numpy(name, agent):
     results = itcb.sweep(prior(), agent, PERIODS, SEEDS, at=[PERIODS])
     for quantity, expected in numpy_run(name).items():

@@ -120,6 +120,7 @@ def test_a_thousand_smooth_points_have_a_low_rank_and_the_kernel_s_covariance():
     )
 
 
+@pytest.mark.optimised
 def test_a_sweep_finds_the_top_of_a_given_function():
     values = np.array([0.0, -1.0, 0.5, 2.0, 0.0, 1.0])
     world = prior().environment(values)

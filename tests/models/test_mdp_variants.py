@@ -88,6 +88,7 @@ def test_a_log_gives_the_posterior_of_its_episodes_in_turn(reference):
     assert_same_posterior(reference.posterior(50), reference)
 
 
+@pytest.mark.optimised
 def test_a_million_logged_rewards_keep_their_mean():
     prior, shape = itcb.tabular_mdp(1, 1, 10, reward_prior=itcb.gaussian_rewards()), (100_000, 10)
     log = np.zeros((shape[0], 11), int), np.zeros(shape, int), np.full(shape, 0.1)
@@ -196,6 +197,7 @@ def test_thompson_by_step_agrees_with_numpy_and_its_information_with_divergence(
     assert errors_from(final(results, "information") - final(results, "divergence"), 0) < 4
 
 
+@pytest.mark.optimised
 def test_posterior_sampling_earns_the_known_rewards_on_random_mdps():
     # The MDPs of RL² (Duan et al., 2016). The figures are from a separate NumPy simulation, which
     # did not learn from an episode's last transition, so 2% is allowed.

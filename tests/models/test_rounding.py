@@ -11,6 +11,7 @@ POINTS = np.linspace(0, 1, 12)
 STATIONARY = np.exp(-((POINTS[:, None] - POINTS) ** 2) / 0.08)
 
 
+@pytest.mark.optimised
 def test_linear_regret_ignores_units_and_offsets():
     cases = {"plain": (0, 1), "offset": (1e3, 1), "tiny": (0, 1e-10), "huge": (0, 1e8)}
 
@@ -43,6 +44,7 @@ def chosen(agent, prior, *log):
     return np.asarray(jax.jit(jax.vmap(agent.act, (0, None)))(keys(4000), state))
 
 
+@pytest.mark.optimised
 def test_actions_that_tie_by_symmetry_are_chosen_evenly():
     exchangeable = itcb.gaussian_process_bandit(np.eye(10) + 0.5, noise_std=0.01)
     twins = itcb.linear_bandit(np.tile(np.random.default_rng(0).normal(size=40) / 8, (13, 1)))
@@ -56,6 +58,7 @@ def test_actions_that_tie_by_symmetry_are_chosen_evenly():
         assert errors_from(actions[:, None] == list(tied), 1 / len(tied)) < 4
 
 
+@pytest.mark.optimised
 def test_an_mdps_actions_tie_after_an_uneven_update():
     policies = chosen(
         itcb.greedy(), itcb.tabular_mdp(5, 2, 10), None, ([0, 0, 0], [1, 1], [1.0, 0.0])

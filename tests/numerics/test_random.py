@@ -23,6 +23,7 @@ def test_words_and_keys_are_jaxs_own_bit_for_bit():
     assert (jnp.stack(random.split(KEY, 3)) == jax.random.split(KEY, 3)).all()
 
 
+@pytest.mark.optimised
 def test_keys_whose_bits_spell_nan_or_a_subnormal_are_kept_whole():
     indices = jnp.arange(20_000)
     ours, theirs = (
@@ -41,11 +42,13 @@ def test_the_normal_draws_of_one_key_are_uncorrelated(count):
     assert errors_from(draws[:, 0] * (draws[:, 1] + draws[:, 0] / 10), 0) > 4
 
 
+@pytest.mark.optimised
 def test_uniforms_never_reach_the_ends():
     ends = random.unit_interval(jnp.array([0, 2**32 - 1], jnp.uint32))
     np.testing.assert_array_equal(ends, np.float32([2.0**-24, 1 - 2.0**-24]))
 
 
+@pytest.mark.optimised
 def test_the_normal_quantile_matches_scipy():
     found = jax.jit(quantiles.normal_quantile)(UNIFORMS)
     np.testing.assert_allclose(found, special.ndtri(UNIFORMS.astype(float)), atol=5e-6)
@@ -59,6 +62,7 @@ def test_the_fitted_gamma_quantile_is_within_1e_5_in_probability():
     assert np.abs(special.gammainc(exact, exact * np.exp(log_ratio)) - UNIFORMS).max() < 1e-5
 
 
+@pytest.mark.optimised
 def test_the_logarithm_is_accurate_near_one_and_near_zero():
     np.testing.assert_allclose(
         jax.jit(elementary.logarithm)(UNIFORMS), np.log(UNIFORMS.astype(float)), rtol=1e-6
@@ -66,6 +70,7 @@ def test_the_logarithm_is_accurate_near_one_and_near_zero():
 
 
 @pytest.mark.parametrize("name", ["log1p", "expm1"])
+@pytest.mark.optimised
 def test_elementary_functions_match_numpy_at_every_scale_and_edge(name, precision):
     sizes = np.r_[np.geomspace(1e-30, 1e30, 500), np.linspace(0, 2, 501), np.inf, np.nan]
     x = np.r_[sizes, -sizes].astype(precision)

@@ -141,6 +141,7 @@ def test_float64_is_taken_only_where_it_is_needed(name):
     assert needs_float64(*(FINE | COARSE)[name]()) == (name in FINE)
 
 
+@pytest.mark.optimised
 def test_long_episodes_with_a_tiny_gap_learn_as_in_float64():
     def regret(**choice):
         world = one_state([0.875, 0.875 - 2**-12], 1000, 0.005)
@@ -156,6 +157,7 @@ def test_long_episodes_with_a_tiny_gap_learn_as_in_float64():
         assert errors_between(final(regret(precision="float32")), final(auto)) > 10
 
 
+@pytest.mark.optimised
 def test_a_fixed_world_far_from_zero_has_the_regret_of_one_near_it():
     def regret(offset, **choice):
         world, agent = Arms(offset + np.arange(5) / 32), itcb.bayes_ucb()

@@ -56,6 +56,7 @@ def test_at_most_64_periods_are_recorded_and_the_last_is_one(periods):
     assert (np.diff(recorded) > 0).all()
 
 
+@pytest.mark.optimised
 def test_ten_million_periods_neither_stall_nor_drift():
     world = BANDIT.environment([0.2, 0.3, 0.1])
     run = itcb.simulate(KEY, BANDIT, Stubborn(0), 10**7, world=world, record="regret")

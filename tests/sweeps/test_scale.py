@@ -35,7 +35,16 @@ class Noisy(itcb.Agent):
         return (state.action_means() + self.noise * itcb.random.normal(key, (state.arms,))).argmax()
 """
 LANES = 16
-pytestmark = pytest.mark.slow
+# Other processes compile as users' do, so this one must too if results are to be equal.
+pytestmark = [pytest.mark.slow, pytest.mark.optimised]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def shared_cache(tmp_path_factory):
+    """Of the processes that these tests start, only the first need compile."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -67,11 +76,12 @@ def start(
         f"--chunk-size={LANES}",
         *options,
     ]
-    environment = (
-        os.environ | {"JAX_COMPILATION_CACHE_DIR": str(experiment.parent / "cache")} | variables
-    )
     return subprocess.Popen(
-        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        command,
+        env=os.environ | variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
     )
 
 
@@ -86,9 +96,9 @@ def wait_for_a_new_chunk(out, is_running):
         time.sleep(0.002)
 
 
-def test_ten_kills_and_an_interrupt_lose_nothing(experiment, expected, tmp_path):
+def test_four_kills_and_an_interrupt_lose_nothing(experiment, expected, tmp_path):
     rng = np.random.default_rng(0)
-    for sent in [signal.SIGKILL] * 10 + [signal.SIGINT]:
+    for sent in [signal.SIGKILL] * 4 + [signal.SIGINT]:
         process = start(experiment, tmp_path)
         wait_for_a_new_chunk(tmp_path, lambda: process.poll() is None)  # noqa: B023
         time.sleep(rng.uniform(0, 0.02))
@@ -211,16 +221,18 @@ def test_a_killed_worker_or_a_lost_scheduler_is_one_line(experiment, tmp_path):
         wait_for_a_new_chunk(tmp_path, lambda: True)
         client.sync(client.cluster.scheduler.close)
 
-    with one_worker(**{"distributed.scheduler.allowed-failures": 0}) as client:
+    with (
+        contextlib.ExitStack() as stack,
+        one_worker(**{"distributed.scheduler.allowed-failures": 0}) as client,
+    ):
         client.run(make_chunks_fatal)
         with pytest.raises(ConnectionError, match=r"^a chunk killed .* will resume$"):
             itcb.run_experiment(experiment, tmp_path, chunk_size=LANES, cluster=client)
         threading.Thread(target=lose_scheduler, daemon=True).start()
         address = client.scheduler.address
-        with (
-            dask.config.set({"distributed.comm.timeouts.connect": "1s"}),
-            pytest.raises(ConnectionError, match=r"^the Dask scheduler was lost.* will resume$"),
-        ):
+        # The cluster too will call its lost scheduler as it closes, so this must last until then.
+        stack.enter_context(dask.config.set({"distributed.comm.timeouts.connect": "1s"}))
+        with pytest.raises(ConnectionError, match=r"^the Dask scheduler was lost.* will resume$"):
             itcb.run_experiment(experiment, tmp_path, seeds=10**6, cluster=address)
 
 

@@ -35,6 +35,7 @@ def test_results_are_labelled_and_cumulative():
     np.testing.assert_allclose(results["delta"], [np.nan, 1 / 200])
 
 
+@pytest.mark.optimised
 def test_a_seed_is_the_same_in_any_chunk_for_any_agent_and_in_simulate():
     def fingerprints(chunk_size, agent=THOMPSON, seeds=10):
         results = itcb.sweep(

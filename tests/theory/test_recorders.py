@@ -186,8 +186,9 @@ def test_a_users_model_gets_a_ucb_and_the_recorders_from_lemma_3():
 def test_a_model_without_gamma_gives_both_expectations_but_no_bound():
     def shapes(record):
         return jax.eval_shape(
-            lambda key: itcb.simulate(key, TwoCoins(0.5), itcb.thompson(), 1, record=record),
+            lambda key, prior: itcb.simulate(key, prior, itcb.thompson(), 1, record=record),
             jax.random.key(0),
+            TwoCoins(0.5),
         )
 
     assert {x for x in shapes("equation") if x.startswith("equation")} == {

@@ -31,6 +31,7 @@ def test_thompson_learns_under_the_default_prior(make, episodes):
     assert 0 <= last.mean() < first.mean() / 5
 
 
+@pytest.mark.optimised
 def test_thompson_explores_deep_sea_and_dithering_does_not():
     world = deep_sea(10)
     agents = {"ts": itcb.thompson(), "dither": itcb.epsilon_greedy(0.1, "empirical")}
@@ -42,6 +43,7 @@ def test_thompson_explores_deep_sea_and_dithering_does_not():
     assert np.median(final(results, "reward", agent="ts")) > 500
 
 
+@pytest.mark.optimised
 def test_the_default_prior_gives_greedy_agents_no_bonus_in_deep_sea():
     world = deep_sea(20)
     agents = {"ts": itcb.thompson(), "greedy": lambda epsilon: itcb.epsilon_greedy(epsilon)}
@@ -58,6 +60,7 @@ def test_gaussian_rewards_centre_on_the_typical_one_and_reach_the_extremes():
     assert (rewards.mean() == -1).all() and (2 * rewards.variance() ** 0.5 >= 99).all()
 
 
+@pytest.mark.optimised
 def test_factored_learning_beats_flat_learning_on_sysadmin():
     factored = sysadmin(4, noise_std=0)
     first, last = regret_rates(factored, 300, 32)
