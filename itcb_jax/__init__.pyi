@@ -1,6 +1,8 @@
 from . import analysis as analysis
+from . import capabilities as capabilities
 from . import conformance as conformance
 from . import fitting as fitting
+from . import planning as planning
 from . import random as random
 from . import theory as theory
 from . import worlds as worlds
@@ -18,6 +20,9 @@ from .agents.ucb import tight_ucb as tight_ucb
 from .agents.ucbvi import ucbvi as ucbvi
 from .agents.ucrl2 import ucrl2 as ucrl2
 from .agents.uniform import uniform_random as uniform_random
+from .agents.wrappers.batched import batched as batched
+from .agents.wrappers.delayed import delayed as delayed
+from .agents.wrappers.with_prior import with_prior as with_prior
 from .conjugate.dirichlet_information import dirichlet_information as dirichlet_information
 from .conjugate.dirichlet_information import (
     dirichlet_information_after as dirichlet_information_after,
@@ -27,6 +32,7 @@ from .conjugate.gaussian_information import gaussian_information as gaussian_inf
 from .conjugate.gaussian_information import gaussian_information_after as gaussian_information_after
 from .engine.selection import EngineWarning as EngineWarning
 from .experiments.run import run_experiment as run_experiment
+from .experiments.support import suitable_agents as suitable_agents
 from .models.bandit import BanditBelief as BanditBelief
 from .models.bandit import BanditEnvironment as BanditEnvironment
 from .models.bernoulli.bandit import bernoulli_bandit as bernoulli_bandit
@@ -36,8 +42,8 @@ from .models.linear.gaussian_process import gaussian_process_bandit as gaussian_
 from .models.linear.priors import contextual_linear_bandit as contextual_linear_bandit
 from .models.linear.priors import linear_bandit as linear_bandit
 from .models.mdp.confidence import optimistic_values as optimistic_values
-from .models.mdp.environment import Trajectory as Trajectory
 from .models.mdp.flatten import flatten as flatten
+from .models.mdp.policies import Trajectory as Trajectory
 from .models.mdp.priors import factored_mdp as factored_mdp
 from .models.mdp.priors import gaussian_rewards as gaussian_rewards
 from .models.mdp.priors import tabular_mdp as tabular_mdp
@@ -48,11 +54,13 @@ from .protocols import Belief as Belief
 from .protocols import ConfidenceSet as ConfidenceSet
 from .protocols import Environment as Environment
 from .protocols import UnsupportedError as UnsupportedError
+from .protocols import World as World
 from .protocols import optimal_value as optimal_value
 from .simulation.precision import PrecisionWarning as PrecisionWarning
 from .simulation.recorders import Recorder as Recorder
 from .simulation.recorders import Snapshot as Snapshot
 from .simulation.simulate import simulate as simulate
+from .simulation.simulator import Simulator as Simulator
 from .sweeps.load import load as load
 from .sweeps.replay import replay as replay
 from .sweeps.sweep import sweep as sweep

@@ -1,55 +1,47 @@
 """The protocol of agents."""
 
-from typing import Any, Self
+from typing import Any, Generic, Self
 
 import jax
-from jax import Array, lax
+import jax.numpy as jnp
+from jax import lax
 from jax.typing import ArrayLike
+from typing_extensions import TypeVar
 
-from itcb_jax.agents.logs import checked_log
-from itcb_jax.numerics.struct import Struct, compiled
-from itcb_jax.protocols import Belief, UnsupportedError
+from itcb_jax.capabilities import Capability, require
+from itcb_jax.numerics.axes import Key
+from itcb_jax.numerics.struct import IDENTITIES, Struct, compiled
+from itcb_jax.protocols import Belief, Confidence, Learner, UnsupportedError
+from itcb_jax.protocols.variables import Action, Outcome, State
+
+Prior = TypeVar("Prior", bound=Belief, default=Any)
 
 
-class Agent(Struct):
+class Agent(Struct, Generic[Prior, State, Action, Outcome]):
     """A decision rule, which never sees the environment. Its fields are its settings.
 
     Define ``act``. By default the state is the posterior; to keep another, define ``init`` and
     ``update`` too.
     """
 
-    def init(self, key: Array, prior: Any, periods: ArrayLike) -> Any:
-        """The state before the first of ``periods`` periods."""
-        return prior
+    def needs(self) -> list[Capability]:
+        """What a model must offer for this agent to run on it."""
+        return []
 
-    def act(self, key: Array, state: Any) -> Any:
+    def init(self, key: Key, prior: Prior, periods: ArrayLike) -> State:
+        """The state before the first of ``periods`` periods."""
+        self.check_prior(prior)
+        return prior  # type: ignore[return-value]
+
+    def act(self, key: Key, state: State) -> Action:
         """The period's action."""
         raise UnsupportedError(f"{type(self).__name__} must define act(key, state)")
 
-    def update(self, state: Any, action: Any, outcome: Any) -> Any:
+    def update(self, state: State, action: Action, outcome: Outcome) -> State:
         """The state after an outcome."""
-        return state.update(action, outcome)
+        return state.update(action, outcome)  # type: ignore[attr-defined]
 
-    def update_from_log(self, state: Any, actions: Any, outcomes: Any, contexts: Any = None) -> Any:
-        """The state after many periods, stacked on a leading axis, as repeated updates give it.
-
-        A contextual bandit's ``contexts`` are the actions of each period, [period, count, dim].
-        """
-        log = checked_log(getattr(state, "belief", state), actions, outcomes, contexts)
-        if contexts is not None and len(log[2]):
-            state = self.observe(state, log[2][0])
-        return self._replayed(state, log) if len(jax.tree.leaves(log)[0]) else state
-
-    @compiled
-    def _replayed(self, state: Any, log: tuple[Any, Any, Any]) -> Any:
-        def one_period(state: Any, seen: tuple[Any, Any, Any]) -> tuple[Any, None]:
-            action, outcome, context = seen
-            state = state if context is None else self.observe(state, context)
-            return self.update(state, action, outcome), None
-
-        return lax.scan(one_period, state, log)[0]
-
-    def observe(self, state: Any, context: Any) -> Any:
+    def observe(self, state: State, context: Any) -> State:
         """The state once a contextual bandit has shown the period's actions."""
         if not hasattr(state, "with_context"):
             raise UnsupportedError(
@@ -57,27 +49,80 @@ class Agent(Struct):
             )
         return state.with_context(context)
 
+    def recommend(self, key: Key, state: State) -> Action:
+        """The action to take if there were no more to learn: by default, the best by its estimate."""
+        if (learned := self.knowledge(state)) is None:
+            raise UnsupportedError(f"{type(self).__name__} must define recommend(key, state)")
+        return _greedy_action(learned, key)
+
+    def posterior(self, state: State) -> Belief | None:
+        """The posterior, if the state holds it: recorders then need not keep their own."""
+        inherited = type(self).init is Agent.init and type(self).update is Agent.update
+        return state if inherited else None  # type: ignore[return-value]
+
+    def knowledge(self, state: State) -> Learner | None:
+        """The belief or history in the state. It checks real observations, and recommends."""
+        found = getattr(state, "belief", state)
+        return found if isinstance(found, Learner) else self.posterior(state)
+
+    def checked_period(self, state: State, action: Any, outcome: Any) -> tuple[Action, Outcome]:
+        """One period's action and outcome as arrays."""
+        return (self.knowledge(state) or Learner()).checked(action, outcome)
+
+    def update_from_log(
+        self, state: State, actions: Any, outcomes: Any, contexts: Any = None
+    ) -> State:
+        """The state after many periods, stacked on a leading axis, as repeated updates give it.
+
+        A contextual bandit's ``contexts`` are the actions of each period, [period, count, dim].
+        """
+        parts = (self.knowledge(state) or Learner()).checked_log(actions, outcomes, contexts)
+        log: Any = tuple(jnp.asarray(part) if isinstance(part, list) else part for part in parts)
+        if contexts is not None and len(log[2]):
+            state = self.observe(state, log[2][0])
+        return self._replayed(state, log) if len(jax.tree.leaves(log)[0]) else state
+
+    @compiled
+    def _replayed(self, state: State, log: tuple[Action, Outcome, Any]) -> State:
+        def one_period(state: State, seen: tuple[Action, Outcome, Any]) -> tuple[State, None]:
+            action, outcome, context = seen
+            state = state if context is None else self.observe(state, context)
+            return self.update(state, action, outcome), None
+
+        return lax.scan(one_period, state, log)[0]
+
+    def check_prior(self, prior: Belief) -> None:
+        """Raise an ``UnsupportedError`` unless the prior offers all of :meth:`needs`."""
+        require(self.kind_name(), self.needs(), prior)
+
+    def kind_name(self) -> str:
+        return IDENTITIES.get(type(self), [type(self).__name__])[0]
+
+    def caveats(self, prior: Prior) -> list[str]:
+        """Why the agent's guarantee does not hold under this prior, if it does not."""
+        return []
+
     def resolved(self, periods: ArrayLike) -> Self:
         """This agent with the settings that depend on the number of periods filled in."""
         return self
 
-    def assumed_prior(self, prior: Belief) -> Belief:
-        """The prior that the agent starts from, if it replaces the one that it is given."""
+    def confidence_settings(self) -> Confidence:
+        """Those of its settings that the recorders of confidence sets take for their defaults."""
+        return Confidence(getattr(self, "delta", None))
+
+    def assumed_prior(self, prior: Prior) -> Belief:
+        """The prior that the agent starts from, if it makes another of the one that it is given."""
         return prior
 
-    def caveats(self, prior: Belief) -> list[str]:
-        """Why the agent's guarantee does not hold under this prior, if it does not."""
-        return []
+    def own_prior(self) -> Belief | None:
+        """A prior that it holds, and uses in place of the run's."""
+        return None
 
-    def posterior(self, state: Any) -> Belief | None:
-        """The exact posterior, if the state holds it: recorders then need not keep their own."""
-        inherited = type(self).init is Agent.init and type(self).update is Agent.update
-        return state if inherited else None
+    def with_first_context(self, context: Any) -> Self:
+        """This agent, once its own prior has seen the context that the run's prior has."""
+        return self
 
 
-def require_model(agent: str, prior: Any, is_supported: bool, needs: str) -> None:
-    """Refuse a prior on which an agent is not defined."""
-    if not is_supported:
-        raise UnsupportedError(
-            f"{agent} is not defined on this {type(prior).__name__}: it needs {needs}"
-        )
+@compiled
+def _greedy_action(learned: Learner[Action, Any], key: Key) -> Action:
+    return learned.greedy_action(key)

@@ -7,11 +7,12 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from itcb_jax.agents.base import Agent, require_model
-from itcb_jax.agents.counted import Counted
+from itcb_jax.agents.base import Agent
+from itcb_jax.agents.timed import TimedPosterior
+from itcb_jax.capabilities import ARM_QUANTILES, Capability
 from itcb_jax.models.bandit import BanditBelief
-from itcb_jax.models.bernoulli.bandit import BernoulliBandit
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.axes import Arm, Key, PerArm
 from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.numerics.struct import compiled
 from itcb_jax.protocols import Belief
@@ -19,17 +20,20 @@ from itcb_jax.protocols import Belief
 _PROVED_POWER = 5
 
 
-class BayesUCB(Agent, kind="bayes_ucb", revision=2):
+class BayesUCB(Agent[BanditBelief, TimedPosterior, Array, Array], kind="bayes_ucb", revision=2):
     log_power: Any
     scale: Any
 
-    def init(self, key: Array, prior: BanditBelief, periods: ArrayLike) -> Counted:
-        require_model("bayes_ucb", prior, isinstance(prior, BanditBelief), "a bandit")
+    def needs(self) -> list[Capability]:
+        return [ARM_QUANTILES]
+
+    def init(self, key: Key, prior: BanditBelief, periods: ArrayLike) -> TimedPosterior:
+        self.check_prior(prior)
         # Below three periods the logarithm is under 1, and would make the tail exceed 1.
         logarithm = jnp.maximum(jnp.log(checks.positive("periods", periods)), 1)
-        return Counted.starting_from(prior, logarithm**-self.log_power)
+        return TimedPosterior.starting_from(prior, logarithm**-self.log_power)
 
-    def scores(self, state: Counted) -> Array:
+    def scores(self, state: TimedPosterior) -> PerArm:
         """Each action's upper confidence bound."""
         means = state.belief.action_means()
         quantiles = state.belief.action_quantiles(state.constant / state.period)
@@ -38,18 +42,26 @@ class BayesUCB(Agent, kind="bayes_ucb", revision=2):
         return scaled + (1 - self.scale) * means
 
     @compiled
-    def act(self, key: Array, state: Counted) -> Array:
+    def act(self, key: Key, state: TimedPosterior) -> Arm:
         ranks = state.belief.quantile_ranks(state.constant / state.period, self.scale)
         return random_argmax(key, self.scores(state) if ranks is None else ranks)
 
-    def caveats(self, prior: Belief) -> list[str]:
-        is_uniform = isinstance(prior, BernoulliBandit) and np.all(prior.rewards.table.prior == 1)
-        if is_uniform or checks.is_traced(self) or self.log_power < _PROVED_POWER:
+    def caveats(self, prior: BanditBelief) -> list[str]:
+        if checks.is_traced(self) or self.log_power < _PROVED_POWER or _is_uniform(prior):
             return []
         return ["Bayes-UCB's bound is for Bernoulli arms with uniform priors"]
 
-    def posterior(self, state: Counted) -> Belief:
+    def posterior(self, state: TimedPosterior) -> Belief:
         return state.belief
+
+
+def _is_uniform(prior: BanditBelief) -> bool:
+    """Two moments fix a Beta distribution."""
+    if prior.marginal_family != "beta":
+        return False
+    return np.allclose(prior.action_means(), 1 / 2) and np.allclose(
+        prior.action_variances(), 1 / 12
+    )
 
 
 def bayes_ucb(log_power: float = 0.0, scale: float = 1.0) -> BayesUCB:

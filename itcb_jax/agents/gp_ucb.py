@@ -6,22 +6,25 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from itcb_jax.agents.base import require_model
-from itcb_jax.agents.counted import Counted
-from itcb_jax.agents.ucb import Optimist
-from itcb_jax.models.linear.belief import LinearBandit
+from itcb_jax.agents.optimist import Optimist
+from itcb_jax.agents.timed import TimedPosterior
+from itcb_jax.capabilities import ARM_VARIANCES, Capability
+from itcb_jax.models.bandit import BanditBelief
+from itcb_jax.numerics.axes import Arm, Key, PerArm
 from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.numerics.struct import compiled
 from itcb_jax.protocols import Belief
 
 
-class GPUCB(Optimist, kind="gp_ucb"):
-    def init(self, key: Array, prior: LinearBandit, periods: ArrayLike) -> Counted:
-        needs = "a linear or Gaussian-process bandit"
-        require_model("gp_ucb", prior, isinstance(prior, LinearBandit), needs)
-        return Counted.starting_from(prior, self.resolved(periods).delta)
+class GPUCB(Optimist[BanditBelief, TimedPosterior, Array, Array], kind="gp_ucb"):
+    def needs(self) -> list[Capability]:
+        return [ARM_VARIANCES]
 
-    def scores(self, state: Counted) -> Array:
+    def init(self, key: Key, prior: BanditBelief, periods: ArrayLike) -> TimedPosterior:
+        self.check_prior(prior)
+        return TimedPosterior.starting_from(prior, self.resolved(periods).delta)
+
+    def scores(self, state: TimedPosterior) -> PerArm:
         """Each action's upper confidence bound."""
         belief, delta = state.belief, state.constant
         events = math.log(belief.arms * math.pi**2 / 6) + 2 * jnp.log(state.period)
@@ -29,10 +32,13 @@ class GPUCB(Optimist, kind="gp_ucb"):
         return belief.action_means() + self.scale * jnp.sqrt(beta * belief.action_variances())
 
     @compiled
-    def act(self, key: Array, state: Counted) -> Array:
+    def act(self, key: Key, state: TimedPosterior) -> Arm:
         return random_argmax(key, self.scores(state))
 
-    def posterior(self, state: Counted) -> Belief:
+    def caveats(self, prior: BanditBelief) -> list[str]:
+        return [] if prior.marginal_family == "normal" else ["GP-UCB's bound is for Gaussian arms"]
+
+    def posterior(self, state: TimedPosterior) -> Belief:
         return state.belief
 
 

@@ -4,57 +4,47 @@ from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
-from jax import Array
 from jax.typing import ArrayLike
 
-from itcb_jax.agents.base import Agent, require_model
-from itcb_jax.agents.empirical import EmpiricalBandit, EmpiricalMDP
-from itcb_jax.models.bandit import BanditBelief
-from itcb_jax.models.mdp.belief import MDP
+from itcb_jax.agents.base import Agent
+from itcb_jax.capabilities import POSTERIOR_MEAN, RANDOM_ACTIONS, SAMPLE_MEANS, Capability
 from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.axes import Key
 from itcb_jax.numerics.struct import compiled
-from itcb_jax.protocols import Belief
+from itcb_jax.protocols import Belief, Learner
 
 Estimate = Literal["posterior", "empirical"]
 
 
-class Greedy(Agent, kind="greedy"):
+class Greedy(Agent[Belief, Learner], kind="greedy"):
     estimate: Estimate
 
-    def init(self, key: Array, prior: Belief, periods: ArrayLike) -> Any:
-        if self.estimate == "posterior":
-            return prior
-        if isinstance(prior, MDP):
-            return EmpiricalMDP.empty(prior)
-        require_model(
-            "estimate='empirical'",
-            prior,
-            isinstance(prior, BanditBelief) and not getattr(prior, "contextual", False),
-            "an MDP, or a bandit whose actions stay the same. Use estimate='posterior'",
-        )
-        return EmpiricalBandit.empty(prior)  # type: ignore[arg-type]
+    def needs(self) -> list[Capability]:
+        return [POSTERIOR_MEAN if self.estimate == "posterior" else SAMPLE_MEANS]
+
+    def init(self, key: Key, prior: Belief, periods: ArrayLike) -> Learner:
+        self.check_prior(prior)
+        return prior if self.estimate == "posterior" else prior.empty_history()
 
     @compiled
-    def act(self, key: Array, state: Any) -> Any:
-        estimate = state.mean_environment() if self.estimate == "posterior" else state
-        return estimate.best_action(key)
+    def act(self, key: Key, state: Learner) -> Any:
+        return state.greedy_action(key)
 
-    def posterior(self, state: Any) -> Belief | None:
-        return state if self.estimate == "posterior" else None
+    def posterior(self, state: Learner) -> Belief | None:
+        return state if isinstance(state, Belief) else None
 
 
 class EpsilonGreedy(Greedy, kind="epsilon_greedy"):
     epsilon: Any
 
+    def needs(self) -> list[Capability]:
+        return [*super().needs(), RANDOM_ACTIONS]
+
     @compiled
-    def act(self, key: Array, state: Any) -> Any:
+    def act(self, key: Key, state: Learner) -> Any:
         greedy_key, coin_key, random_key = random.split(key, 3)
-        model = state if self.estimate == "posterior" else state.belief
-        best, other = super().act(greedy_key, state), model.random_action(random_key)
-        # An episode reads one entry of the policy at each step, so each step has its own coin.
-        explores = (
-            random.uniform(coin_key, best.shape if isinstance(model, MDP) else ()) < self.epsilon
-        )
+        best, other = state.greedy_action(greedy_key), state.random_action(random_key)
+        explores = random.uniform(coin_key, state.action_space().decisions()) < self.epsilon
         return jax.tree.map(lambda *pair: jnp.where(explores, *pair), other, best)
 
 

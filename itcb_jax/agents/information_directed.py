@@ -2,19 +2,16 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.ops import segment_sum
 from jax.typing import ArrayLike
 
-from itcb_jax.agents.base import Agent, require_model
-from itcb_jax.conjugate.gaussian import product
-from itcb_jax.models.bandit import BanditBelief, BanditEnvironment
-from itcb_jax.models.linear.belief import LinearBandit
+from itcb_jax.agents.base import Agent
+from itcb_jax.capabilities import JOINT_DRAWS, Capability
+from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.barrier import materialise
-from itcb_jax.numerics.choice import choose, random_argmax, tie_breakers
+from itcb_jax.numerics.axes import Arm, Key, PerArm
+from itcb_jax.numerics.choice import choose, tie_breakers
 from itcb_jax.numerics.struct import compiled, static
 from itcb_jax.protocols import Belief
 
@@ -30,7 +27,7 @@ class Mixture(NamedTuple):
 
 
 @compiled
-def best_mixture(key: Array, regrets: Array, gains: Array) -> Mixture:
+def best_mixture(key: Key, regrets: PerArm, gains: PerArm) -> Mixture:
     """The distribution over actions with the least (mean regret)^2 / (mean gain).
 
     It lies on the lower convex hull of the points (gain, regret), along which the ratio is convex.
@@ -51,76 +48,29 @@ def best_mixture(key: Array, regrets: Array, gains: Array) -> Mixture:
     return edge._replace(chance=jnp.maximum(edge.chance, 0))
 
 
-def between_groups(draws: Array, best: Array, actions: int) -> Array:
-    """F, such that F'F is the covariance of E[draw | best action], for draws [dim, draw]."""
-    count = len(best)
-    if actions > count:
-        # Most actions are best in no draw: name each group by its first draw instead.
-        best = jnp.argmax(best[:, None] == best[None], axis=0)
-    groups, centred = min(actions, count), draws - draws.mean(1, keepdims=True)
-    sizes, sums = (segment_sum(x, best, groups) for x in (jnp.ones(count), centred.T))
-    return sums * lax.rsqrt(jnp.maximum(sizes, 1) * count)[:, None]
-
-
-class InformationDirected(Agent, kind="information_directed"):
+class InformationDirected(
+    Agent[BanditBelief, BanditBelief, Array, Array], kind="information_directed"
+):
     samples: int = static()
 
-    def init(self, key: Array, prior: BanditBelief, periods: ArrayLike) -> BanditBelief:
-        require_model("information_directed", prior, isinstance(prior, BanditBelief), "a bandit")
-        checks.count("samples times actions", self.samples * prior.arms, most=checks.LARGEST_TABLE)
-        if isinstance(prior, LinearBandit):
-            entries = self.samples * len(prior.mean)
-            checks.count("samples times the dimension", entries, most=checks.LARGEST_TABLE)
+    def needs(self) -> list[Capability]:
+        return [JOINT_DRAWS]
+
+    def init(self, key: Key, prior: BanditBelief, periods: ArrayLike) -> BanditBelief:
+        self.check_prior(prior)
+        prior.check_draws(self.samples)
         return prior
 
-    def regrets_and_gains(self, key: Array, belief: BanditBelief) -> tuple[Array, Array]:
-        """Each action's expected regret, and the variance of E[its mean outcome | best action]."""
-        if not jax.eval_shape(belief.sample, key).is_ranked_by_means():
-            return self._by_own_values(key, belief)
-        if not isinstance(belief, LinearBandit):
-            draw_key, tie_key = random.split(key)
-            means = belief.sample_means(draw_key, self.samples)
-            factor = between_groups(means, random_argmax(tie_key, means, axis=0), belief.arms)
-            return _regrets(means), jnp.square(factor).sum(0)
-        actions, thetas = belief.actions, belief.sample_parameters(key, self.samples)
-        means = materialise(product(actions, thetas))
-        factor = between_groups(thetas, jnp.argmax(means, axis=0), belief.arms)
-        # Both give |factor @ action|^2: take the order with fewer multiplications.
-        if len(factor) > 2 * len(thetas):
-            gains = (product(actions, product(factor.T, factor)) * actions).sum(1)
-        else:
-            gains = jnp.square(product(actions, factor.T)).sum(1)
-        if belief.clip is not None:
-            return _regrets(belief.mean_environment().mean_reward(means)), gains
-        # Averaging theta first saves a pass over every action's draws.
-        expected = product(actions, thetas.mean(1))
-        return jnp.maximum(means.max(0).mean() - expected, 0), gains
-
-    def _by_own_values(self, key: Array, belief: BanditBelief) -> tuple[Array, Array]:
-        """The same, for environments that say for themselves what an action is worth."""
-        draw_key, tie_key = random.split(key)
-
-        def judge(drawn: BanditEnvironment, key: Array) -> tuple[Array, Array]:
-            # An action that outdoes the best is one that ``best_action`` rules out: no bargain.
-            return drawn.best_action(key), jnp.abs(drawn.optimal_value() - drawn.known_values())
-
-        draws = belief.sample_environments(draw_key, self.samples)
-        best, regrets = jax.vmap(judge)(draws, jax.random.split(tie_key, self.samples))
-        return regrets.mean(0), jnp.square(between_groups(draws.means.T, best, belief.arms)).sum(0)
-
     @compiled
-    def act(self, key: Array, state: BanditBelief) -> Array:
+    def act(self, key: Key, state: BanditBelief) -> Arm:
         draw_key, tie_key, coin_key = random.split(key, 3)
-        mixture = best_mixture(tie_key, *materialise(self.regrets_and_gains(draw_key, state)))
+        regrets, gains = state.best_action_moments(draw_key, self.samples)
+        mixture = best_mixture(tie_key, regrets, gains)
         explores = random.uniform(coin_key) < mixture.chance
         return jnp.where(explores, mixture.informative, mixture.cheap)
 
-    def posterior(self, state: Belief) -> Belief:
+    def posterior(self, state: BanditBelief) -> Belief:
         return state
-
-
-def _regrets(rewards: Array) -> Array:
-    return (rewards.max(0, keepdims=True) - rewards).mean(1)
 
 
 def information_directed(samples: int = 256) -> InformationDirected:

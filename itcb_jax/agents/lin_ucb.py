@@ -4,16 +4,17 @@ Ridge regression is a Gaussian posterior: V^-1 is its covariance over the noise 
 log(det V / det V_0) / 2 is the information gained. So a period costs one rank-one update.
 """
 
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from itcb_jax.agents.base import require_model
-from itcb_jax.agents.ucb import Optimist
+from itcb_jax.agents.optimist import Optimist
+from itcb_jax.capabilities import LINEAR_FEATURES, Capability
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.axes import Arm, Key, PerArm
 from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.numerics.compensated import CompensatedSum
 from itcb_jax.numerics.struct import Struct, compiled
@@ -41,13 +42,15 @@ class Ellipsoid(Struct):
         return self.replace(belief=self.belief.with_context(context))
 
 
-class LinUCB(Optimist, kind="lin_ucb"):
+class LinUCB(Optimist[LinearBandit, Ellipsoid, Array, Array], kind="lin_ucb"):
     ridge: Any
     norm_bound: Any
 
-    def init(self, key: Array, prior: LinearBandit, periods: ArrayLike) -> Ellipsoid:
-        needs = "a linear or Gaussian-process bandit"
-        require_model("lin_ucb", prior, isinstance(prior, LinearBandit), needs)
+    def needs(self) -> list[Capability]:
+        return [LINEAR_FEATURES]
+
+    def init(self, key: Key, prior: LinearBandit, periods: ArrayLike) -> Ellipsoid:
+        self.check_prior(prior)
         log_term = checks.floats(-jnp.log(self.resolved(periods).delta))
         bound = self.norm_bound
         if bound is None:
@@ -56,36 +59,35 @@ class LinUCB(Optimist, kind="lin_ucb"):
             bound = typical + widest * jnp.sqrt(2 * log_term)
         if self.ridge is not None:
             bound = bound / (prior.noise_std / jnp.sqrt(self.ridge))
-            prior = cast(LinearBandit, self.assumed_prior(prior))
+            prior = self.assumed_prior(prior)
         return Ellipsoid(
             prior.tracking(), CompensatedSum.starting_at(log_term), checks.floats(bound)
         )
 
-    def assumed_prior(self, prior: Belief) -> Belief:
-        if self.ridge is None or not isinstance(prior, LinearBandit):
+    def assumed_prior(self, prior: LinearBandit) -> LinearBandit:
+        if self.ridge is None:
             return prior
         return prior.isotropic(prior.noise_std / jnp.sqrt(self.ridge))
 
     def _norm_under(self, prior: LinearBandit) -> tuple[Array, Array | float]:
         """The root mean square of theta's norm, and a bound on its widest standard deviation."""
         if self.ridge is None:
-            directions = jnp.any(jnp.atleast_2d(prior.gaussian.basis) != 0, axis=0)
-            return jnp.sqrt(directions.sum()), 1.0
+            return jnp.sqrt(prior.rank.astype(float)), 1.0
         cov = prior.cov
         typical = jnp.sqrt(jnp.square(prior.mean).sum() + jnp.trace(cov))
         return typical, jnp.sqrt(jnp.minimum(jnp.abs(cov).sum(0).max(), jnp.trace(cov)))
 
-    def scores(self, state: Ellipsoid) -> Array:
+    def scores(self, state: Ellipsoid) -> PerArm:
         """Each action's upper confidence bound."""
         widths = self.scale * state.radius * jnp.sqrt(state.belief.action_variances())
         return state.belief.action_means() + widths
 
     @compiled
-    def act(self, key: Array, state: Ellipsoid) -> Array:
+    def act(self, key: Key, state: Ellipsoid) -> Arm:
         return random_argmax(key, self.scores(state))
 
-    def caveats(self, prior: Belief) -> list[str]:
-        if self.norm_bound is None or checks.is_traced(self) or not isinstance(prior, LinearBandit):
+    def caveats(self, prior: LinearBandit) -> list[str]:
+        if self.norm_bound is None or checks.is_traced(self):
             return []
         typical, bound = float(self._norm_under(prior)[0]), float(self.norm_bound)
         message = (
@@ -122,6 +124,6 @@ def lin_ucb(
     return LinUCB.create(
         delta,
         scale,
-        None if ridge is None else checks.positive("ridge", ridge),
-        None if norm_bound is None else checks.nonnegative("norm_bound", norm_bound),
+        ridge=None if ridge is None else checks.positive("ridge", ridge),
+        norm_bound=None if norm_bound is None else checks.nonnegative("norm_bound", norm_bound),
     )

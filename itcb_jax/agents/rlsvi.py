@@ -7,59 +7,54 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from itcb_jax.agents.base import Agent
-from itcb_jax.agents.empirical import EmpiricalMDP
-from itcb_jax.agents.tabular import RewardRange, no_experience, unbounded_rewards
-from itcb_jax.models.mdp.belief import MDP
+from itcb_jax.agents.tabular import TabularFrequentist
+from itcb_jax.models.mdp.history import EpisodeHistory
+from itcb_jax.models.mdp.posterior import MDPPosterior
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.barrier import materialise
+from itcb_jax.numerics.axes import Key, PerPair, PerState, Policy, Scalar
 from itcb_jax.numerics.struct import compiled
-from itcb_jax.planning import induction
-from itcb_jax.planning.elimination import expected_values
-from itcb_jax.protocols import Belief
+from itcb_jax.planning import greedy_policy
+from itcb_jax.planning.induction import Backup
 
 
-class RLSVI(Agent, kind="rlsvi"):
+class RLSVI(TabularFrequentist[EpisodeHistory], kind="rlsvi"):
     noise_std: Any
     prior_mean: Any
     prior_count: Any
 
-    def init(self, key: Array, prior: MDP, periods: ArrayLike) -> EmpiricalMDP:
-        return no_experience("rlsvi", prior)
+    def init(self, key: Key, prior: MDPPosterior, periods: ArrayLike) -> EpisodeHistory:
+        return self.empty_history(prior)
 
-    def _noise_std(self, state: EmpiricalMDP) -> Array:
+    def _noise_std(self, state: EpisodeHistory) -> Scalar:
         if self.noise_std is not None:
-            return self.noise_std
+            return checks.floats(self.noise_std)
         states, actions, horizon = state.layout.states, state.layout.actions, state.layout.horizon
-        log_term = math.log(2 * horizon * states * actions) + jnp.log1p(
-            state.episodes.astype(float)
-        )
-        return RewardRange.of(state.belief).span * jnp.sqrt(states * horizon**3 / 2 * log_term)
+        episodes = state.episodes.astype(float)
+        log_term = math.log(2 * horizon * states * actions) + jnp.log1p(episodes)
+        return state.reward_range.span * jnp.sqrt(states * horizon**3 / 2 * log_term)
 
-    def backup(self, key: Array, state: EmpiricalMDP) -> induction.Backup:
+    def backup(self, key: Key, state: EpisodeHistory) -> Backup:
         """A draw from the Bayesian regression of one step's Q on reward plus next value."""
-        layout, transitions = state.layout, state.transitions()
+        layout, dynamics = state.layout, state.dynamics()
         counts = state.rewards.counts.astype(float)
         mass = counts + self.prior_count
         offsets = (state.rewards.sums.value + self.prior_count * self.prior_mean) / mass
-        tables = materialise((offsets, counts / mass, self._noise_std(state) / jnp.sqrt(mass)))
+        tables = offsets, counts / mass, self._noise_std(state) / jnp.sqrt(mass)
 
-        def backup(step: Array, values: Array) -> Array:
-            offset, weight, std = (layout.at_step(table, step) for table in tables)
-            noise = random.normal(random.fold_in(key, step), std.shape)
-            return (
-                offset + weight * expected_values(layout, transitions, step, values) + std * noise
-            )
+        def backup(step: Array, values: PerState) -> PerPair:
+            offset, weight, std = (layout.pairs_at(table, step) for table in tables)
+            noise = random.normal(random.fold_in(key, step), (layout.actions, layout.states)).T
+            return offset + weight * dynamics.expect(values, step) + std * noise
 
         return backup
 
     @compiled
-    def act(self, key: Array, state: EmpiricalMDP) -> Array:
+    def act(self, key: Key, state: EpisodeHistory) -> Policy:
         noise_key, tie_key = random.split(key)
-        return induction.greedy_policy(tie_key, state.layout, self.backup(noise_key, state))
+        return greedy_policy(tie_key, state.layout, self.backup(noise_key, state))
 
-    def caveats(self, prior: Belief) -> list[str]:
-        return unbounded_rewards(prior) if self.noise_std is None else []
+    def caveats(self, prior: MDPPosterior) -> list[str]:
+        return super().caveats(prior) if self.noise_std is None else []
 
 
 def rlsvi(

@@ -1,111 +1,106 @@
 """UCBVI: value iteration with a bonus."""
 
+import math
 from typing import Any, Literal
 
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from itcb_jax.agents.empirical import EmpiricalMDP
-from itcb_jax.agents.logs import checked_period
-from itcb_jax.agents.tabular import RewardRange, no_experience, unbounded_rewards
-from itcb_jax.agents.ucb import Optimist
-from itcb_jax.models.mdp.belief import MDP
-from itcb_jax.models.mdp.environment import Trajectory
+from itcb_jax.agents.optimist import Optimist
+from itcb_jax.agents.tabular import TabularFrequentist
+from itcb_jax.models.mdp.history import EpisodeHistory
+from itcb_jax.models.mdp.policies import Trajectory
+from itcb_jax.models.mdp.posterior import MDPPosterior
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.barrier import materialise
+from itcb_jax.numerics.axes import Key, PerPair, PerState, PerStepPair, Policy, Scalar
 from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.numerics.limits import require_fits
 from itcb_jax.numerics.struct import Struct, compiled, static
-from itcb_jax.planning import induction
-from itcb_jax.planning.elimination import expected_values
-from itcb_jax.protocols import Belief
+from itcb_jax.planning import Transitions, action_values
+from itcb_jax.planning.induction import Backup
 
 Bonus = Literal["hoeffding", "bernstein"]
 
 
-class UpperValues(Struct):
-    experience: EmpiricalMDP
-    log_term: Array
+class UCBVIState(Struct):
+    history: EpisodeHistory
+    log_term: Scalar
     """L."""
     arrivals: Array
     """How often each step ended in each state, [step, state]: the paper's N'."""
-    q: Array
-    """[step, action, state]."""
-
-    @property
-    def belief(self) -> MDP:
-        return self.experience.belief
+    q: PerStepPair
 
 
-class UCBVI(Optimist, kind="ucbvi"):
+class UCBVI(TabularFrequentist[UCBVIState], Optimist, kind="ucbvi"):
     bonus: Bonus
     monotone: bool = static()
 
-    def init(self, key: Array, prior: MDP, periods: ArrayLike) -> UpperValues:
-        experience, layout = no_experience("ucbvi", prior), prior.layout
-        require_fits("this MDP", "Q for ucbvi", layout.horizon * layout.actions * layout.states)
-        events = 5.0 * len(experience.rewards.counts) * layout.horizon
-        log_term = jnp.log(events * jnp.asarray(periods, float)) - jnp.log(
-            self.resolved(periods).delta
-        )
-        most = jnp.arange(layout.horizon, 0, -1, dtype=float) * RewardRange.of(prior).high
-        q = jnp.broadcast_to(most[:, None, None], (layout.horizon, layout.actions, layout.states))
-        arrivals = jnp.zeros((layout.horizon, layout.states), jnp.int32)
-        return UpperValues(experience, checks.floats(log_term), arrivals, q)
+    def init(self, key: Key, prior: MDPPosterior, periods: ArrayLike) -> UCBVIState:
+        history = self.empty_history(prior)
+        shape = prior.horizon, prior.states, prior.actions
+        require_fits("this MDP", "Q for ucbvi", math.prod(shape))
+        events = 5.0 * prior.layout.reward_rows * prior.horizon * jnp.asarray(periods, float)
+        log_term = checks.floats(jnp.log(events) - jnp.log(self.resolved(periods).delta))
+        most = jnp.arange(prior.horizon, 0, -1, dtype=float) * history.reward_range.high
+        q = jnp.broadcast_to(most[:, None, None], shape)
+        return UCBVIState(history, log_term, jnp.zeros(shape[:2], jnp.int32), q)
 
     @compiled
-    def act(self, key: Array, state: UpperValues) -> Array:
-        return random_argmax(key, state.q, axis=1)
+    def act(self, key: Key, state: UCBVIState) -> Policy:
+        return random_argmax(key, state.q, axis=-1)
 
-    def update(self, state: UpperValues, action: Any, outcome: Trajectory) -> UpperValues:
-        return self._replanned(state, checked_period(state.belief, None, outcome)[1])
+    def update(self, state: UCBVIState, action: Any, outcome: Trajectory) -> UCBVIState:
+        return self._replanned(state, self.checked_period(state, None, outcome)[1])
+
+    def knowledge(self, state: UCBVIState) -> EpisodeHistory:
+        return state.history
 
     @compiled
-    def _replanned(self, state: UpperValues, outcome: Trajectory) -> UpperValues:
-        layout = state.experience.layout
-        reached = outcome.states[1 : layout.horizon + 1]
+    def _replanned(self, state: UCBVIState, outcome: Trajectory) -> UCBVIState:
+        reached = outcome.states[1 : len(state.arrivals) + 1]
         arrivals = state.arrivals.at[jnp.arange(len(reached)), reached].add(1)
-        state = state.replace(experience=state.experience.update(None, outcome), arrivals=arrivals)
-        return state.replace(q=induction.action_values(layout, self._backup(state)))
+        state = state.replace(history=state.history.update(None, outcome), arrivals=arrivals)
+        return state.replace(q=action_values(state.history.layout, self.backup(state)))
 
-    def _backup(self, state: UpperValues) -> induction.Backup:
-        experience, log_term = state.experience, state.log_term
-        layout, counts = experience.layout, experience.rewards.counts
-        horizon, transitions = layout.horizon, experience.transitions()
-        high, span, noise = RewardRange.of(experience.belief)
-        inverse = 1 / jnp.maximum(counts, 1).astype(float)
-        # The terms that do not depend on the next step's values. The first is for the rewards.
-        bonus = noise * jnp.sqrt(2 * log_term * inverse)
-        if self.bonus == "hoeffding":
-            bonus += 7 * span * horizon * log_term * jnp.sqrt(inverse)
-        else:
-            bonus += 14 / 3 * span * horizon * log_term * inverse
-        rewards = jnp.where(counts > 0, experience.rewards.mean() + self.scale * bonus, jnp.inf)
-        rewards, inverse = materialise((rewards, inverse))
+    def backup(self, state: UCBVIState) -> Backup:
+        """Q = min(reward + bonus + E[V], the cap)."""
+        history, layout = state.history, state.history.layout
+        dynamics, rewards = history.dynamics(), self._upper_rewards(state)
 
-        def bernstein(step: Array, gaps: Array, mean_gap: Array) -> Array:
-            square = expected_values(layout, transitions, step, gaps**2)
-            pairs = layout.states * len(counts)
-            error = 1e4 * horizon**3 * pairs * log_term**2 / state.arrivals[step].astype(float)
-            errors = expected_values(layout, transitions, step, jnp.minimum(error, horizon**2))
-            rate = 8 * layout.at_step(inverse, step)
-            variance = jnp.maximum(square - mean_gap**2, 0)
-            return jnp.sqrt(rate * log_term * variance) + span * jnp.sqrt(rate * errors)
-
-        def backup(step: Array, values: Array) -> Array:
-            gaps = values.max() - values
-            mean_gap = expected_values(layout, transitions, step, gaps)
-            q = layout.at_step(rewards, step) + (values.max() - mean_gap)
+        def backup(step: Array, values: PerState) -> PerPair:
+            q = layout.pairs_at(rewards, step) + dynamics.expect(values - values.max(), step)
             if self.bonus == "bernstein":
-                q += self.scale * bernstein(step, gaps, mean_gap)
-            most = state.q[step] if self.monotone else high * (horizon - step).astype(float)
-            return jnp.minimum(q, most)
+                q += self.scale * _variance_bonus(state, dynamics, values, step)
+            remaining = (layout.horizon - step).astype(float)
+            cap = state.q[step] if self.monotone else history.reward_range.high * remaining
+            return jnp.minimum(q + values.max(), cap)
 
         return backup
 
-    def caveats(self, prior: Belief) -> list[str]:
-        return unbounded_rewards(prior)
+    def _upper_rewards(self, state: UCBVIState) -> Array:
+        """Each pair's mean reward, plus the parts of its bonus that do not depend on the values."""
+        rewards, limits = state.history.rewards, state.history.reward_range
+        inverse = 1 / jnp.maximum(rewards.counts, 1).astype(float)
+        factor = 7 * jnp.sqrt(inverse) if self.bonus == "hoeffding" else 14 / 3 * inverse
+        for_rewards = limits.noise * jnp.sqrt(2 * state.log_term * inverse)
+        for_moves = factor * limits.span * state.history.layout.horizon * state.log_term
+        upper = rewards.mean() + self.scale * (for_rewards + for_moves)
+        return jnp.where(rewards.counts > 0, upper, jnp.inf)
+
+
+def _variance_bonus(
+    state: UCBVIState, dynamics: Transitions, values: PerState, step: Array
+) -> PerPair:
+    """Bernstein's first and last terms: for the values' variance, and for their own errors."""
+    history, layout, log_term = state.history, state.history.layout, state.log_term
+    gaps = values - values.max()
+    variance = jnp.maximum(dynamics.expect(gaps**2, step) - dynamics.expect(gaps, step) ** 2, 0)
+    size = 1e4 * layout.horizon**3 * layout.states * layout.reward_rows
+    error = jnp.minimum(size * log_term**2 / state.arrivals[step].astype(float), layout.horizon**2)
+    rate = 8 / jnp.maximum(layout.pairs_at(history.rewards.counts, step), 1).astype(float)
+    for_errors = history.reward_range.span * jnp.sqrt(rate * dynamics.expect(error, step))
+    return jnp.sqrt(rate * log_term * variance) + for_errors
 
 
 def ucbvi(
@@ -136,4 +131,4 @@ def ucbvi(
             False lets an unlucky estimate recover.
     """
     kind = checks.one_of("bonus", bonus, "hoeffding", "bernstein")
-    return UCBVI.create(delta, scale, kind, checks.flag("monotone", monotone))
+    return UCBVI.create(delta, scale, bonus=kind, monotone=checks.flag("monotone", monotone))

@@ -1,20 +1,28 @@
-"""The agent that never learns."""
+"""The agent that only explores."""
 
 from typing import Any
 
-from jax import Array
-
 from itcb_jax.agents.base import Agent
+from itcb_jax.capabilities import RANDOM_ACTIONS, Capability
+from itcb_jax.numerics.axes import Key
 from itcb_jax.numerics.struct import compiled
 from itcb_jax.protocols import Belief
+from itcb_jax.protocols.errors import defines
 
 
-class UniformRandom(Agent, kind="uniform_random"):
+class UniformRandom(Agent[Belief, Belief], kind="uniform_random"):
+    def needs(self) -> list[Capability]:
+        return [RANDOM_ACTIONS]
+
     @compiled
-    def act(self, key: Array, state: Belief) -> Any:
+    def act(self, key: Key, state: Belief) -> Any:
         return state.random_action(key)
 
     def update(self, state: Belief, action: Any, outcome: Any) -> Belief:
+        """It learns only so that it can recommend."""
+        return state.update(action, outcome) if defines(state, "update") else state
+
+    def posterior(self, state: Belief) -> Belief:
         return state
 
 

@@ -9,7 +9,7 @@ import xarray as xr
 from itcb_jax.agents.base import Agent
 from itcb_jax.agents.thompson import thompson
 from itcb_jax.agents.ucb import information_ucb, tight_ucb
-from itcb_jax.protocols import Belief
+from itcb_jax.protocols import Belief, Confidence
 from itcb_jax.sweeps.description import is_described_by
 from itcb_jax.sweeps.manifest import JobRecord
 from itcb_jax.sweeps.migration import parsed_manifest
@@ -37,10 +37,7 @@ class Run:
 
     def delta(self, recorder: str | None = None) -> float:
         """The recorder's own delta, or the agent's, or 1 / periods."""
-        deltas = (self.job.arguments(owner).get("delta") for owner in (recorder, None))
-        return next(
-            (delta for delta in deltas if isinstance(delta, int | float)), 1 / self.job.periods
-        )
+        return Confidence(self.job.given_delta(recorder)).with_defaults(self.job.periods).delta
 
     @property
     def world_faults(self) -> list[str]:
@@ -70,11 +67,7 @@ def runs(results: xr.Dataset, *needed: str) -> list[Run]:
         point.append(labels.index(results[axis].item()))
     if "period" not in results.dims or "seed" not in results.dims:
         raise ValueError("results must keep the dimensions 'seed' and 'period'")
-    jobs = {
-        job.agent: job
-        for job in manifest.jobs
-        if all(own in (None, index) for own, index in zip(job.point, point, strict=True))
-    }
+    jobs = {agent: own.at(point) for agent, own in manifest.jobs_by_agent().items()}
     by_agent = results if "agent" in results.dims else results.expand_dims("agent")
     return [
         Run(

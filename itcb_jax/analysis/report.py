@@ -42,7 +42,9 @@ def _faceted(
         plot(cell, ax=ax).set_title(literal(label), fontsize="medium")
     for ax in axes[len(shown) :]:
         ax.remove()
-    return figure, f" These are the first {len(shown)} of {total} panels." * (total > len(shown))
+    return figure, f" These are the first {len(shown)} of {total} panels." if total > len(
+        shown
+    ) else ""
 
 
 def _figures(data: xr.DataArray) -> Iterator[tuple[str, str, Figure]]:

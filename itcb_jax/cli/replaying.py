@@ -10,7 +10,6 @@ import numpy as np
 from itcb_jax.analysis.outputs import check_replaceable, opened_output
 from itcb_jax.experiments.catalogue import experiment_files
 from itcb_jax.experiments.experiment import Experiment
-from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.numerics import checks
 from itcb_jax.sweeps.load import required_manifest
 from itcb_jax.sweeps.merging import merged_manifest
@@ -40,18 +39,9 @@ def replay(
         raise ValueError(f"give --point once for each axis of the grid: {axes}")
     for index, (axis, values) in zip(point, plan.grid.items(), strict=True):
         checks.count(f"--point for {axis}", index, 0, len(values) - 1)
-    record = next(
-        job
-        for job in stored.jobs
-        if job.agent == agent and all(i in (None, j) for i, j in zip(job.point, point, strict=True))
-    )
+    record = stored.jobs_by_agent()[agent].at(point)
     trace = replay_job(plan.jobs[agent, record.point], seed, record.width_of(seed))
-    if isinstance(world := trace["environment"], MDPEnvironment):
-        trace["environment"] = {
-            "transitions": world.transitions,
-            "rewards": world.rewards,
-            "start": world.start,
-        }
+    trace["environment"] = trace["environment"].named_arrays()
     arrays = dict(_named_arrays(trace))
     with opened_output(out, "wb") as archive:
         np.savez_compressed(archive, **arrays)

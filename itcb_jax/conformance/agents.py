@@ -9,21 +9,21 @@ import numpy as np
 from jax import Array
 
 from itcb_jax.agents.base import Agent
+from itcb_jax.capabilities import ARM_VARIANCES
 from itcb_jax.conformance import probing
 from itcb_jax.conformance.agreement import check_engine
 from itcb_jax.conformance.probing import KEY, fail, traced
 from itcb_jax.conformance.stage import PERIODS, Stage, short_run
 from itcb_jax.engine.selection import EngineChoice
-from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.numerics import checks
-from itcb_jax.protocols import Belief, Environment, UnsupportedError
+from itcb_jax.protocols import Belief, Environment, World
 from itcb_jax.simulation.recorders import Moment, Snapshot
 
 
 def check_agent(
     agent: Agent,
     prior: Belief,
-    world: Belief | Environment | None = None,
+    world: World | Environment | None = None,
     *,
     run: bool = True,
     engine: EngineChoice = "auto",
@@ -51,7 +51,10 @@ def check_agent(
     with probing.wide_enough(agent, prior, world):
         agent = agent.resolved(PERIODS)
         with probing.afresh(agent, prior, world):
-            _trace_agent(agent, Stage.of(prior, world))
+            stage = Stage.of(prior, world)
+            with probing.supported():
+                agent.check_prior(prior)
+            _trace_agent(agent, stage)
         if run:
             _run_agent(agent, prior, world, engine, random_ties)
 
@@ -74,9 +77,13 @@ def _run_agent(
 
 
 def _trace_agent(agent: Agent, stage: Stage) -> None:
+    agent = traced(agent, "with_first_context", stage.context)
     state = traced(agent, "init", KEY, stage.prior, np.int32(PERIODS))
-    probing.check_action(agent, "act", traced(agent, "act", KEY, state), stage.action)
-    updated = traced(agent, "update", state, stage.action, stage.outcome)
+    if stage.new_context is not None:
+        state = traced(agent, "observe", state, stage.context)
+    action = traced(agent, "act", KEY, state)
+    probing.check_action(agent, "act", action, stage.action, stage.other_forms)
+    updated = traced(agent, "update", state, action, stage.outcome)
     probing.check_unchanged(agent, "update", state, updated)
     if stage.new_context is not None:
         shown = traced(agent, "observe", state, stage.new_context)
@@ -101,11 +108,8 @@ def _checksum(leaf: Any) -> Array:
     return jnp.sum(weights * jnp.where(jnp.isfinite(numbers), numbers, 1))
 
 
-def _arms_are_alike(prior: Belief) -> bool:
-    if not isinstance(prior, BanditBelief) or getattr(prior, "draw_actions", None) is not None:
+def _arms_are_alike(prior: Any) -> bool:
+    if not ARM_VARIANCES.is_offered_by(prior) or prior.action_space().drawn != "never":
         return False
-    try:
-        marginals = np.stack([prior.action_means(), prior.action_variances()])
-    except (NotImplementedError, UnsupportedError):
-        return False
+    marginals = np.stack([prior.action_means(), prior.action_variances()])
     return marginals.shape[1] > 1 and not np.ptp(marginals, axis=1).any()

@@ -9,11 +9,12 @@ from jax import Array, lax
 
 from itcb_jax.conformance import probing
 from itcb_jax.conformance.agreement import check_engine
-from itcb_jax.conformance.probing import KEY, defines, fail, traced
+from itcb_jax.conformance.probing import KEY, fail, traced
 from itcb_jax.conformance.rehearsal import Rehearsal, key_of
 from itcb_jax.engine.selection import EngineChoice
 from itcb_jax.numerics import random
-from itcb_jax.protocols import Belief, Environment
+from itcb_jax.protocols import Belief, Environment, World, drawn_from
+from itcb_jax.protocols.errors import defines
 
 _SEEDS = 2048
 _PERIODS = 4
@@ -26,7 +27,7 @@ Trials = dict[str, Any]
 
 
 def check_world(
-    world: Belief | Environment, *, run: bool = True, engine: EngineChoice = "auto"
+    world: World | Environment, *, run: bool = True, engine: EngineChoice = "auto"
 ) -> None:
     """Raise a :class:`ConformanceError` unless an environment, or each one drawn, is coherent.
 
@@ -35,11 +36,11 @@ def check_world(
     agree.
 
     Args:
-        world: an environment, or a belief to draw them from.
+        world: an environment, or a world to draw them from.
         run: whether to compile and run it too.
         engine: as for ``sweep``. Where that means the lanes, a run compares them with ``"vmap"``.
     """
-    probing.check_fields("world", world, Belief | Environment, "itcb.Environment or itcb.Belief")
+    probing.check_fields("world", world, World | Environment, "itcb.Environment or itcb.World")
     with probing.wide_enough(world):
         with probing.afresh(world):
             environment = _trace_world(world)[0]
@@ -82,46 +83,48 @@ def _trace_model(prior: Belief) -> Any:
     belief = traced(prior, "with_context", traced(environment, "context"))
     probing.check_unchanged(prior, "update", belief, traced(belief, "update", action, outcome))
     for method, arguments in ("information", (action, outcome)), ("divergence", ()):
-        if defines(prior, Belief, method):
+        if defines(prior, method):
             probing.check_number(prior, method, traced(belief, method, *arguments))
-    if defines(prior, Belief, "random_action"):
+    if defines(prior, "random_action"):
         probing.check_action(prior, "random_action", traced(belief, "random_action", KEY), action)
-    if defines(prior, Belief, "mean_environment"):
+    if defines(prior, "mean_environment"):
         _check_environment(prior, "mean_environment", traced(belief, "mean_environment"))
     return environment
 
 
-def _check_environment(belief: Belief, method: str, result: Any) -> None:
+def _check_environment(belief: World, method: str, result: Any) -> None:
     if not isinstance(result, Environment):
         fail(belief, method, f"must return an itcb.Environment, not {type(result).__name__}")
 
 
-def _trace_world(world: Belief | Environment) -> tuple[Any, Any, Any]:
+def _trace_world(world: World | Environment) -> tuple[Any, Any, Any]:
     """The shapes of an environment, an action and an outcome."""
     environment = world
-    if isinstance(world, Belief):
+    if isinstance(world, World):
         environment = traced(world, "sample", KEY)
         _check_environment(world, "sample", environment)
     action = traced(environment, "best_action", KEY)
     outcome = traced(environment, "step", KEY, action)
     for method, arguments in ("value", [action]), ("optimal_value", []), ("reward", [outcome]):
         probing.check_number(environment, method, traced(environment, method, *arguments))
+    before = jax.eval_shape(lambda x: x, environment)
+    probing.check_unchanged(
+        environment, "react", before, traced(environment, "react", action, outcome)
+    )
     if (changed := traced(environment, "advance", KEY)) is not None:
-        probing.check_unchanged(
-            environment, "advance", jax.eval_shape(lambda x: x, environment), changed
-        )
+        probing.check_unchanged(environment, "advance", before, changed)
     return environment, action, outcome
 
 
 def _trial(world: Any, index: Array, learns: bool = False) -> Trials:
     """Repeats one action in one environment, and learns from it."""
     keys = random.split(key_of(index), 6)
-    environment = world.sample(keys[0]) if isinstance(world, Belief) else world
+    environment = drawn_from(world, keys[0])
     best = environment.best_action(keys[1])
-    belief = world.with_context(environment.context()) if isinstance(world, Belief) else None
-    if belief is None:
+    belief = world.with_context(environment.context()) if isinstance(world, Belief) else world
+    if isinstance(belief, Environment):
         action = best
-    elif defines(belief, Belief, "random_action"):
+    elif defines(belief, "random_action"):
         action = belief.random_action(keys[2])
     else:
         action = belief.sample(keys[2]).best_action(keys[3])
@@ -147,18 +150,18 @@ def _learning_trial(prior: Belief, index: Array) -> Trials:
 
 def _learn(key: Array, prior: Any, environment: Environment, action: Any, outcomes: Any) -> Trials:
     def observe(belief: Belief, outcome: Any) -> tuple[Belief, Any]:
-        gain = belief.information(action, outcome) if defines(prior, Belief, "information") else 0.0
+        gain = belief.information(action, outcome) if defines(prior, "information") else 0.0
         return belief.update(action, outcome), gain
 
     posterior, gains = lax.scan(observe, prior, outcomes)
     trial = {"drawn_value": posterior.sample(key).value(action)}
-    if defines(prior, Belief, "information"):
+    if defines(prior, "information"):
         trial["information"] = gains.sum()
-    if defines(prior, Belief, "divergence"):
+    if defines(prior, "divergence"):
         trial["divergence"] = posterior.divergence()
-    if defines(prior, Belief, "confidence_set"):
+    if defines(prior, "confidence_set"):
         trial["covered"] = posterior.confidence_set(_DELTA).contains(environment)
-    if defines(prior, Belief, "update_from_log"):
+    if defines(prior, "update_from_log"):
         actions = jax.tree.map(lambda x: jnp.stack([x] * _PERIODS), action)
         logged = prior.update_from_log(actions, outcomes)
         trial["logged_value"] = logged.sample(key).value(action)
@@ -178,7 +181,7 @@ def _judge_world(world: Any, environment: Any, trials: Trials) -> None:
     for method, numbers in ("value", value), ("value", best), ("step", reward):
         if not np.isfinite(numbers).all():
             fail(environment, method, "gave a number that is not finite")
-    if isinstance(world, Belief) and np.ptp(trials["numbers"]) == np.ptp(value) == 0:
+    if isinstance(world, World) and np.ptp(trials["numbers"]) == np.ptp(value) == 0:
         fail(world, "sample", "ignores its key: a world that is known is an itcb.Environment")
     if not trials["admitted"].all():
         fail(environment, "admits", "refuses an action that the model itself chose")

@@ -2,7 +2,8 @@
 
 import dataclasses
 import re
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NoReturn
 
 import jax
@@ -87,8 +88,12 @@ def _text(closed: Any) -> tuple[str, list[str]]:
     return re.sub(r"0x[0-9a-f]+", "", str(closed.jaxpr)), [repr(x) for x in closed.consts]
 
 
-def defines(owner: object, base: type, method: str) -> bool:
-    return getattr(type(owner), method) is not getattr(base, method)
+@contextmanager
+def supported() -> Iterator[None]:
+    try:
+        yield
+    except UnsupportedError as error:
+        raise ConformanceError(str(error)) from error
 
 
 def check_unchanged(owner: object, method: str, before: Any, after: Any) -> None:
@@ -118,10 +123,12 @@ def check_number(owner: object, method: str, result: Any) -> None:
         fail(owner, method, f"must return one number, not {jax.tree.map(_type, result)}")
 
 
-def check_action(owner: object, method: str, action: Any, best: Any) -> None:
+def check_action(
+    owner: object, method: str, action: Any, best: Any, others: Sequence[Any] = ()
+) -> None:
     def kinds(tree: Any) -> Any:
         return jax.tree.map(lambda x: (x.shape, np.issubdtype(x.dtype, np.integer)), tree)
 
-    if kinds(action) != kinds(best):
+    if kinds(action) not in map(kinds, [best, *others]):
         ours, theirs = (jax.tree.map(_type, x) for x in (action, best))
         fail(owner, method, f"returns {ours}, but this model's actions are {theirs}")

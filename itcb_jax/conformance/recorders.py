@@ -8,12 +8,13 @@ import numpy as np
 
 from itcb_jax.agents.base import Agent
 from itcb_jax.agents.thompson import thompson
+from itcb_jax.capabilities import require
 from itcb_jax.conformance import probing
 from itcb_jax.conformance.agreement import check_engine
 from itcb_jax.conformance.probing import KEY, ConformanceError, fail, traced
 from itcb_jax.conformance.stage import PERIODS, Stage, short_run
 from itcb_jax.engine.selection import EngineChoice
-from itcb_jax.protocols import Belief, Environment
+from itcb_jax.protocols import Belief, Environment, World
 from itcb_jax.simulation.recorders import Moment, Recorder, Snapshot
 
 
@@ -21,7 +22,7 @@ def check_recorder(
     recorder: Recorder | Snapshot,
     prior: Belief,
     agent: Agent | None = None,
-    world: Belief | Environment | None = None,
+    world: World | Environment | None = None,
     *,
     run: bool = True,
     engine: EngineChoice = "auto",
@@ -48,7 +49,10 @@ def check_recorder(
     with probing.wide_enough(recorder, agent, prior, world):
         agent = agent.resolved(PERIODS)
         with probing.afresh(recorder, agent, prior, world):
-            _trace_recorder(recorder, agent, Stage.of(prior, world))
+            stage = Stage.of(prior, world)
+            with probing.supported():
+                require(type(recorder).__name__, recorder.needs(), prior)
+            _trace_recorder(recorder, agent, stage)
         if run:
             _run_recorder(recorder, prior, agent, world, engine)
 

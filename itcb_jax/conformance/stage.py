@@ -3,12 +3,13 @@
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 
 from itcb_jax.agents.base import Agent
 from itcb_jax.conformance.probing import KEY
 from itcb_jax.conformance.rehearsal import Rehearsal, key_of
-from itcb_jax.protocols import Belief, Environment
-from itcb_jax.simulation.loop import Setup
+from itcb_jax.protocols import Belief, Environment, World, drawn_from
+from itcb_jax.simulation.loop import Setup, shows_context
 from itcb_jax.simulation.preparation import checked_setup
 from itcb_jax.simulation.registry import Record
 
@@ -22,27 +23,35 @@ class Stage(NamedTuple):
     """Once it has seen the environment's context."""
     action: Any
     outcome: Any
+    other_forms: list[Any]
+    """What an action may look like, besides ``action``."""
+    context: Any
     new_context: Any
     """None unless there is one, and it changes from period to period."""
 
     @classmethod
-    def of(cls, prior: Belief, world: Belief | Environment | None) -> "Stage":
+    def of(cls, prior: Belief, world: World | Environment | None) -> "Stage":
         if not isinstance(prior, Belief):
             raise ValueError(
                 f"prior must be a prior, such as itcb.bernoulli_bandit(4), not {prior!r:.60}"
             )
-        if not isinstance(world, Belief | Environment | None):
+        if not isinstance(world, World | Environment | None):
             raise ValueError(f"world must be a prior, an environment or None, not {world!r:.60}")
         return jax.eval_shape(_shapes, KEY, prior, prior if world is None else world)
 
 
-def _shapes(key: jax.Array, prior: Belief, world: Belief | Environment) -> Stage:
-    environment = world.sample(key) if isinstance(world, Belief) else world
+def _shapes(key: jax.Array, prior: Belief, world: World | Environment) -> Stage:
+    environment = drawn_from(world, key)
     prior.check_world(environment)
-    action, changed = environment.best_action(key), environment.advance(key)
-    seen = prior.with_context(environment.context())
-    context = None if changed is None else changed.context()
-    return Stage(environment, seen, action, environment.step(key, action), context)
+    action, context = environment.best_action(key), environment.context()
+    outcome = environment.step(key, action)
+    changed = environment.react(action, outcome)
+    changed = changed.advance(key) or changed
+    forms = [jnp.zeros(x.shape, x.dtype) for x in prior.action_space().other_forms()]
+    new_context = changed.context() if shows_context(environment, changed) else None
+    return Stage(
+        environment, prior.with_context(context), action, outcome, forms, context, new_context
+    )
 
 
 def short_run(prior: Belief, agent: Agent, world: Any, record: Record) -> Rehearsal:

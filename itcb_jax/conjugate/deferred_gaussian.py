@@ -65,8 +65,8 @@ class DeferredGaussian(Gaussian):
             lambda: jnp.square(self._whiten(features)).sum(-1),
         )
 
-    def coloured(self, noise: Array) -> Array:
-        return super().coloured(self.drift + self._spread(noise))
+    def from_noise(self, noise: Array) -> Array:
+        return super().from_noise(self.drift + self._spread(noise))
 
     def update(self, features: Array, outcome: Array, noise_std: Array) -> tuple[Self, Correction]:
         stale = super().project(features)

@@ -11,7 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.barrier import materialise
+from itcb_jax.numerics.barrier import computed_once, materialise
 from itcb_jax.numerics.special import digamma_gap, scaled_gap, scaled_gap_rise
 
 MOST_OBSERVATIONS = 10**8
@@ -28,10 +28,19 @@ def column_information(alpha: Array, added: ArrayLike = 0) -> Array:
     smaller = alpha < largest[None]
     repeats = jnp.sum(~smaller, 0, dtype=alpha.dtype) - 1
     rest = jnp.where(smaller, alpha, 0).sum(0) + repeats * largest
-    gaps = materialise(scaled_gap(materialise(alpha.ravel()))).reshape(alpha.shape)
-    rest_gaps = jnp.where(smaller, gaps, 0).sum(0) + repeats * scaled_gap(largest)
-    leader, rest = materialise((largest + added, rest))
-    return materialise((rest_gaps - scaled_gap_rise(leader, rest)) / (leader + rest))
+    rest_gaps = jnp.where(smaller, _scaled_gaps(alpha), 0).sum(0) + repeats * scaled_gap(largest)
+    return _information(largest + added, rest, rest_gaps)
+
+
+def _scaled_gaps(alpha: Array) -> Array:
+    """f of each entry. A long formula vectorises only over one stored, flat array."""
+    return materialise(scaled_gap(materialise(alpha.ravel()))).reshape(alpha.shape)
+
+
+@computed_once
+def _information(leader: Array, rest: Array, rest_gaps: Array) -> Array:
+    leader, rest = materialise((leader, rest))
+    return (rest_gaps - scaled_gap_rise(leader, rest)) / (leader + rest)
 
 
 @jax.jit

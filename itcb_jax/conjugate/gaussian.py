@@ -7,7 +7,6 @@ import numpy as np
 from jax import Array, lax
 
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.compensated import CompensatedSum, UnitSum
 from itcb_jax.numerics.struct import Struct
 
@@ -80,9 +79,9 @@ class Gaussian(Struct):
         return jnp.square(self.project(features)).sum(-1)
 
     def sample(self, key: Array) -> Array:
-        return self.coloured(random.normal(key, self.basis.shape[-1:], self.origin.dtype))
+        return self.from_noise(random.normal(key, self.basis.shape[-1:], self.origin.dtype))
 
-    def coloured(self, noise: Array) -> Array:
+    def from_noise(self, noise: Array) -> Array:
         """The draw of theta that standard normal ``noise`` stands for."""
         return self.origin + self.lift(self.shift.value + product(self.root.value, noise))
 
@@ -92,7 +91,7 @@ class Gaussian(Struct):
         surprise = outcome - product(features, self.mean)
         step, shrink, total = potter_factors(projected, surprise, noise_std)
         gain = product(self.root.value, projected)
-        root = self.root.add(materialise(gain * shrink)[:, None] * projected[None])
+        root = self.root.add_outer(gain * shrink, projected)
         posterior = self.replace(shift=self.shift.add(gain * step), root=root)
         return posterior, Correction(self.lift(gain), step, total)
 

@@ -11,15 +11,15 @@ from itcb_jax.conjugate.counts import counts_met
 from itcb_jax.conjugate.dirichlet import DirichletTable
 from itcb_jax.conjugate.gaussian import variance_information
 from itcb_jax.conjugate.rewards import BernoulliRewards, GaussianRewards, Rewards
+from itcb_jax.conjugate.tally import RewardRange
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.beta_quantile import beta_upper_logit, beta_upper_quantile
-from itcb_jax.numerics.compensated import CompensatedSum
+from itcb_jax.numerics.compensated import CompensatedSum, row_sums
 from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.numerics.struct import Struct, static
 
-# Plain float32 sums of up to this many rewards are accurate to about 1e-4.
-_SHORT_LOG = 4096
+RANGE_DEVIATIONS = 3
+"""How far from the prior's means Gaussian mean rewards are taken to lie."""
 # Quantiles within 1e-15 of the ceiling tie, in either precision.
 _LAST_LOGIT = 34.5
 
@@ -52,6 +52,16 @@ class BetaTable(Struct):
 
     def mean(self) -> Array:
         return self.scale * self.table.mean()[0]
+
+    def variance(self) -> Array:
+        return self.scale**2 * self.table.mean().prod(0) / (self.table.alpha.sum(0) + 1)
+
+    def range(self) -> RewardRange:
+        low, high = checks.floats(0), checks.floats(self.scale)
+        return RewardRange(low, high, noise=checks.floats(self.scale / 2), is_bounded=True)
+
+    def is_cold(self, horizon: int) -> Array:
+        return self.table.is_cold(horizon)
 
     def with_means(self, mean: Array) -> BernoulliRewards:
         return BernoulliRewards(mean, self.scale)
@@ -157,6 +167,14 @@ class NormalTable(Struct):
     def mean(self) -> Array:
         return self.prior_mean + self.variance() / self.noise_std**2 * self.excess.value
 
+    def range(self) -> RewardRange:
+        reach = RANGE_DEVIATIONS * jnp.sqrt(self.prior_variance)
+        low, high = (self.prior_mean - reach).min(), (self.prior_mean + reach).max()
+        return RewardRange(low, high, self.noise_std, is_bounded=False)
+
+    def is_cold(self, horizon: int) -> Array:
+        return jnp.zeros(self.counts.shape, bool)
+
     def with_means(self, mean: Array) -> GaussianRewards:
         return GaussianRewards(mean, self.noise_std)
 
@@ -165,18 +183,8 @@ class NormalTable(Struct):
         return self.with_means(self.mean() + jnp.sqrt(self.variance()) * noise)
 
     def update(self, rows: Array, rewards: Array) -> Self:
-        def by_row(terms: Array) -> Array:
-            return jnp.zeros_like(self.prior_mean).at[rows].add(terms)
-
-        terms = rewards - self.prior_mean[rows]
-        excess, counts = by_row(terms), self.counts.at[rows].add(1)
-        if rows.size > _SHORT_LOG:
-            # A second pass, about the first one's averages, recovers what its rounding lost.
-            added = (counts - self.counts).astype(excess.dtype)
-            average = excess / jnp.maximum(added, 1)
-            # Without the barrier, XLA would add the small terms straight onto the large total.
-            excess = added * average + materialise(by_row(terms - average[rows]))
-        return self.replace(counts=counts, excess=self.excess.add(excess))
+        excess = row_sums(len(self.counts), rows, rewards - self.prior_mean[rows])
+        return self.replace(counts=self.counts.at[rows].add(1), excess=self.excess.add(excess))
 
     def path_information(self, rows: Array, rewards: Array) -> Array:
         met = counts_met(self.counts[None], rows, jnp.zeros_like(rows))[0]

@@ -46,7 +46,7 @@ class SpannedGaussian(Gaussian):
         # Within the span nothing cancels, so small variances keep their precision.
         return (super().project(features) ** 2).sum(-1)
 
-    def coloured(self, noise: Array) -> Array:
+    def from_noise(self, noise: Array) -> Array:
         seen = product(noise, self.span)
         change = self.shift.value + product(self.root.value, seen) - seen
         return self.origin + super().lift(noise + product(self.span, change))

@@ -12,10 +12,16 @@ from itcb_jax import worlds
 from itcb_jax.agents.base import Agent
 from itcb_jax.experiments.schema import ExperimentError, suggestion
 from itcb_jax.numerics.struct import Struct
-from itcb_jax.protocols import Belief
+from itcb_jax.protocols import Belief, World
 
 BUNDLED = Path(__file__).with_name("bundled")
 Kinds = dict[str, Callable[..., Any]]
+_SECTIONS: list[tuple[str, type]] = [
+    ("Agents", Agent),
+    ("Models", Belief),
+    ("Worlds", World),
+    ("Parts of models", Struct),
+]
 
 
 @functools.cache
@@ -31,13 +37,7 @@ def kinds() -> dict[str, Kinds]:
         function = getattr(itcb_jax, name)
         made = inspect.isfunction(function) and function.__annotations__.get("return")
         if isinstance(made, type) and issubclass(made, Struct):
-            section = (
-                "Agents"
-                if issubclass(made, Agent)
-                else "Models"
-                if issubclass(made, Belief)
-                else "Parts of models"
-            )
+            section = next(title for title, base in _SECTIONS if issubclass(made, base))
             sections[section][name] = function
     return sections
 
@@ -50,7 +50,9 @@ def experiment_files(name: str | Path) -> list[Path]:
     """The file, the folder's files, or the bundled experiment that ``name`` means."""
     for path in Path(name), bundled().get(str(name)):
         if path and (
-            files := sorted(path.glob("*.toml")) if path.is_dir() else [path] * path.is_file()
+            files := sorted(path.glob("*.toml"))
+            if path.is_dir()
+            else list(filter(Path.is_file, [path]))
         ):
             return files
     known = [*bundled(), *(path.name for path in Path().glob("*.toml"))]

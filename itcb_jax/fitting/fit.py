@@ -10,14 +10,8 @@ import numpy as np
 import optax
 from jax import Array, lax
 
-from itcb_jax.fitting.linear import linear_problem, process_problem
-from itcb_jax.fitting.problem import Problem, Statistics, Values
+from itcb_jax.fitting.problem import PROBLEMS, Problem, Statistics, Values
 from itcb_jax.fitting.settings import Multiplied, Setting, Tie
-from itcb_jax.fitting.tables import bernoulli_problem, mdp_problem
-from itcb_jax.models.bernoulli.bandit import BernoulliBandit
-from itcb_jax.models.linear.belief import LinearBandit
-from itcb_jax.models.linear.gaussian_process import GaussianProcessBandit
-from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.numerics import checks
 from itcb_jax.protocols import Belief, UnsupportedError
 
@@ -124,17 +118,11 @@ def fit_prior(
 
 
 def _problem(prior: Belief, logs: Logs, tie: Tie) -> Problem:
-    if isinstance(prior, BernoulliBandit):
-        return bernoulli_problem(prior, logs, tie)
-    if isinstance(prior, GaussianProcessBandit):
-        return process_problem(prior, logs, tie)
-    if isinstance(prior, LinearBandit):
-        return linear_problem(prior, logs, tie)
-    if isinstance(prior, MDP):
-        return mdp_problem(prior, logs, tie)
-    raise UnsupportedError(
-        f"prior must be one of the built-in bandits or MDPs, not {type(prior).__name__}"
-    )
+    if type(prior) not in PROBLEMS:
+        raise UnsupportedError(
+            f"prior must be one of the built-in bandits or MDPs, not {type(prior).__name__}"
+        )
+    return PROBLEMS[type(prior)](prior, logs, tie)
 
 
 @jax.jit

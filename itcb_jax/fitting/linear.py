@@ -9,9 +9,10 @@ from jax import Array
 from itcb_jax.conjugate.evidence import linear_evidence
 from itcb_jax.conjugate.gaussian import Gaussian, product
 from itcb_jax.fitting import settings
-from itcb_jax.fitting.problem import Problem, Statistics, Values, joined, read_logs
+from itcb_jax.fitting.problem import Problem, Statistics, Values, fits, joined, read_logs
 from itcb_jax.fitting.settings import Setting, Shifted, Tie
 from itcb_jax.models.linear.belief import LinearBandit
+from itcb_jax.models.linear.drawn import ContextualLinearBandit, DrawnLinearBandit
 from itcb_jax.models.linear.gaussian_process import GaussianProcessBandit, gaussian_process_bandit
 from itcb_jax.numerics import checks
 
@@ -36,12 +37,13 @@ class Regressions(Statistics):
         )(self.roots, self.counts).sum()
 
 
+@fits(LinearBandit, DrawnLinearBandit, ContextualLinearBandit)
 def linear_problem(prior: LinearBandit, logs: Any, tie: Tie) -> Problem:
     dim = len(prior.gaussian.origin)
 
     def read(actions: Any, outcomes: Any) -> np.ndarray:
         outcomes, given = checks.finite("outcomes", outcomes, 1), checks.finite("actions", actions)
-        if given.ndim == 1 and prior.draw_actions is None:
+        if given.ndim == 1 and prior.action_space().drawn == "never":
             numbers = checks.indices("actions", given, prior.arms, outcomes.shape)
             given = np.asarray(prior.actions)[np.asarray(numbers)]
         if given.shape != (len(outcomes), dim):
@@ -63,6 +65,7 @@ def linear_problem(prior: LinearBandit, logs: Any, tie: Tie) -> Problem:
     return Problem(found, [Regressions.of(tasks)], prior_with)
 
 
+@fits(GaussianProcessBandit)
 def process_problem(prior: GaussianProcessBandit, logs: Any, tie: Tie) -> Problem:
     """The parameter is the function's value at each point, and the points are the rows to tie."""
 

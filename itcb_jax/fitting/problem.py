@@ -1,7 +1,7 @@
 """What there is to fit: a prior's settings, and the logs' sufficient statistics."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -26,6 +26,21 @@ class Problem(NamedTuple):
     settings: dict[str, Setting]
     statistics: list[Statistics]
     prior_with: Callable[[Values], Belief]
+
+
+Maker = TypeVar("Maker", bound=Callable[..., Problem])
+PROBLEMS: dict[type, Callable[..., Problem]] = {}
+"""By the exact class of prior, since a subclass may have another likelihood."""
+
+
+def fits(*priors: type) -> Callable[[Maker], Maker]:
+    """Register ``make(prior, logs, tie)`` for these classes."""
+
+    def register(make: Maker) -> Maker:
+        PROBLEMS.update(dict.fromkeys(priors, make))
+        return make
+
+    return register
 
 
 def read_logs(logs: Any, read: Callable[[Any, Any], Any]) -> list[Any]:

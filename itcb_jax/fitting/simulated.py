@@ -9,9 +9,8 @@ from jax import Array, lax
 
 from itcb_jax.engine.batching import call_on
 from itcb_jax.engine.selection import EngineChoice, chosen_engine
-from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.numerics import checks, random
-from itcb_jax.protocols import Belief
+from itcb_jax.protocols import Belief, Environment
 
 
 def random_logs(
@@ -47,15 +46,13 @@ def random_logs(
 
 def _log(prior: Belief, root: Array, periods: Array, task: Array) -> tuple[Any, Any]:
     world_key, play_key = random.split(random.fold_in(root, task))
-    drawn = prior.sample(world_key)
 
-    def play(period: Array) -> tuple[Any, Any]:
+    def play(environment: Environment, period: Array) -> tuple[Environment, tuple[Any, Any]]:
         context_key, action_key, outcome_key = random.split(random.fold_in(play_key, period), 3)
-        environment = drawn.advance(context_key) or drawn
-        action = prior.with_context(environment.context()).random_action(action_key)
-        # Where actions are drawn, an action's number says nothing without its features.
-        is_drawn = isinstance(prior, LinearBandit) and prior.draw_actions is not None
-        logged = environment.context()[action] if is_drawn else action
-        return logged, environment.step(outcome_key, action)
+        environment = environment.advance(context_key) or environment
+        belief = prior.with_context(environment.context())
+        action = belief.random_action(action_key)
+        outcome = environment.step(outcome_key, action)
+        return environment.react(action, outcome), (belief.logged_action(action), outcome)
 
-    return lax.map(play, periods)
+    return lax.scan(play, prior.sample(world_key), periods)[1]

@@ -10,11 +10,11 @@ from itcb_jax.conjugate.dirichlet import DirichletTable
 from itcb_jax.conjugate.evidence import dirichlet_evidence, normal_evidence
 from itcb_jax.conjugate.reward_beliefs import BetaTable, NormalTable, RewardBelief
 from itcb_jax.fitting import settings
-from itcb_jax.fitting.problem import Problem, Statistics, Values, joined, read_logs
+from itcb_jax.fitting.problem import Problem, Statistics, Values, fits, joined, read_logs
 from itcb_jax.fitting.settings import Setting, Shifted, Tie
 from itcb_jax.models.bernoulli.bandit import BernoulliBandit
-from itcb_jax.models.mdp.belief import MDP, Steps
-from itcb_jax.models.mdp.environment import Trajectory
+from itcb_jax.models.mdp.belief import MDP
+from itcb_jax.models.mdp.policies import Steps, Trajectory
 from itcb_jax.planning.layout import Layout, Scope
 
 Part = tuple[dict[str, Setting], Statistics]
@@ -44,6 +44,7 @@ class Moments(Statistics):
         return normal_evidence(*prior, self.count, self.average, self.scatter).sum()
 
 
+@fits(BernoulliBandit)
 def bernoulli_problem(prior: BernoulliBandit, logs: Any, tie: Tie) -> Problem:
     def read(actions: Any, outcomes: Any) -> list[np.ndarray]:
         return [np.asarray(x) for x in prior.checked(actions, outcomes, 1)]
@@ -59,6 +60,7 @@ def bernoulli_problem(prior: BernoulliBandit, logs: Any, tie: Tie) -> Problem:
     )
 
 
+@fits(MDP)
 def mdp_problem(prior: MDP, logs: Any, tie: Tie) -> Problem:
     layout = prior.layout
 

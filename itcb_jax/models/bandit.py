@@ -1,19 +1,25 @@
 """What bandits share: their actions are indices, and each has a mean outcome."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Literal, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from typing_extensions import TypeVar
 
+from itcb_jax.conjugate.tally import Tally
+from itcb_jax.models import best_action
+from itcb_jax.models.arms import ArmHistory, Arms
+from itcb_jax.models.best_action import BestActionMoments
 from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.axes import Arm, ArmDraws, Flag, Key, PerArm
 from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.numerics.overrides import overrides
 from itcb_jax.numerics.struct import compiled
-from itcb_jax.protocols import Belief, ConfidenceSet, Environment, lacks
+from itcb_jax.protocols import Belief, ConfidenceSet, Environment, lacks, optional
 
 
-class BanditEnvironment(Environment):
+class BanditEnvironment(Environment[Array, Array]):
     """Subclasses have ``means``: the mean outcome of each action.
 
     That is also its value, unless ``value`` is overridden. The best action has the highest value,
@@ -44,28 +50,37 @@ class BanditEnvironment(Environment):
             return super().optimal_value()
         return self.known_values().max()
 
-    def admits(self, action: Array) -> Array:
-        checks.indices("a bandit's action", action, len(self.means), shape=())
-        return (action >= 0) & (action < len(self.means))
+    def admits(self, action: Array) -> Flag:
+        return Arms(len(self.means)).admits(action)
 
 
-class BanditBelief(Belief):
+Bandit = TypeVar("Bandit", bound=BanditEnvironment, default=BanditEnvironment, covariant=True)
+
+
+class BanditBelief(Belief[Bandit, Array, Array]):
     """A belief about a bandit, with the marginal of each action's mean outcome."""
 
+    marginal_family: ClassVar[Literal["beta", "normal"] | None] = None
+    """What those marginals are, for the agents whose guarantee depends on it."""
+
     @property
+    @optional
     def arms(self) -> int:
         """The number of actions."""
         lacks(self, "arms")
 
-    def action_means(self) -> Array:
+    @optional
+    def action_means(self) -> PerArm:
         """The posterior mean of each action's mean outcome."""
         lacks(self, "action_means")
 
-    def action_variances(self) -> Array:
+    @optional
+    def action_variances(self) -> PerArm:
         """The posterior variance of each action's mean outcome."""
         lacks(self, "action_variances")
 
-    def action_quantiles(self, tail: Array) -> Array:
+    @optional
+    def action_quantiles(self, tail: Array) -> PerArm:
         """The value that each action's mean outcome exceeds with probability ``tail``."""
         lacks(self, "action_quantiles")
 
@@ -73,11 +88,12 @@ class BanditBelief(Belief):
         """Scores in the order of mean + scale (quantile - mean), if that would round to false ties."""
         return None
 
-    def action_information(self) -> Array:
+    @optional
+    def action_information(self) -> PerArm:
         """The information that each action's outcome would give."""
         lacks(self, "action_information")
 
-    def sample_means(self, key: Array, count: int) -> Array:
+    def sample_means(self, key: Array, count: int) -> ArmDraws:
         """Independent posterior draws of every action's mean outcome, [action, draw]."""
         return self.sample_environments(key, count).means.T
 
@@ -85,17 +101,36 @@ class BanditBelief(Belief):
         """Independent posterior draws, as one environment whose arrays have a leading axis."""
         return jax.vmap(lambda index: self.sample(random.fold_in(key, index)))(jnp.arange(count))
 
+    def best_action_moments(self, key: Key, count: int) -> BestActionMoments:
+        """Each action's regret, and what it could tell of the best one, from ``count`` draws."""
+        draw_key, tie_key = random.split(key)
+        if self.is_ranked_by_means():
+            return best_action.from_means(tie_key, self.sample_means(draw_key, count))
+        return best_action.from_environments(tie_key, self.sample_environments(draw_key, count))
+
+    def check_draws(self, count: int) -> None:
+        """Raise a ValueError if so many joint draws would be too large."""
+        checks.count("samples times actions", count * self.arms, most=checks.LARGEST_TABLE)
+
+    def is_ranked_by_means(self) -> bool:
+        return jax.eval_shape(self.sample, jax.random.key(0)).is_ranked_by_means()
+
+    def expected_rewards(self) -> PerArm:
+        """Each action's expected reward, which is its mean outcome unless rewards are clipped."""
+        return self.action_means()
+
     def tracking(self) -> Self:
         """The same belief, set up for an agent that reads every action's variance each period."""
         return self
 
-    def random_action(self, key: Array) -> Array:
-        return random.integers(key, self.arms)
+    def action_space(self) -> Arms:
+        return Arms(self.arms)
 
-    def checked(self, action: Any, outcome: Any, ndim: int = 0) -> tuple[Array, Array]:
-        """One observation, or a log of them, as arrays."""
-        outcome = checks.finite("outcome", outcome, ndim)
-        return checks.indices("action", action, self.arms, outcome.shape), checks.floats(outcome)
+    def random_action(self, key: Key) -> Arm:
+        return self.action_space().sample(key)
+
+    def empty_history(self) -> ArmHistory:
+        return ArmHistory(self.action_space(), Tally.empty(self.arms))
 
     def update_from_log(self, actions: Any, outcomes: Any) -> Self:
         return _replay(self, *self.checked(actions, outcomes, 1))
@@ -116,7 +151,7 @@ def _replay(belief: Any, actions: Array, outcomes: Array) -> Any:
     return lax.scan(lambda b, seen: (b.update(*seen), None), belief, (actions, outcomes))[0]
 
 
-class Intervals(ConfidenceSet):
+class Intervals(ConfidenceSet[Any, Array]):
     """For each action, its mean outcome lies within ``width`` of ``centre``."""
 
     @property

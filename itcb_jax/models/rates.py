@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from itcb_jax.protocols import Form
+
 
 class Rates(NamedTuple):
     reward: Array
@@ -31,3 +33,8 @@ def factored_rates(
     transition = 2 * math.sqrt(largest) * reward
     steps = math.sqrt((reward_factors + state_factors) * horizon)
     return Rates(reward, transition, 2 * (reward + reward_factors * horizon * transition) * steps)
+
+
+def ceiling_name(lemma: int, form: Form) -> str:
+    names = {"paper": f"Lemma {lemma}", "sharp": f"Lemma {lemma}, sharpened"}
+    return names.get(form, "Conjecture 18, corrected")

@@ -1,6 +1,8 @@
 """Stops XLA from computing an array again inside every kernel that reads it."""
 
-from typing import TypeVar
+import functools
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
 
 import jax
 from jax import lax
@@ -8,6 +10,7 @@ from jax import lax
 from itcb_jax.numerics.target import current_target
 
 Tree = TypeVar("Tree")
+Arguments = ParamSpec("Arguments")
 
 _called_barrier = jax.jit(lax.optimization_barrier)
 
@@ -15,6 +18,16 @@ _called_barrier = jax.jit(lax.optimization_barrier)
 def materialise(tree: Tree) -> Tree:
     """Have each array computed once."""
     return jax.tree.map(together, tree)
+
+
+def computed_once(function: Callable[Arguments, Tree]) -> Callable[Arguments, Tree]:
+    """Materialise a function's results, so that its body shows only the formula."""
+
+    @functools.wraps(function)
+    def call(*positional: Arguments.args, **named: Arguments.kwargs) -> Tree:
+        return materialise(function(*positional, **named))
+
+    return call
 
 
 def together(tree: Tree) -> Tree:

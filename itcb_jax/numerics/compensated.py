@@ -6,7 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.struct import Struct
+
+# Plain float32 sums of up to this many terms are accurate to about 1e-4.
+_FEW_TERMS = 4096
 
 
 class CompensatedSum(Struct):
@@ -47,6 +51,25 @@ class UnitSum(CompensatedSum):
             (self.value + _on_grid(self.residual + term), self.residual)
         )
         return type(self)(value, residual + term - _on_grid(residual + term))
+
+    def add_outer(self, left: Array, right: Array) -> Self:
+        return self.add(materialise(left)[:, None] * right[None])
+
+
+def row_sums(count: int, rows: Array, terms: Array) -> Array:
+    """The sum of the terms in each of ``count`` rows, accurate however many there are."""
+
+    def by_row(values: Array) -> Array:
+        return jnp.zeros(count, terms.dtype).at[rows].add(values)
+
+    sums = by_row(terms)
+    if rows.size <= _FEW_TERMS:
+        return sums
+    # A second pass, about the first one's averages, recovers what its rounding lost.
+    sizes = jnp.zeros(count, jnp.int32).at[rows].add(1).astype(terms.dtype)
+    average = sums / jnp.maximum(sizes, 1)
+    # Without the barrier, XLA would add the small terms straight onto the large total.
+    return sizes * average + materialise(by_row(terms - average[rows]))
 
 
 @jax.custom_jvp

@@ -41,6 +41,10 @@ class Struct:
 
         jax.tree_util.register_pytree_with_keys(cls, _flatten, unflatten)
 
+    @classmethod
+    def with_fields_of(cls, other: Any) -> Self:
+        return cls(**{x.name: getattr(other, x.name) for x in dataclasses.fields(other)})
+
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]

@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from itcb_jax.numerics.axes import Index, PerPair
+
 Scope = tuple[int, ...]
 
 
@@ -18,8 +20,8 @@ class Layout:
     """Sizes and scopes. A scope lists variables: the state variables first, then the actions.
 
     States and actions are numbered in row-major order of their variables. A table stacks the rows
-    of all its factors, and one such block for each step if ``by_step``. Within a factor, and in
-    the planner's arrays, action variables come first so that the maximum over them vectorises.
+    of all its factors, and one such block for each step if ``by_step``. Within a factor, action
+    variables come first, so that the maximum over them vectorises.
     """
 
     state_sizes: tuple[int, ...]
@@ -58,8 +60,18 @@ class Layout:
         return self.horizon if self.by_step else 1
 
     @property
+    def reward_rows(self) -> int:
+        """D_R: the rows of all reward factors."""
+        return self.offsets(self.reward_scopes)[-1] * self.blocks
+
+    @property
+    def transition_rows(self) -> int:
+        """D_P: the rows of all transition factors."""
+        return self.offsets(self.transition_scopes)[-1] * self.blocks
+
+    @property
     def axes(self) -> list[int]:
-        """The variables in the order of the planner's axes."""
+        """The variables in the order of the stored axes."""
         factors = len(self.state_sizes)
         return [*range(factors, len(self.sizes)), *range(factors)]
 
@@ -70,14 +82,14 @@ class Layout:
         return {name: getattr(self, name) for name in ("states", "actions", "horizon", "by_step")}
 
     def grid(self, scope: Sequence[int]) -> tuple[int, ...]:
-        """The shape of a factor's rows on the planner's axes: 1 outside its scope."""
+        """The shape of a factor's rows on the stored axes: 1 outside its scope."""
         return tuple(self.sizes[axis] if axis in scope else 1 for axis in self.axes)
 
     def offsets(self, scopes: Sequence[Scope]) -> list[int]:
         """Each factor's first row in a block, and then the block's length."""
         return [0, *itertools.accumulate(math.prod(self.grid(scope)) for scope in scopes)]
 
-    def factors(self, scopes: Sequence[Scope], table: Array, step: Array | int = 0) -> list[Array]:
+    def factors(self, scopes: Sequence[Scope], table: Array, step: Index = 0) -> list[Array]:
         """One step's factors of a [..., row] table, each on its :meth:`grid`."""
         offsets = self.offsets(scopes)
         if self.by_step:
@@ -87,13 +99,13 @@ class Layout:
             for scope, (start, end) in zip(scopes, itertools.pairwise(offsets), strict=True)
         ]
 
-    def at_step(self, table: Array, step: Array) -> Array:
-        """One step's part of a tabular MDP's [..., row] table, as [..., action, state]."""
-        return self.factors(self.transition_scopes, table, step)[0]
+    def pairs_at(self, table: Array, step: Index) -> Array:
+        """One step's part of a tabular MDP's [..., row] table, as [..., state, action]."""
+        return self.factors(self.transition_scopes, table, step)[0].swapaxes(-1, -2)
 
-    def by_pair(self, array: Array) -> Array:
-        """An array on the planner's axes as [action, state]."""
-        return jnp.broadcast_to(array, self.grid(self.axes)).reshape(self.actions, self.states)
+    def by_pair(self, array: Array) -> PerPair:
+        """An array on the stored axes as [state, action]."""
+        return jnp.broadcast_to(array, self.grid(self.axes)).reshape(self.actions, self.states).T
 
     def rows(self, scopes: Sequence[Scope], step: Array, state: Array, action: Array) -> Array:
         """The row of every factor, on a new last axis, for equally shaped steps, states, actions."""
@@ -159,6 +171,24 @@ class Layout:
     def reward_arrays(self, table: Array) -> Any:
         arrays = self.arrays(self.reward_scopes, table)
         return arrays[0] if self.is_tabular else arrays
+
+
+class LaidOut:
+    """Gives an MDP, or a belief about one, the sizes that the planner asks for."""
+
+    layout: Layout
+
+    @property
+    def states(self) -> int:
+        return self.layout.states
+
+    @property
+    def actions(self) -> int:
+        return self.layout.actions
+
+    @property
+    def horizon(self) -> int:
+        return self.layout.horizon
 
 
 def _digits(index: Array, sizes: tuple[int, ...]) -> list[Array]:

@@ -1,44 +1,30 @@
-"""A policy's value in a large tabular MDP, from the chance of each state at each step.
-
-Backward induction multiplies by every action's row. This reads only the policy's own.
-"""
+"""Where a policy spends its steps."""
 
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import ArrayLike
 
-from itcb_jax.numerics.fold import fold
-from itcb_jax.planning.layout import Layout
-
-# Smaller tables run many seeds in lanes, where fetching a seed's own rows costs more than it saves.
-_FEWEST_STATES = 32
-_FEWEST_ENTRIES = 2**13 + 1
-# With two actions, copying half of the rows costs as much as multiplying by them all.
-_FEWEST_ACTIONS = 3
+from itcb_jax.numerics import checks
+from itcb_jax.numerics.axes import PerPair, PerState, PerStepPair
+from itcb_jax.planning.policies import chances_of, checked_policy
+from itcb_jax.planning.transitions import Transitions
 
 
-def prefers_occupancy(layout: Layout) -> bool:
-    return (
-        layout.is_tabular
-        and layout.states >= _FEWEST_STATES
-        and layout.actions >= _FEWEST_ACTIONS
-        and layout.actions * layout.states**2 >= _FEWEST_ENTRIES
+def occupancies(transitions: Transitions, start: ArrayLike, policy: ArrayLike) -> PerStepPair:
+    """The chance of each state and action at each step, [step, state, action].
+
+    ``start`` is the first state's distribution, and ``policy`` may be stochastic.
+    """
+    layout, horizon = transitions.layout, jnp.shape(jnp.asarray(policy))[:1]
+    steps = layout.horizon if layout.by_step or not horizon else horizon[0]
+    rules = checked_policy(policy, steps, layout.states, layout.actions)
+    first = checks.broadcast(
+        "start", checks.distributions("start", start), (layout.states,), "state"
     )
 
+    def later(chances: PerState, now: tuple[Array, Array]) -> tuple[PerState, PerPair]:
+        step, rule = now
+        occupancy = chances[:, None] * chances_of(rule, layout.actions)
+        return transitions.push(occupancy, step), occupancy
 
-def occupancy_value(
-    layout: Layout, transitions: Array, rewards: Array, start: Array, policy: Array
-) -> Array:
-    """The expected total reward, given ``transitions`` as [row, next state] and ``rewards`` by row."""
-    steps, states = (lax.broadcasted_iota(jnp.int32, policy.shape, axis) for axis in (0, 1))
-    rows = layout.rows(layout.transition_scopes, steps, states, policy)[..., 0]
-
-    def flows(slab: tuple[Array, Array]) -> Array:
-        return slab[0][:, None] * jnp.take(transitions, slab[1], axis=0, mode="clip")
-
-    def later(chances: Array, rows: Array) -> tuple[Array, Array]:
-        # Taking rows a slab at a time lets XLA read them in place.
-        following = fold(jnp.add, (chances, rows), flows)
-        return following, following
-
-    chances = jnp.concatenate([start[None], lax.scan(later, start, rows[:-1])[1]])
-    return (chances * jnp.take(rewards, rows, mode="clip")).sum()
+    return lax.scan(later, checks.floats(first), (jnp.arange(steps, dtype=jnp.int32), rules))[1]

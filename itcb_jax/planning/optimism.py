@@ -1,55 +1,89 @@
 """The most favourable expectation of the next state's value, for each kind of confidence set."""
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from itcb_jax.numerics.barrier import materialise
-from itcb_jax.planning.elimination import eliminate, expected_values, transition_factors
-from itcb_jax.planning.layout import Layout
+from itcb_jax.numerics.axes import Index, PerPair, PerState
+from itcb_jax.numerics.barrier import computed_once
+from itcb_jax.planning.elimination import eliminate, transition_factors
+from itcb_jax.planning.transitions import Transitions
 
 
 def best_in_ball(values: Array, centre: Array, radius: Array) -> Array:
-    """max q.values over distributions q on the leading axis within L1 ``radius`` of ``centre``.
+    """max q.values over distributions q within L1 ``radius`` of ``centre``.
 
-    Up to half the radius moves to the best entry, from the worst entries first.
+    The next state is the leading axis of ``values`` and ``centre``, which have equally many axes.
+    The other axes broadcast with ``radius``. Half the radius moves to the best state, from the
+    worst states first.
+
+    >>> values, centre = jnp.array([0.0, 1.0, 4.0]), jnp.array([0.25, 0.5, 0.25])
+    >>> float(best_in_ball(values, centre, 1.0))
+    3.25
     """
+    movable = jnp.asarray(radius, centre.dtype) / 2
     if len(values) == 2:
-        # Broadcasting first leaves nothing worth storing, so that this is one kernel.
-        first, second, *left = jnp.broadcast_arrays(*values, *jnp.maximum(centre - radius / 2, 0))
-        gap = first - second
-        return jnp.where(gap > 0, first - left[1] * gap, second + left[0] * gap)
-    gaps = values.max(0, keepdims=True) - values
-    # Rank by comparing all pairs: for a factor's few values, that is far cheaper than a sort.
-    rank = jnp.arange(len(values)).reshape(-1, *[1] * (values.ndim - 1))
-    worse = (values[:, None] < values[None]) | (values[:, None] == values[None]) & (
-        rank[:, None] < rank[None]
-    )
-    taken_first = jnp.einsum("jk...,j...->k...", worse.astype(centre.dtype), centre)
-    kept = jnp.clip(taken_first + centre - radius / 2, 0, centre)
-    return values.max(0) - (kept * gaps).sum(0)
+        return _best_of_two(values, centre, movable)
+    best, ranks = values.max(0), _ranks(values)
+    emptied, moved = _emptied(ranks, centre, movable)
+    remainders = jnp.maximum(centre - (movable - moved)[None], 0)
+    left = jnp.where(ranks == emptied[None], remainders, centre)
+    return best - jnp.where(ranks < emptied[None], 0, left * (best[None] - values)).sum(0)
 
 
-def nested_optimism(
-    layout: Layout, centre: Array, radii: Array, step: Array, values: Array
-) -> Array:
-    """An upper bound over products of L1 balls: each factor's maximum in turn, [action, state].
+def _best_of_two(values: Array, centre: Array, movable: Array) -> Array:
+    first, second, *left = jnp.broadcast_arrays(*values, *jnp.maximum(centre - movable[None], 0))
+    gap = first - second
+    return jnp.where(gap > 0, first - left[1] * gap, second + left[0] * gap)
+
+
+def _ranks(values: Array) -> Array:
+    """From 0 for the worst. Comparing all pairs is far cheaper here than sorting."""
+    index = jnp.arange(len(values)).reshape(-1, *[1] * (values.ndim - 1))
+    is_tied = values[:, None] == values[None]
+    is_worse = jnp.where(is_tied, index[:, None] < index[None], values[:, None] < values[None])
+    return is_worse.sum(0, dtype=jnp.int32)
+
+
+def _emptied(ranks: Array, centre: Array, movable: Array) -> tuple[Array, Array]:
+    """How many of the worst states lose all their mass, by bisection, and how much that is."""
+
+    def bisect(found: tuple[Array, Array], stride: Array) -> tuple[tuple[Array, Array], None]:
+        emptied, moved = found
+        mass = jnp.where(ranks < (emptied + stride)[None], centre, 0).sum(0)
+        fits = mass <= movable
+        return (jnp.where(fits, emptied + stride, emptied), jnp.where(fits, mass, moved)), None
+
+    shape = jnp.broadcast_shapes(ranks.shape, centre.shape, (1, *movable.shape))[1:]
+    strides = 2 ** jnp.arange((len(ranks) - 1).bit_length(), dtype=jnp.int32)
+    nothing = jnp.zeros(shape, jnp.int32), jnp.zeros(shape, centre.dtype)
+    return lax.scan(bisect, nothing, strides, reverse=True)[0]
+
+
+def nested_optimism(centre: Transitions, radii: Array, values: PerState, step: Index) -> PerPair:
+    """An upper bound over products of L1 balls, one for each row: each factor's maximum in turn.
 
     A factor's choice may depend on the variables not yet eliminated, which only enlarges the set.
     """
-    centres = transition_factors(layout, centre, step)
+
+    @computed_once
+    def best(partial: Array, chances: Array, radius: Array) -> Array:
+        return best_in_ball(partial, chances, radius[0])
+
+    layout = centre.layout
+    centres = transition_factors(layout, centre.table, step)
     balls = layout.factors(layout.transition_scopes, radii, step)
-    return eliminate(layout, values, lambda *x: materialise(best_in_ball(*x)), centres, balls)
+    return eliminate(layout, values, best, centres, balls)
 
 
 def fixed_value_deviation(
-    layout: Layout, centre: Array, mass: Array, log_term: Array, step: Array, values: Array
-) -> tuple[Array, Array]:
+    centre: Transitions, mass: PerPair, log_term: Array, values: PerState, step: Index
+) -> tuple[PerPair, PerPair]:
     """centre.values, and a bonus that p.values exceeds with probability exp(-log_term) at most.
 
     For p ~ Dirichlet(mass * centre), the bonus is the lesser of Hoeffding's and Bernstein's.
     """
     gaps = values.max() - values
-    gap, square = (expected_values(layout, centre, step, power) for power in (gaps, gaps**2))
+    gap, square = centre.expect(gaps, step), centre.expect(gaps**2, step)
     hoeffding = gaps.max() * jnp.sqrt(log_term / (2 * (mass + 1)))
     rate = log_term / mass
     bernstein = gap * rate + jnp.sqrt(

@@ -14,11 +14,10 @@ from itcb_jax.conjugate.dirichlet_information import (
     min_dirichlet_information,
 )
 from itcb_jax.models.mdp.belief import MDP
-from itcb_jax.models.mdp.environment import Trajectory
+from itcb_jax.models.mdp.policies import Trajectory
 from itcb_jax.models.mdp.priors import tabular_mdp
 from itcb_jax.reproduce.claims import Claim, Measured, mean_of, share_of
 from itcb_jax.reproduce.section import Section, Sizes
-from itcb_jax.simulation.terms import cold_visits
 from itcb_jax.sweeps.sweep import sweep
 from itcb_jax.theory import slack_sum
 
@@ -126,7 +125,7 @@ def _total_variation(draws: int) -> Iterator[Claim]:
 @jax.jit
 def _cold_steps(prior: MDP, episodes: Trajectory) -> jax.Array:
     def play(belief: MDP, episode: Trajectory) -> tuple[MDP, jax.Array]:
-        return belief.update(None, episode), cold_visits(belief, episode)[1].sum()
+        return belief.update(None, episode), belief.cold_visits(episode)[1].sum()
 
     return jax.lax.scan(play, prior, episodes)[1].sum()
 

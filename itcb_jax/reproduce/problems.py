@@ -7,6 +7,7 @@ import xarray as xr
 
 from itcb_jax.agents.thompson import thompson
 from itcb_jax.agents.ucb import information_ucb
+from itcb_jax.capabilities import TRANSITION_ROWS
 from itcb_jax.models.bernoulli.bandit import bernoulli_bandit
 from itcb_jax.models.linear.priors import linear_bandit
 from itcb_jax.models.mdp.belief import MDP
@@ -59,7 +60,7 @@ class Problem(NamedTuple):
             "shrunk_coverage": Coverage(COVERAGE_DELTA, scale=self.shrinkage),
             "width": Width(COVERAGE_DELTA),
         }
-        if isinstance(self.prior, MDP):
+        if TRANSITION_ROWS.is_offered_by(self.prior):
             record["transition_width"] = TransitionWidth(COVERAGE_DELTA)
         at = spread_periods(self.periods)
         return sweep(self.prior, self.agents, self.periods, self.seeds, record=record, at=at)

@@ -11,7 +11,7 @@ import xarray as xr
 from itcb_jax.analysis import bound_plots
 from itcb_jax.analysis.legends import legend
 from itcb_jax.analysis.style import line_style
-from itcb_jax.models.mdp.belief import MDP
+from itcb_jax.capabilities import TRANSITION_ROWS
 from itcb_jax.reproduce.claims import Claim, Measured, mean_of, share_of
 from itcb_jax.reproduce.panels import lettered_panels
 from itcb_jax.reproduce.problems import COVERAGE_DELTA, EQUATION, Problem
@@ -48,13 +48,15 @@ def _regret_claims(problem: Problem, results: xr.Dataset) -> Iterator[Claim]:
 def _information_claims(problem: Problem, results: xr.Dataset) -> Iterator[Claim]:
     gained = mean_of(_by_seed(results["information"].isel(period=-1)))
     forms: Any = (
-        ("paper", "sharp", "mass") if isinstance(problem.prior, MDP) else ("paper", "sharp")
+        ("paper", "sharp", "mass")
+        if TRANSITION_ROWS.is_offered_by(problem.prior)
+        else ("paper", "sharp")
     )
     for form in forms:
         ceiling = information_ceiling(problem.prior, problem.periods, form)
         yield Claim(ceiling.name, "Information is at most the ceiling", gained, "≤", ceiling.value)
     yield Claim(
-        "Lemma 9" if isinstance(problem.prior, MDP) else "Lemma 1",
+        "Lemma 9" if TRANSITION_ROWS.is_offered_by(problem.prior) else "Lemma 1",
         "The steps' information adds up to the whole: their sum less KL(posterior ‖ prior) is 0",
         mean_of(_by_seed(results["information"] - results["divergence"]), rounding=1e-5),
         "=",

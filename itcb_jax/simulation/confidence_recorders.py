@@ -5,13 +5,11 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
-from itcb_jax.agents.ucb import ConfidenceSetUCB
-from itcb_jax.models.mdp.belief import MDP
-from itcb_jax.models.mdp.confidence import MDPConfidenceSet
+from itcb_jax.capabilities import CONFIDENCE_SETS, GAMMA, GUARANTEE, TRANSITION_ROWS, Capability
 from itcb_jax.numerics import checks
-from itcb_jax.protocols import Construction, UnsupportedError
+from itcb_jax.numerics.axes import Scalar
+from itcb_jax.protocols import Belief, Confidence, Construction, Terms, UnsupportedError
 from itcb_jax.simulation.recorders import Moment, Recorder, Snapshot
-from itcb_jax.simulation.terms import cold_visits, period_terms
 
 
 class AtConfidence(Snapshot):
@@ -19,12 +17,29 @@ class AtConfidence(Snapshot):
     """The failure probability. The default is the agent's, or 1 / periods if it has none."""
 
     def __post_init__(self) -> None:
-        if self.delta is not None:
-            checks.failure_probability(self.delta)
+        self.own_settings().checked()
 
-    def delta_of(self, moment: Moment) -> Array:
-        choices = self.delta, getattr(moment.agent, "delta", None), 1 / moment.periods
-        return checks.floats(next(delta for delta in choices if delta is not None))
+    def own_settings(self) -> Confidence:
+        return Confidence(self.delta)
+
+    def settings_at(self, moment: Moment) -> Confidence:
+        chosen = self.own_settings().or_else(moment.agent.confidence_settings())
+        return chosen.with_defaults(moment.periods)
+
+    def terms_at(self, moment: Moment) -> Terms:
+        return next_terms(moment.belief, checks.floats(self.settings_at(moment).delta))
+
+
+def next_terms(belief: Belief, delta: Array) -> Terms:
+    """Equation 1's terms for the next period: the guarantee's, or else the confidence set's."""
+    if GUARANTEE.is_offered_by(belief):
+        return belief.guarantee().next_terms(delta)
+    terms = getattr(belief.confidence_set(delta), "terms", None)
+    if not isinstance(terms, Terms):
+        raise UnsupportedError(
+            f"rate is not defined on this {type(belief).__name__}: {GAMMA.demand}"
+        )
+    return terms
 
 
 class _OfSet(AtConfidence):
@@ -33,18 +48,14 @@ class _OfSet(AtConfidence):
     construction: Construction | None = None
     scale: Any = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.construction is not None:
-            checks.one_of("construction", self.construction, "information", "tight")
-        if self.scale is not None:
-            checks.nonnegative("scale", self.scale)
+    def needs(self) -> list[Capability]:
+        return [CONFIDENCE_SETS]
+
+    def own_settings(self) -> Confidence:
+        return Confidence(self.delta, self.construction, self.scale)
 
     def set_of(self, moment: Moment) -> Any:
-        own = moment.agent if isinstance(moment.agent, ConfidenceSetUCB) else None
-        construction = self.construction or (own.construction if own else "information")
-        scale = (own.scale if own else 1.0) if self.scale is None else self.scale
-        return moment.belief.confidence_set(self.delta_of(moment), construction, scale)
+        return moment.belief.confidence_set(*self.settings_at(moment))
 
 
 class Coverage(_OfSet, kind="coverage"):
@@ -64,39 +75,35 @@ class Width(_OfSet, kind="width"):
     An MDP's row counts for no more than the reward's range. The settings are :class:`Coverage`'s.
     """
 
-    def measure(self, moment: Moment) -> Array:
-        confidence = self.set_of(moment)
-        if isinstance(confidence, MDPConfidenceSet):
-            return jnp.minimum(confidence.reward_bonus, moment.belief.rewards.ceiling).mean()
-        if not hasattr(confidence, "width"):
-            raise UnsupportedError(f"{type(confidence).__name__} has no width to record: define it")
-        return jnp.mean(confidence.width)
+    def measure(self, moment: Moment) -> Scalar:
+        return self.set_of(moment).mean_width()
 
 
 class TransitionWidth(_OfSet, kind="transition_width"):
     """The mean width of an MDP's transition rows, as a share of one that constrains nothing."""
 
-    def measure(self, moment: Moment) -> Array:
-        _require_mdp(moment, "transition_width")
-        confidence = self.set_of(moment)
-        return jnp.minimum(confidence.transition_bonus / confidence.vacuous_width, 1).mean()
+    def needs(self) -> list[Capability]:
+        return [TRANSITION_ROWS]
+
+    def measure(self, moment: Moment) -> Scalar:
+        return self.set_of(moment).mean_transition_width()
 
 
 class Rate(AtConfidence, kind="rate"):
     """Gamma for the next period. It falls with a linear bandit's variances, and is fixed for MDPs."""
 
+    def needs(self) -> list[Capability]:
+        return [GAMMA]
+
     def measure(self, moment: Moment) -> Array:
-        return period_terms(moment.belief, self.delta_of(moment)).rate
+        return self.terms_at(moment).rate
 
 
 class ColdVisits(Recorder, kind="cold_visits"):
     """Steps that met a row of mass below horizon - 1, which the paper's sets leave free."""
 
+    def needs(self) -> list[Capability]:
+        return [TRANSITION_ROWS]
+
     def measure(self, moment: Moment, action: Any, outcome: Any) -> Array:
-        _require_mdp(moment, "cold_visits")
-        return jnp.concatenate(cold_visits(moment.belief, outcome), 1).any(1).sum()
-
-
-def _require_mdp(moment: Moment, name: str) -> None:
-    if not isinstance(moment.belief, MDP):
-        raise UnsupportedError(f"{name} is for MDPs, not for {type(moment.belief).__name__}")
+        return jnp.concatenate(moment.belief.cold_visits(outcome), 1).any(1).sum()

@@ -6,13 +6,12 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from itcb_jax.models.mdp.belief import MDP
+from itcb_jax.capabilities import EXACT_INFORMATION, GUARANTEE, POSTERIOR_DRAWS, Capability
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.struct import static
-from itcb_jax.protocols import Belief, UnsupportedError
+from itcb_jax.protocols import Belief, Guarantee, Terms, UnsupportedError
 from itcb_jax.simulation.confidence_recorders import AtConfidence
 from itcb_jax.simulation.recorders import Moment
-from itcb_jax.simulation.terms import Terms, cold_cost, cold_visits, period_terms
 
 MOST_DRAWS = 10**6
 
@@ -22,11 +21,13 @@ def equation_sides(
 ) -> dict[str, Array]:
     """Average over environments from ``belief``, each with an independent action ``act(key)``."""
 
+    guarantee = belief.guarantee() if GUARANTEE.is_offered_by(belief) else Guarantee()
+
     def trial(index: Array) -> tuple[Array, Array, Array]:
         world_key, action_key, outcome_key = random.split(random.fold_in(key, index), 3)
         environment, action = belief.sample(world_key), act(action_key)
         outcome = environment.step(outcome_key, action)
-        cold = cold_cost(belief, *cold_visits(belief, outcome)) if isinstance(belief, MDP) else 0.0
+        cold = guarantee.outcome_slack(outcome)
         regret = environment.optimal_value() - environment.value(action)
         return regret, belief.information(action, outcome), jnp.asarray(cold, float)
 
@@ -56,9 +57,12 @@ class Equation(AtConfidence, kind="equation"):
         super().__post_init__()
         object.__setattr__(self, "draws", checks.count("draws", self.draws, 2, MOST_DRAWS))
 
+    def needs(self) -> list[Capability]:
+        return [POSTERIOR_DRAWS, EXACT_INFORMATION]
+
     def measure(self, moment: Moment) -> dict[str, Array]:
         try:
-            terms = period_terms(moment.belief, self.delta_of(moment))
+            terms = self.terms_at(moment)
         except UnsupportedError:
             terms = None
         return equation_sides(

@@ -6,13 +6,16 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent
 from itcb_jax.numerics import random
+from itcb_jax.numerics.axes import Flag, Key
 from itcb_jax.numerics.compensated import Total
+from itcb_jax.numerics.overrides import overrides
 from itcb_jax.numerics.struct import Struct, has_users_code
-from itcb_jax.protocols import Belief, Environment
-from itcb_jax.simulation.recorders import Moment, Recorder, Snapshot
+from itcb_jax.protocols import Belief, Environment, World, drawn_from
+from itcb_jax.simulation.recorders import Moment, Recorder, Snapshot, joined, measured
 
 IMPOSSIBLE = "_impossible"
 """Among a run's results: whether it failed on an outcome that the prior rules out."""
@@ -21,29 +24,42 @@ IMPOSSIBLE = "_impossible"
 class Streams(NamedTuple):
     """One seed's independent keys. Each is folded with the period before use."""
 
-    world: Array
-    init: Array
-    agent: Array
-    outcome: Array
-    context: Array
-    recorder: Array
+    world: Key
+    init: Key
+    agent: Key
+    outcome: Key
+    context: Key
+    recorder: Key
 
 
-class Progress(NamedTuple):
+class RunState(NamedTuple):
+    """Everything about one seed's run, between two periods."""
+
+    streams: Streams
     period: Array
+    """The number run so far."""
     environment: Environment
     optimal_value: Array
-    state: Any
+    agent: Any
     belief: Belief | None
-    """The posterior, unless the agent's state holds it."""
-    failed: Array
-    impossible: Array | None
+    """The posterior, if a recorder reads it and the agent's state does not hold it."""
+    failed: Flag
+    impossible: Flag | None
     """None in a built-in world, which ``check_world`` vouches for."""
+    totals: dict[str, Total]
 
-    def flags(self) -> dict[str, Array]:
+    def flags(self) -> dict[str, Flag]:
         if self.impossible is None:
             return {"failed": self.failed}
         return {"failed": self.failed | self.impossible, IMPOSSIBLE: self.impossible}
+
+
+class Played(NamedTuple):
+    after: RunState
+    action: Any
+    outcome: Any
+    amounts: dict[str, Array]
+    """What each recorder measured."""
 
 
 class Setup(Struct):
@@ -51,142 +67,158 @@ class Setup(Struct):
 
     prior: Belief
     agent: Agent
-    world: Belief | Environment | None
+    world: World | Environment | None
     recorders: dict[str, Recorder | Snapshot]
     periods: Any
+    """The planned number, which sets the default delta."""
     recorded: Any
     """The periods after which to report, in rising order."""
 
-    def run(self, key: Array) -> dict[str, Array]:
-        """Each quantity at the recorded periods, and whether the run failed."""
+    def start(self, key: Key) -> RunState:
+        """The state before the first period."""
         streams = Streams(*random.split(key, len(Streams._fields)))
-
-        def one_period(_: Any, carry: tuple[Progress, Any]) -> tuple[Progress, Any]:
-            progress, _, amounts = self._play(streams, carry[0])
-            return progress, {name: carry[1].get(name, zero).add(x) for name, x in amounts.items()}
-
-        def report(carry: tuple[Progress, Any], period: Array) -> tuple[Any, dict[str, Array]]:
-            progress, totals = lax.fori_loop(carry[0].period, period, one_period, carry)
-            values = {name: total.value for name, total in totals.items()}
-            return (progress, totals), _joined(values, self._measure(Snapshot, streams, progress))
-
-        start = self._in_lasting_types(streams, self._start(streams))
+        drawn = drawn_from(self.prior if self.world is None else self.world, streams.world)
+        for learner in self._priors():
+            learner.check_world(drawn)
+        environment = drawn.advance(random.fold_in(streams.context, 0)) or drawn
+        context = environment.context()
+        prior = self.prior.with_context(context)
+        agent = self.agent.with_first_context(context).init(streams.init, prior, self.periods)
+        is_read = any(recorder.reads_belief for recorder in self.recorders.values())
+        is_users = has_users_code(jax.tree.structure(environment))
+        state = RunState(
+            streams=streams,
+            period=jnp.int32(0),
+            environment=environment,
+            optimal_value=environment.optimal_value(),
+            agent=agent,
+            belief=prior if is_read and self.agent.posterior(agent) is None else None,
+            failed=jnp.bool_(False),
+            impossible=jnp.bool_(False) if is_users else None,
+            totals={},
+        )
+        if shows_context(drawn, environment) or self._reacts_with_context(state):
+            state = self._shown(state)
         # Without jit the totals can join the loop later, so users' code is never given a tracer.
-        names = {} if jax.config.jax_disable_jit else jax.eval_shape(self._play, streams, start)[2]
-        zero = Total.starting_at(jnp.zeros(()))
-        totals = dict.fromkeys(names, zero)
-        (final, _), values = lax.scan(report, (start, totals), self.recorded)
+        return state if jax.config.jax_disable_jit else self._in_lasting_form(state)
+
+    def advance(self, state: RunState, until: ArrayLike) -> RunState:
+        """The state after ``until`` periods in all."""
+        return lax.fori_loop(state.period, until, lambda _, now: self.play(now).after, state)
+
+    def report(self, state: RunState) -> dict[str, Array]:
+        """The recorders' totals, and the snapshots."""
+        totals = {name: total.value for name, total in state.totals.items()}
+        return joined(totals, measured(self.recorders, Snapshot, self.moment(state)))
+
+    def run(self, key: Key) -> dict[str, Array]:
+        """Each quantity at the recorded periods, and whether the run failed."""
+
+        def stretch(state: RunState, until: Array) -> tuple[RunState, dict[str, Array]]:
+            state = self.advance(state, until)
+            return state, self.report(state)
+
+        final, values = lax.scan(stretch, self.start(key), self.recorded)
         return values | final.flags()
 
-    def trace(self, key: Array, periods: int) -> dict[str, Any]:
-        """The environment, and every period's action, outcome and uncumulated measurements."""
-        streams = Streams(*random.split(key, len(Streams._fields)))
+    def trace(self, key: Key, periods: int) -> dict[str, Any]:
+        """The first environment, and every period's action, outcome and uncumulated measurements."""
 
-        def one_period(progress: Progress, _: None) -> tuple[Progress, dict[str, Any]]:
-            after, (action, outcome), amounts = self._play(streams, progress)
+        def one_period(state: RunState, _: None) -> tuple[RunState, dict[str, Any]]:
+            after, action, outcome, amounts = self.play(state)
             seen = {"action": action, "outcome": outcome}
-            context = progress.environment.context()
-            if context is not None and after.environment.advance(key) is not None:
-                seen["context"] = context
-            return after, seen | _joined(amounts, self._measure(Snapshot, streams, after))
+            if shows_context(state.environment, after.environment):
+                seen["context"] = state.environment.context()
+            snapshots = measured(self.recorders, Snapshot, self.moment(after))
+            return after, seen | joined(amounts, snapshots)
 
-        start = self._in_lasting_types(streams, self._start(streams))
+        start = self.start(key)
         final, values = lax.scan(one_period, start, length=periods)
         return values | {"environment": start.environment, "failed": final.flags()["failed"]}
 
-    def _start(self, streams: Streams) -> Progress:
-        world = self.prior if self.world is None else self.world
-        environment = world.sample(streams.world) if isinstance(world, Belief) else world
-        self.prior.check_world(environment)
-        if (changed := environment.advance(random.fold_in(streams.context, 0))) is not None:
-            environment = changed
-        prior = self.prior.with_context(environment.context())
-        state = self.agent.init(streams.init, prior, self.periods)
-        is_read = any(recorder.reads_belief for recorder in self.recorders.values())
-        belief = prior if is_read and self.agent.posterior(state) is None else None
-        impossible = jnp.bool_(False) if has_users_code(jax.tree.structure(environment)) else None
-        best = environment.optimal_value()
-        return Progress(
-            jnp.int32(0), environment, best, state, belief, jnp.bool_(False), impossible
-        )
-
-    def _in_lasting_types(self, streams: Streams, progress: Progress) -> Progress:
-        """A state that starts in 32 bits, as users' often do, widens when it meets float64 outcomes."""
-        is_users = has_users_code(jax.tree.structure(self))
-        if jax.config.jax_disable_jit or not (is_users and jax.config.jax_enable_x64):
-            return progress
-        leaves, structure = jax.tree.flatten(progress)
-        for _ in leaves:  # Each round may widen an array that another one reads.
-            after = jax.eval_shape(self._play, streams, jax.tree.unflatten(structure, leaves))[0]
-            if len(jax.tree.leaves(after)) != len(leaves):
-                break
-            widened = list(map(_widened_like, leaves, jax.tree.leaves(after)))
-            if all(map(operator.is_, widened, leaves)):
-                break
-            leaves = widened
-        return jax.tree.unflatten(structure, leaves)
-
-    def _play(
-        self, streams: Streams, progress: Progress
-    ) -> tuple[Progress, tuple[Any, Any], dict[str, Array]]:
-        period, environment, optimal_value, state, belief, failed, impossible = progress
-        action = self.agent.act(random.fold_in(streams.agent, period), state)
+    def play(self, state: RunState) -> Played:
+        """One period."""
+        streams, period, environment = state.streams, state.period, state.environment
+        action = self.agent.act(random.fold_in(streams.agent, period), state.agent)
         action = jax.tree.map(jnp.asarray, action)
-        failed |= ~environment.admits(action)
+        failed, impossible = state.failed | ~environment.admits(action), state.impossible
         outcome = environment.step(random.fold_in(streams.outcome, period), action)
         if impossible is not None:
-            impossible |= jnp.logical_not(self.prior.explains(outcome)) & ~failed
-        amounts = self._measure(Recorder, streams, progress, action, outcome)
-        state = self.agent.update(state, action, outcome)
-        belief = None if belief is None else belief.update(action, outcome)
+            for learner in self._priors():
+                impossible |= jnp.logical_not(learner.explains(outcome)) & ~failed
+        amounts = measured(self.recorders, Recorder, self.moment(state), action, outcome)
+        zero = Total.starting_at(jnp.zeros(()))
+        after = state._replace(
+            period=period + 1,
+            agent=self.agent.update(state.agent, action, outcome),
+            belief=None if state.belief is None else state.belief.update(action, outcome),
+            failed=failed,
+            impossible=impossible,
+            totals={name: state.totals.get(name, zero).add(x) for name, x in amounts.items()},
+        )
+        changed = environment.react(action, outcome)
+        changed = changed.advance(random.fold_in(streams.context, period + 1)) or changed
+        return Played(self._moved_to(changed, after), action, outcome, amounts)
 
-        if (
-            changed := environment.advance(random.fold_in(streams.context, period + 1))
-        ) is not None:
-            environment, optimal_value = changed, changed.optimal_value()
-            if (context := changed.context()) is not None:
-                state = self.agent.observe(state, context)
-                belief = None if belief is None else belief.with_context(context)
-        return (
-            Progress(period + 1, environment, optimal_value, state, belief, failed, impossible),
-            (action, outcome),
-            amounts,
+    def moment(self, state: RunState) -> Moment:
+        return Moment(
+            key=random.fold_in(state.streams.recorder, state.period),
+            period=state.period,
+            periods=self.periods,
+            environment=state.environment,
+            optimal_value=state.optimal_value,
+            belief=self.agent.posterior(state.agent) if state.belief is None else state.belief,
+            agent=self.agent,
+            state=state.agent,
         )
 
-    def _measure(
-        self, kind: type, streams: Streams, progress: Progress, *seen: Any
-    ) -> dict[str, Array]:
-        period, environment, optimal_value, state, belief, *_ = progress
-        belief = self.agent.posterior(state) if belief is None else belief
-        key = random.fold_in(streams.recorder, period)
-        moment = Moment(
-            key, period, self.periods, environment, optimal_value, belief, self.agent, state
+    def _priors(self) -> list[Belief]:
+        return [prior for prior in (self.prior, self.agent.own_prior()) if prior is not None]
+
+    def _moved_to(self, environment: Environment, state: RunState) -> RunState:
+        if environment is state.environment:
+            return state
+        moved = state._replace(environment=environment, optimal_value=environment.optimal_value())
+        return self._shown(moved) if shows_context(state.environment, environment) else moved
+
+    def _reacts_with_context(self, state: RunState) -> bool:
+        if jax.config.jax_disable_jit or not overrides(state.environment, Environment, "react"):
+            return False
+
+        def new_context(state: RunState) -> Any:
+            after = self.play(state).after.environment
+            return after.context() if shows_context(state.environment, after) else None
+
+        return jax.eval_shape(new_context, state) is not None
+
+    def _shown(self, state: RunState) -> RunState:
+        context = state.environment.context()
+        return state._replace(
+            agent=self.agent.observe(state.agent, context),
+            belief=None if state.belief is None else state.belief.with_context(context),
         )
-        values: dict[str, Array] = {}
-        for name, recorder in self.recorders.items():
-            if isinstance(recorder, kind):
-                measured = recorder.measure(moment, *seen)
-                parts = (
-                    {f"{name}_{part}": x for part, x in measured.items()}
-                    if isinstance(measured, dict)
-                    else {name: measured}
-                )
-                for label, value in parts.items():
-                    if jnp.shape(value):
-                        raise ValueError(
-                            f"the recorder {label!r} must measure one number, not {jnp.shape(value)}"
-                        )
-                    values = _joined(values, {label: jnp.asarray(value, float)})
-        return values
+
+    def _in_lasting_form(self, state: RunState) -> RunState:
+        """The state with its totals, and with any 32-bit array that float64 outcomes widen."""
+        names = jax.eval_shape(self.play, state).amounts
+        state = state._replace(totals=dict.fromkeys(names, Total.starting_at(jnp.zeros(()))))
+        if not (jax.config.jax_enable_x64 and has_users_code(jax.tree.structure(self))):
+            return state
+        leaves, structure = jax.tree.flatten(state)
+        for _ in leaves:  # Each round may widen an array that another one reads.
+            later = jax.tree.leaves(jax.eval_shape(self.play, state).after)
+            widened = list(map(_widened_like, leaves, later))
+            if len(later) != len(leaves) or all(map(operator.is_, widened, leaves)):
+                break
+            leaves, state = widened, jax.tree.unflatten(structure, widened)
+        return state
 
 
-def _joined(left: dict[str, Array], right: dict[str, Array]) -> dict[str, Array]:
-    if clash := left.keys() & right.keys():
-        raise ValueError(
-            f"record: two quantities are named {min(clash)!r}, since the parts of a recorder's dict "
-            "are named RECORDER_PART: rename one of them"
-        )
-    return left | right
+def shows_context(before: Environment, after: Environment) -> bool:
+    """A world may change and still show the very same arrays."""
+    old, new = (jax.tree.leaves(environment.context()) for environment in (before, after))
+    is_same = len(old) == len(new) and all(map(operator.is_, old, new))
+    return after is not before and not is_same
 
 
 def _widened_like(leaf: Any, later: Any) -> Any:

@@ -15,11 +15,11 @@ from jax import Array
 from itcb_jax.agents.base import Agent
 from itcb_jax.engine.batching import call_on
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.overrides import overrides
 from itcb_jax.numerics.recipe import remade
 from itcb_jax.numerics.resolution import ValueScale, unresolved
-from itcb_jax.numerics.struct import is_built_in
-from itcb_jax.protocols import Belief, Environment, UnsupportedError
+from itcb_jax.numerics.struct import Struct, is_built_in
+from itcb_jax.protocols import Belief, Environment, UnsupportedError, World
+from itcb_jax.protocols.errors import defines
 from itcb_jax.simulation.fields import as_arrays, overflowing_field
 
 PrecisionChoice = Literal["auto", "float32", "float64"]
@@ -37,7 +37,7 @@ class Run(NamedTuple):
 
     prior: Belief
     agent: Agent
-    world: Belief | Environment | None
+    world: World | Environment | None
     recorders: Any
     periods: int
 
@@ -101,20 +101,34 @@ def _fault(
     if checks.is_traced(run.prior, run.world):
         return None
     assumed = run.prior if checks.is_traced(run.agent) else run.agent.assumed_prior(run.prior)
+    is_read = any(recorder.reads_belief for recorder in run.recorders.values())
+    learners = [assumed, run.prior] if is_read and assumed is not run.prior else [assumed]
+    return _first(_fault_of(run, prior, dtype, scale_of, minds_totals) for prior in learners)
+
+
+def _fault_of(
+    run: Run, learner: Belief, dtype: Any, scale_of: Callable[[Any], ValueScale], minds_totals: bool
+) -> str | None:
     world = scale_of(run.prior if run.world is None else run.world)
     # In a fixed world, an agent may use a prior that cannot be drawn from.
-    prior = scale_of(assumed) if overrides(assumed, Belief, "sample") else world
+    prior = scale_of(learner) if defines(learner, "sample") else world
     # Outcomes that all happened to agree do not show that a posterior will be sharp.
     prior = prior._replace(noise=prior.noise or math.inf)
     if dtype == np.float64:
         # Nothing is finer, so actions that tie in it are taken to be equal.
         world = world._replace(typical_gap=math.inf, least_gap=math.inf)
         prior = prior._replace(typical_gap=math.inf)
-    is_users = not (is_built_in(type(run.agent)) and is_built_in(type(run.prior)))
+    is_users = _is_users(run.agent) or _is_users(run.prior)
     return unresolved(dtype, world, prior, run.periods, is_users and minds_totals)
 
 
-def _scale_of(part: Belief | Environment) -> ValueScale:
+def _is_users(part: Struct) -> bool:
+    """Whether users' own code keeps the part's totals, perhaps inside a wrapper."""
+    inner = getattr(part, "agent", None)
+    return not is_built_in(type(part)) or (inner is not None and _is_users(inner))
+
+
+def _scale_of(part: World | Environment) -> ValueScale:
     scale = _stated_or_measured(part)
     if scale.least_gap if isinstance(part, Environment) else scale.typical_gap:
         return scale
@@ -124,7 +138,7 @@ def _scale_of(part: Belief | Environment) -> ValueScale:
     return exact if exact.typical_gap else exact._replace(typical_gap=math.inf, least_gap=math.inf)
 
 
-def _stated_or_measured(part: Belief | Environment) -> ValueScale:
+def _stated_or_measured(part: World | Environment) -> ValueScale:
     """Built-in parts state their scale. Users' own are measured."""
     if (stated := part.value_scale()) is not None:
         return stated
@@ -138,7 +152,7 @@ def _stated_or_measured(part: Belief | Environment) -> ValueScale:
     )
 
 
-def _draws(belief: Belief) -> list[Environment]:
+def _draws(belief: World) -> list[Environment]:
     drawn = jax.vmap(belief.sample)(jax.random.split(jax.random.key(0), _WORLDS))
     return [jax.tree.map(lambda x, i=index: x[i], drawn) for index in range(_WORLDS)]
 

@@ -4,18 +4,31 @@ import functools
 import warnings
 from typing import Any
 
+import jax
 import numpy as np
+from jax import Array
 
 from itcb_jax.agents.base import Agent
+from itcb_jax.capabilities import require
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.recipe import remade
-from itcb_jax.protocols import AssumptionWarning, Belief, Environment
+from itcb_jax.protocols import AssumptionWarning, Belief, Environment, World
 from itcb_jax.simulation.fields import as_arrays
 from itcb_jax.simulation.loop import Setup
 from itcb_jax.simulation.precision import Run
 from itcb_jax.simulation.registry import Record, recorders
 
 RECORDED_BY_DEFAULT = 64
+
+
+def typed_key(key: Any, is_one: bool = True) -> Array:
+    """JAX's keys, from either new-style or raw ones."""
+    is_raw = getattr(key, "dtype", None) == np.uint32 and key.shape[-1:] == (2,)
+    typed = jax.random.wrap_key_data(key) if is_raw else key
+    if not checks.is_key(typed) or (is_one and typed.shape):
+        mend = "jax.vmap runs many" if is_one else "an array of them runs many"
+        raise ValueError(f"key must be one key, such as jax.random.key(0), not {key!r:.60}: {mend}")
+    return typed
 
 
 def recorded_periods(periods: int, at: Any) -> np.ndarray:
@@ -50,14 +63,18 @@ def _spread(periods: int) -> np.ndarray:
 
 
 def checked_run(
-    prior: Belief, agent: Agent, periods: int, world: Belief | Environment | None, record: Record
+    prior: Belief, agent: Agent, periods: int, world: World | Environment | None, record: Record
 ) -> Run:
     _expect("prior", prior, Belief, "a prior, such as itcb.bernoulli_bandit(10)")
     _expect("agent", agent, Agent, "an agent, such as itcb.thompson()")
-    _expect("world", world, Belief | Environment | None, "a prior, an environment or None")
+    _expect("world", world, World | Environment | None, "a prior, an environment or None")
     periods = checks.count("periods", periods)
+    measures = recorders(record)
     prior.check_periods(periods)
-    return Run(prior, agent, world, recorders(record), periods)
+    agent.check_prior(prior)
+    for name, recorder in measures.items():
+        require(f"the recorder {name}", recorder.needs(), prior)
+    return Run(prior, agent, world, measures, periods)
 
 
 def setup_of(run: Run, recorded: np.ndarray) -> tuple[Setup, list[str]]:
@@ -70,7 +87,7 @@ def setup_of(run: Run, recorded: np.ndarray) -> tuple[Setup, list[str]]:
         caveats = agent.caveats(prior) if is_known else []
         for recorder in measures.values() if is_known else ():
             recorder.check_prior(prior)
-        world = world.as_prior() if isinstance(world, Belief) else world
+        world = world.as_prior() if isinstance(world, World) else world
     agent = agent.resolved(run.periods)
     return as_arrays(Setup(prior, agent, world, measures, run.periods, recorded)), caveats
 
@@ -79,7 +96,7 @@ def checked_setup(
     prior: Belief,
     agent: Agent,
     periods: int,
-    world: Belief | Environment | None,
+    world: World | Environment | None,
     record: Record,
     at: Any,
 ) -> tuple[Setup, list[str]]:

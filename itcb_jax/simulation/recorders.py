@@ -2,9 +2,11 @@
 
 from typing import Any, ClassVar, NamedTuple
 
+import jax.numpy as jnp
 from jax import Array
 
 from itcb_jax.agents.base import Agent
+from itcb_jax.capabilities import EXACT_DIVERGENCE, EXACT_INFORMATION, Capability
 from itcb_jax.numerics.struct import Struct, is_built_in
 from itcb_jax.protocols import Belief, UnsupportedError
 
@@ -22,7 +24,7 @@ class Moment(NamedTuple):
     environment: Any
     optimal_value: Array
     belief: Any
-    """The exact posterior from the agent's prior, whether or not the agent uses it."""
+    """The posterior from the run's prior, whether or not the agent uses it. See its ``is_exact``."""
     agent: Agent
     state: Any
 
@@ -35,6 +37,10 @@ class Quantity(Struct):
 
     reads_belief: ClassVar[bool] = True
     """If no recorder reads ``moment.belief``, the loop does not keep one for it."""
+
+    def needs(self) -> list[Capability]:
+        """What a model must offer for this to be measured."""
+        return []
 
     def check_prior(self, prior: Belief) -> None:
         """Raise a ValueError if it would measure the wrong thing under this prior."""
@@ -58,6 +64,33 @@ class Snapshot(Quantity):
         raise UnsupportedError(f"{type(self).__name__} must define measure(moment)")
 
 
+def measured(
+    recorders: dict[str, Recorder | Snapshot], kind: type, moment: Moment, *seen: Any
+) -> dict[str, Array]:
+    """One number for each quantity of the recorders that are of this kind."""
+    values: dict[str, Array] = {}
+    for name, recorder in recorders.items():
+        found: Any = recorder.measure(moment, *seen) if isinstance(recorder, kind) else {}
+        is_split = isinstance(found, dict)
+        parts = {f"{name}_{part}": x for part, x in found.items()} if is_split else {name: found}
+        for label, value in parts.items():
+            if jnp.shape(value):
+                raise ValueError(
+                    f"the recorder {label!r} must measure one number, not {jnp.shape(value)}"
+                )
+            values = joined(values, {label: jnp.asarray(value, float)})
+    return values
+
+
+def joined(left: dict[str, Array], right: dict[str, Array]) -> dict[str, Array]:
+    if clash := left.keys() & right.keys():
+        raise ValueError(
+            f"record: two quantities are named {min(clash)!r}, since the parts of a recorder's dict "
+            "are named RECORDER_PART: rename one of them"
+        )
+    return left | right
+
+
 class Regret(Recorder, kind="regret"):
     """The best action's exact value less the chosen action's."""
 
@@ -69,6 +102,9 @@ class Regret(Recorder, kind="regret"):
 
 class Information(Recorder, kind="information"):
     """The path sum, in nats. Its mean is I(theta; history) when the world is the prior."""
+
+    def needs(self) -> list[Capability]:
+        return [EXACT_INFORMATION]
 
     def measure(self, moment: Moment, action: Any, outcome: Any) -> Array:
         return moment.belief.information(action, outcome)
@@ -85,6 +121,9 @@ class Reward(Recorder, kind="reward"):
 
 class Divergence(Snapshot, kind="divergence"):
     """KL(posterior || prior), in nats: a noisier estimate of the information."""
+
+    def needs(self) -> list[Capability]:
+        return [EXACT_DIVERGENCE]
 
     def measure(self, moment: Moment) -> Array:
         return moment.belief.divergence()

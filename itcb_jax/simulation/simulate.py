@@ -1,33 +1,24 @@
 """One seed's run as a pure function."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent
 from itcb_jax.engine.batching import call_on
 from itcb_jax.engine.selection import EngineChoice, chosen_engine
-from itcb_jax.numerics import checks
-from itcb_jax.protocols import Belief, Environment
+from itcb_jax.protocols import Belief, Environment, World
 from itcb_jax.simulation.loop import IMPOSSIBLE, Setup
 from itcb_jax.simulation.precision import PrecisionChoice, explaining_float64, is_double
-from itcb_jax.simulation.preparation import checked_run, recorded_periods, setup_of, warn_of
+from itcb_jax.simulation.preparation import (
+    checked_run,
+    recorded_periods,
+    setup_of,
+    typed_key,
+    warn_of,
+)
 from itcb_jax.simulation.registry import Record
-
-
-def typed_key(key: Any) -> Array:
-    """One JAX key, from either a new-style or a raw one."""
-    if getattr(key, "dtype", None) == np.uint32 and key.shape == (2,):
-        return jax.random.wrap_key_data(key)
-    if not checks.is_key(key) or key.shape:
-        raise ValueError(
-            f"key must be one key, such as jax.random.key(0), not {key!r:.60}: jax.vmap runs many"
-        )
-    return key
 
 
 def simulate(
@@ -36,7 +27,7 @@ def simulate(
     agent: Agent,
     periods: int,
     *,
-    world: Belief | Environment | None = None,
+    world: World | Environment | None = None,
     record: Record = ("regret", "information"),
     at: ArrayLike | str | None = None,
     engine: EngineChoice = "auto",

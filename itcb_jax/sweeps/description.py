@@ -12,7 +12,7 @@ import numpy as np
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.recipe import Recipe, recipe_of, remade
 from itcb_jax.numerics.struct import IDENTITIES, has_users_code
-from itcb_jax.protocols import Belief
+from itcb_jax.protocols import World
 from itcb_jax.simulation.fields import as_arrays
 from itcb_jax.sweeps.job import Job
 from itcb_jax.sweeps.manifest import JobRecord, Manifest, digest, listed, versions
@@ -83,7 +83,7 @@ def _fields(value: Any) -> dict[str, Any]:
 def is_described_by(description: Any, part: Any) -> bool:
     """Whether a prior or world, in the working precision, is the one that a description names."""
     part = remade(part)
-    today = describe(as_arrays(part.as_prior() if isinstance(part, Belief) else part))
+    today = describe(as_arrays(part.as_prior() if isinstance(part, World) else part))
     if not (description and IN_VERSION_1 in description):
         return bool(description == today)
     is_comparable = not has_users_code(jax.tree.structure(part)) and not _revised(today)

@@ -5,6 +5,7 @@ import hashlib
 import importlib.metadata
 import json
 import platform
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,14 @@ class JobRecord(pydantic.BaseModel):
         parts = self.settings["recorders"] if recorder else {None: self.settings["agent"]}
         return parts.get(recorder, {}).get("arguments", {})
 
+    def given_delta(self, recorder: str | None = None) -> float | None:
+        """The recorder's own, or else the agent's, inside any wrappers."""
+        agent = self.arguments()
+        while isinstance(agent.get("agent"), dict):
+            agent = agent["agent"].get("arguments", {})
+        given = (owner.get("delta") for owner in (self.arguments(recorder), agent))
+        return next((delta for delta in given if isinstance(delta, int | float)), None)
+
     def width_of(self, seed: int) -> int:
         return next((width for stop, width in self.lanes if seed < stop), self.lanes[-1][1])
 
@@ -66,6 +75,15 @@ class JobRecord(pydantic.BaseModel):
         following = [width for _, width in runs[1:]] + [None]
         pairs = zip(runs, following, strict=True)
         self.lanes = [(part.stop, own) for (part, own), other in pairs if own != other]
+
+
+class AgentJobs(dict[Point, JobRecord]):
+    """One agent's jobs."""
+
+    def at(self, point: Sequence[int | None]) -> JobRecord:
+        """The job at a point. Where the point leaves an axis open, its first value is taken."""
+        used = next(iter(self))
+        return self[tuple(None if a is None else b or 0 for a, b in zip(used, point, strict=True))]
 
 
 UNKNOWN_CODE = "unknown"
@@ -90,6 +108,12 @@ class Manifest(pydantic.BaseModel):
     """The format that it was read from."""
 
     model_config = pydantic.ConfigDict(ser_json_inf_nan="constants")
+
+    def jobs_by_agent(self) -> dict[str, "AgentJobs"]:
+        found = {agent: AgentJobs() for agent in self.caveats}
+        for job in self.jobs:
+            found[job.agent][job.point] = job
+        return found
 
     def of_one(self, job: JobRecord) -> "Manifest":
         """What describes one job. Its size does not grow with the grid's."""

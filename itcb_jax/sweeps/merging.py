@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import jax
 
@@ -10,7 +9,7 @@ from itcb_jax.numerics.struct import has_users_code
 from itcb_jax.sweeps.chunk_files import ChunkFile, StoreError
 from itcb_jax.sweeps.description import is_described_by, revisions
 from itcb_jax.sweeps.load import MANIFEST, read_manifest
-from itcb_jax.sweeps.manifest import UNKNOWN_CODE, JobRecord, Manifest, Point
+from itcb_jax.sweeps.manifest import UNKNOWN_CODE, JobRecord, Manifest
 from itcb_jax.sweeps.plan import Plan
 from itcb_jax.sweeps.revisions import is_same_agent, reads_earlier_prior
 
@@ -151,16 +150,7 @@ def _has_users_problem(plan: Plan, job: JobRecord) -> bool:
 
 def _newcomer_refusals(stored: Manifest, plan: Plan, asked: Manifest) -> Iterator[str]:
     """Every agent at one point of the grid meets the same problem, so the first of each is compared."""
-    old, new = (
-        {job.point: job for job in manifest.jobs if job.agent == manifest.jobs[0].agent}
-        for manifest in (stored, asked)
-    )
-    pairs = [(job, _at(new, point)) for point, job in old.items()]
-    for known, job in pairs + [(_at(old, point), job) for point, job in new.items()]:
+    old, new = (x.jobs_by_agent()[x.jobs[0].agent] for x in (stored, asked))
+    pairs = [(job, new.at(point)) for point, job in old.items()]
+    for known, job in pairs + [(old.at(point), job) for point, job in new.items()]:
         yield from _problem_refusals(known, plan, job)
-
-
-def _at(jobs: dict[Point, JobRecord], point: Any) -> JobRecord:
-    """One agent's job at a point. Where the point leaves an axis open, its first value is taken."""
-    used = next(iter(jobs))
-    return jobs[tuple(None if a is None else b or 0 for a, b in zip(used, point, strict=True))]

@@ -92,11 +92,20 @@ def as_in_version_1(value: Any) -> Any:
             for field in dataclasses.fields(value)
             if "derived" not in field.metadata
         }
-        if "start" in fields and fields["start"] is None:
-            del fields["start"]  # A Gaussian had no such field.
-        return {"type": f"itcb_jax.{type(value).__qualname__}"} | as_in_version_1(fields)
+        return as_in_version_1(_in_old_fields(type(value).__qualname__, fields))
     if isinstance(value, dict):
         return {name: as_in_version_1(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [as_in_version_1(item) for item in value]
     return value if value is None or isinstance(value, str | int) else listed(np.asarray(value))
+
+
+def _in_old_fields(name: str, fields: dict[str, Any]) -> dict[str, Any]:
+    if "start" in fields and fields["start"] is None:
+        del fields["start"]  # A Gaussian had no such field.
+    if (dynamics := fields.pop("dynamics", None)) is not None:
+        fields |= {"transition_table": dynamics.table, "transition_totals": dynamics.totals}
+    if "known_actions" in fields:
+        flags = {"draw_actions": None, "contextual": name == "ContextualLinearBandit"}
+        name, fields = "LinearBandit" if "draw_actions" in fields else name, flags | fields
+    return {"type": f"itcb_jax.{name}"} | fields

@@ -1,5 +1,6 @@
 """A sweep's arguments, checked and spread into jobs: one for each agent and point of the grid."""
 
+import contextlib
 import dataclasses
 import inspect
 import itertools
@@ -109,7 +110,7 @@ def plan_sweep(
             f"grid: nothing takes {min(unused)!r}. Give the prior, the world or an agent as a function of it"
         )
 
-    runs, places, built = {}, {}, {}
+    runs, titles, built = {}, {}, {}
     for name, agent in varied.items():
         for point, values in _points(axes, shared.union(agent.axes)):
             problem = tuple(
@@ -119,8 +120,10 @@ def plan_sweep(
                 built[problem] = priors.at(values), worlds.at(values)
             believed, true = built[problem]
             length = values.get("periods", lengths[0])
-            runs[name, point] = checked_run(believed, agent.at(values), length, true, record)
-            places[name, point] = "".join(f", {axis} = {value!r}" for axis, value in values.items())
+            place = "".join(f", {axis} = {value!r}" for axis, value in values.items())
+            titles[name, point] = f"agent {name!r}{place}"
+            with _naming(titles[name, point]):
+                runs[name, point] = checked_run(believed, agent.at(values), length, true, record)
 
     plan = Plan({}, {name: [] for name in varied}, axes, recorded, seeds, engine != "auto")
     double = is_double(precision, runs.values())
@@ -129,16 +132,11 @@ def plan_sweep(
         for (name, point), run in runs.items():
             # Periods past the end repeat it, so that every length shares one compiled program.
             setup, caveats = setup_of(run, np.minimum(recorded, run.periods))
-            label, given = (
-                f"agent {name!r}{places[name, point]}",
-                remade({"prior": run.prior, "world": run.world}),
-            )
+            label, given = titles[name, point], remade({"prior": run.prior, "world": run.world})
             plan.jobs[name, point] = job = Job(label, setup, *settings, given)
             plan.caveats[name] += [caveat for caveat in caveats if caveat not in plan.caveats[name]]
-            try:
+            with _naming(label):
                 names = job.kernel().program.outputs.keys() - FLAGS
-            except UnsupportedError as error:
-                raise UnsupportedError(f"{label} cannot run: {error}") from None
             if odd := names.symmetric_difference(plan.quantities):
                 raise ValueError(
                     f"record: {label} and {plan.first.label} must record the same quantities, but "
@@ -147,6 +145,14 @@ def plan_sweep(
     if clash := set(axes) & set(plan.quantities):
         raise ValueError(f"grid: {min(clash)!r} names a recorded quantity too: rename the axis")
     return plan
+
+
+@contextlib.contextmanager
+def _naming(label: str) -> Iterator[None]:
+    try:
+        yield
+    except UnsupportedError as error:
+        raise UnsupportedError(f"{label} cannot run: {error}") from None
 
 
 def _named(agents: Any) -> Mapping[str, Any]:

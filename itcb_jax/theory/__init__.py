@@ -12,6 +12,7 @@ from itcb_jax.theory.confidence import (
 )
 from itcb_jax.theory.conjectures import conjecture_ratio, dirichlet_ceiling, symmetric_information
 from itcb_jax.theory.regret import cumulative_bound, rate, regret_bound, slack_sum
+from itcb_jax.theory.stated import guarantee
 
 __all__ = [
     "Bound",
@@ -24,6 +25,7 @@ __all__ = [
     "conjecture_ratio",
     "cumulative_bound",
     "dirichlet_ceiling",
+    "guarantee",
     "information_ceiling",
     "outcome_confidence_set",
     "rate",

@@ -6,13 +6,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from itcb_jax.models.bernoulli.bandit import BernoulliBandit
-from itcb_jax.models.linear.belief import LinearBandit
-from itcb_jax.models.mdp.belief import MDP
+from itcb_jax.capabilities import GUARANTEE
 from itcb_jax.numerics import checks
-from itcb_jax.protocols import Belief, Environment
+from itcb_jax.protocols import Belief, Environment, Guarantee, UnsupportedError, World
 
-Model = LinearBandit | BernoulliBandit | MDP
 OTHER_WORLD = "The world is not the prior"
 
 
@@ -43,23 +40,25 @@ class Bound:
         )
         if self.caveats:
             return f"{self.name}: {value}, which is no guarantee. {'. '.join(self.caveats)}."
-        return f"{self.name}: {value}" + ", no better than the trivial bound" * bool(
-            np.all(self.vacuous)
-        )
+        if np.all(self.vacuous):
+            return f"{self.name}: {value}, no better than the trivial bound"
+        return f"{self.name}: {value}"
 
 
-def checked_model(prior: Any) -> Model:
-    if not isinstance(prior, Model):
-        mend = ": for your own model, use cumulative_bound" if isinstance(prior, Belief) else ""
+def guarantee_of(prior: Belief) -> Guarantee:
+    if not isinstance(prior, Belief):
         raise ValueError(
-            f"prior must be a linear bandit, a Bernoulli bandit or an MDP, not "
-            f"{type(prior).__name__}{mend}"
+            f"prior must be a prior, such as a linear bandit or an MDP, not {type(prior).__name__}"
+        )
+    if fault := GUARANTEE.fault_of(prior):
+        raise UnsupportedError(
+            f"{type(prior).__name__} has no guarantee: {fault}. Define it, or use cumulative_bound"
         )
     if checks.is_traced(prior):
         raise ValueError(
             "prior cannot be traced, since its assumptions are checked: call outside jit"
         )
-    return prior
+    return prior.guarantee()
 
 
 def whole_numbers(name: str, value: Any, least: int = 1) -> np.ndarray:
@@ -74,8 +73,8 @@ def whole_numbers(name: str, value: Any, least: int = 1) -> np.ndarray:
     return array
 
 
-def world_faults(prior: Belief, world: Belief | Environment | None) -> list[str]:
-    if not isinstance(world, Belief | Environment | None):
+def world_faults(prior: Belief, world: World | Environment | None) -> list[str]:
+    if not isinstance(world, World | Environment | None):
         raise ValueError(f"world must be a prior, an environment or None, not {world!r:.60}")
     ours: Any = jax.tree.flatten(prior)
     theirs = jax.tree.flatten(world or prior)

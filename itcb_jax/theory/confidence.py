@@ -10,13 +10,11 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from itcb_jax.models.bandit import Intervals
-from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.special import clipped_normal_mean
 from itcb_jax.numerics.struct import compiled, static
-from itcb_jax.protocols import Belief, Environment, UnsupportedError
+from itcb_jax.protocols import Belief, Environment, Terms, UnsupportedError
+from itcb_jax.protocols.errors import defines
 from itcb_jax.simulation.equation import MOST_DRAWS
-from itcb_jax.simulation.terms import Terms
 
 PerAction = Callable[[Any], Array]
 RateRule = Callable[[Any], ArrayLike]
@@ -81,10 +79,9 @@ def _mean_outcomes(belief: Any) -> Array:
 
 
 def _mean_rewards(belief: Any) -> Array:
-    if not isinstance(belief, LinearBandit) or belief.clip is None:
-        return _mean_outcomes(belief)
-    std = jnp.sqrt(belief.noise_std**2 + belief.action_variances())
-    return clipped_normal_mean(belief.action_means(), std, *belief.clip)
+    return (
+        belief.expected_rewards() if defines(belief, "expected_rewards") else belief.action_means()
+    )
 
 
 def _true_means(environment: Any) -> Array:
@@ -94,7 +91,7 @@ def _true_means(environment: Any) -> Array:
 def _created(
     belief: Any, rate: Any, delta: Any, span: Any, lipschitz: Any, *rules: Any
 ) -> InformationSet:
-    if not isinstance(belief, Belief) or not hasattr(belief, "action_information"):
+    if not isinstance(belief, Belief) or not defines(belief, "action_information"):
         raise ValueError(
             f"belief must be a bandit's, with action_information(), not {type(belief).__name__}"
         )

@@ -7,6 +7,7 @@ import numpy as np
 from jax.typing import ArrayLike
 from scipy import integrate, special
 
+from itcb_jax.conjugate.ceilings import mass_ceiling
 from itcb_jax.conjugate.dirichlet_information import dirichlet_information_after
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.special import digamma_gap
@@ -100,8 +101,4 @@ def dirichlet_ceiling(categories: ArrayLike, mass: ArrayLike, n: ArrayLike) -> A
     144.0
     """
     categories, n = whole_numbers("categories", categories), whole_numbers("n", n, 0)
-    mass = checks.positive("mass", mass, None)
-    # The same difference, in a form that does not cancel when the mass is far above n.
-    gaps = digamma_gap(mass + n, np) - digamma_gap(mass, np)
-    harmonic = np.log1p(n / mass) + gaps + n / (mass * (mass + n))
-    return mass * harmonic * (np.log1p(categories / mass) + harmonic / 4)
+    return mass_ceiling(categories, checks.positive("mass", mass, None), n)

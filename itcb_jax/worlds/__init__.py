@@ -1,9 +1,9 @@
 """Standard problems, importers for users' own, and a default prior for any of them."""
 
+from itcb_jax.models.defaults import default_prior
 from itcb_jax.worlds.arrays import from_arrays
 from itcb_jax.worlds.chains import chain, river_swim
 from itcb_jax.worlds.deep_sea import deep_sea
-from itcb_jax.worlds.defaults import default_prior
 from itcb_jax.worlds.gymnasium_tasks import from_gymnasium
 from itcb_jax.worlds.sysadmin import sysadmin
 

@@ -7,14 +7,14 @@ from jax import Array
 from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.resolution import ValueScale
-from itcb_jax.protocols import Belief
+from itcb_jax.protocols import World
 from itcb_jax.worlds.arrays import from_arrays
 from itcb_jax.worlds.assembly import tabular_layout
 from itcb_jax.worlds.chains import moved
 
 
-class DeepSea(Belief, kind="deep_sea"):
-    """Draws DeepSeas that differ in their action map. It is a world, not a prior."""
+class DeepSea(World[MDPEnvironment], kind="deep_sea"):
+    """Draws DeepSeas that differ in their action map."""
 
     plain: MDPEnvironment
     """The one in which action 1 always goes right."""
@@ -29,7 +29,7 @@ class DeepSea(Belief, kind="deep_sea"):
 
         rewards = plain.reward_table.replace(mean=mapped(plain.reward_table.mean))
         return MDPEnvironment.create(
-            plain.layout, mapped(plain.transition_table), rewards, plain.start
+            plain.layout, mapped(plain.dynamics.table), rewards, plain.start
         )
 
     def value_scale(self) -> ValueScale:

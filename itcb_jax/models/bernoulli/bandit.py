@@ -12,6 +12,7 @@ from itcb_jax.conjugate.reward_beliefs import BetaTable
 from itcb_jax.conjugate.rewards import BernoulliRewards
 from itcb_jax.models.assumptions import reward_faults
 from itcb_jax.models.bandit import BanditBelief, BanditEnvironment, Intervals
+from itcb_jax.models.bernoulli.guarantee import BernoulliGuarantee
 from itcb_jax.models.rates import tabular_rates
 from itcb_jax.numerics import checks, gamma
 from itcb_jax.numerics.choice import random_argmax
@@ -33,10 +34,11 @@ class BernoulliEnvironment(BanditEnvironment, kind="bernoulli_bandit.environment
         return scale._replace(reward=1.0, value=1.0)
 
 
-class BernoulliBandit(BanditBelief, kind="bernoulli_bandit"):
+class BernoulliBandit(BanditBelief[BernoulliEnvironment], kind="bernoulli_bandit"):
     """Made by :func:`bernoulli_bandit`."""
 
     rewards: BetaTable
+    marginal_family = "beta"
 
     @property
     def alpha(self) -> Array:
@@ -88,8 +90,7 @@ class BernoulliBandit(BanditBelief, kind="bernoulli_bandit"):
         return self.rewards.mean()
 
     def action_variances(self) -> Array:
-        table = self.rewards.table
-        return table.mean().prod(0) / (table.alpha.sum(0) + 1)
+        return self.rewards.variance()
 
     def action_quantiles(self, tail: Array) -> Array:
         return self.rewards.upper_quantile(tail)
@@ -106,6 +107,9 @@ class BernoulliBandit(BanditBelief, kind="bernoulli_bandit"):
         settings = self.checked_confidence(delta, construction, scale)
         unset = BernoulliIntervals(self, *settings, jnp.zeros((1, self.arms)))
         return unset.replace(margins=unset.margins_of(self.rewards))
+
+    def guarantee(self) -> BernoulliGuarantee:
+        return BernoulliGuarantee(self.rewards, self.arms)
 
     def broken_assumptions(self) -> list[str]:
         return reward_faults(self.rewards)

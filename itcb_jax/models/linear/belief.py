@@ -1,4 +1,4 @@
-"""The Gaussian belief about a linear bandit."""
+"""The Gaussian belief about a linear bandit, whose actions here are fixed."""
 
 import math
 from typing import Any, Self
@@ -11,18 +11,23 @@ from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.gaussian import Gaussian, product, variance_information
 from itcb_jax.conjugate.gaussian_forms import gaussian_prior
+from itcb_jax.models import best_action
 from itcb_jax.models.bandit import BanditBelief
+from itcb_jax.models.best_action import BestActionMoments
 from itcb_jax.models.linear.confidence import LinearIntervals
 from itcb_jax.models.linear.environment import LinearEnvironment
+from itcb_jax.models.linear.extremes import Extremes
+from itcb_jax.models.linear.guarantee import LinearGuarantee
 from itcb_jax.models.linear.moments import ActionMoments
 from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.axes import Covariance, Features, Key, PerArm, Vector, VectorDraws
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.resolution import ValueScale
-from itcb_jax.numerics.struct import static
+from itcb_jax.numerics.special import clipped_normal_mean
 from itcb_jax.protocols import Construction, Environment
 
 
-class LinearBandit(BanditBelief, kind="linear_bandit"):
+class LinearBandit(BanditBelief[LinearEnvironment], kind="linear_bandit"):
     """Made by :func:`linear_bandit`. Actions are row numbers of ``actions``."""
 
     gaussian: Gaussian
@@ -34,21 +39,20 @@ class LinearBandit(BanditBelief, kind="linear_bandit"):
     ``gaussian`` may be built around fixed actions, so other actions need a new :func:`linear_bandit`.
     """
     moments: ActionMoments | None
-    draw_actions: Any
-    contextual: bool = static(default=False)
+    marginal_family = "normal"
 
     @property
-    def mean(self) -> Array:
+    def mean(self) -> Vector:
         """The posterior mean of theta."""
         return self.gaussian.mean
 
     @property
-    def cov(self) -> Array:
+    def cov(self) -> Covariance:
         """The posterior covariance of theta."""
         return self.gaussian.cov
 
     @property
-    def actions(self) -> Array:
+    def actions(self) -> Features:
         """[count, dim]."""
         if self.known_actions is None:
             raise ValueError("this bandit's actions are drawn: call with_context(actions) first")
@@ -56,16 +60,19 @@ class LinearBandit(BanditBelief, kind="linear_bandit"):
 
     @property
     def arms(self) -> int:
-        if self.known_actions is None:
-            return int(jax.eval_shape(self.draw_actions, jax.random.key(0)).shape[0])
-        return len(self.known_actions)
+        return len(self.actions)
+
+    @property
+    def rank(self) -> Array:
+        """The number of directions in which the prior leaves theta uncertain."""
+        return jnp.any(jnp.atleast_2d(self.gaussian.basis) != 0, axis=0).sum()
 
     def specification(self) -> dict[str, Any]:
         """The root of ``cov`` stands for it, since the root decides each seed's world."""
         return {
             "actions": self.known_actions,
-            "drawn_by": self.draw_actions,
-            "contextual": self.contextual,
+            "drawn_by": None,
+            "contextual": False,
             "mean": self.gaussian.origin,
             "cov_root": self.gaussian.basis,
             "learned": self.gaussian.as_prior().start,
@@ -73,58 +80,59 @@ class LinearBandit(BanditBelief, kind="linear_bandit"):
             "clip": self.clip,
         }
 
-    def with_context(self, context: ArrayLike) -> Self:
-        if self.draw_actions is None:
-            return self
-        actions = checks.floats(checks.finite("the actions", context, 2))
-        if actions.shape[1] != len(self.gaussian.origin):
-            raise ValueError(
-                f"the actions must be [count, {len(self.gaussian.origin)}], not {actions.shape}"
-            )
-        return self.replace(known_actions=actions, moments=None)
-
     def tracking(self) -> Self:
-        if self.contextual or self.known_actions is None:
-            return self
         return self.replace(moments=ActionMoments.exact(self.gaussian, self.actions))
 
-    def isotropic(self, std: Array) -> "LinearBandit":
+    def isotropic(self, std: Array) -> Self:
         """The same actions and noise, under the prior N(0, std^2 I)."""
         origin = jnp.zeros_like(self.gaussian.origin)
-        gaussian, actions = gaussian_prior(origin, origin + std), self.known_actions
-        return LinearBandit(
-            gaussian, self.noise_std, self.clip, actions, None, self.draw_actions, self.contextual
-        )
+        return self.replace(gaussian=gaussian_prior(origin, origin + std), moments=None)
 
     @remembered
     def environment(self, parameter: ArrayLike) -> LinearEnvironment:
         """The environment with this theta: a fixed world to run in."""
         theta = checks.finite("parameter", parameter)
         theta = checks.broadcast("parameter", theta, self.gaussian.origin.shape, "dim")
-        return self._environment(checks.floats(theta))
+        return self.environment_at(checks.floats(theta))
 
-    def _environment(self, theta: Array) -> LinearEnvironment:
-        redraw = self.draw_actions if self.contextual else None
-        settings = self.noise_std, self.clip, redraw, self.draw_actions is not None
-        return LinearEnvironment.create(theta, self.actions, *settings)
+    def environment_at(self, theta: Vector) -> LinearEnvironment:
+        means = product(self.actions, theta)
+        return LinearEnvironment(means, theta, self.actions, self.noise_std, self.clip)
 
-    def sample(self, key: Array) -> LinearEnvironment:
-        if self.known_actions is None:
-            actions_key, key = random.split(key)
-            return self.with_context(self.draw_actions(actions_key)).sample(key)
-        return self._environment(self.gaussian.sample(key))
+    def sample(self, key: Key) -> LinearEnvironment:
+        return self.environment_at(self.gaussian.sample(key))
 
-    def sample_parameters(self, key: Array, count: int) -> Array:
+    def sample_parameters(self, key: Key, count: int) -> VectorDraws:
         """Independent posterior draws of theta, [dim, draw]."""
         basis = self.gaussian.basis
         noise = random.normal(key, (basis.shape[-1], count), basis.dtype)
-        return jax.vmap(self.gaussian.coloured, 1, 1)(noise)
+        return jax.vmap(self.gaussian.from_noise, 1, 1)(noise)
 
     def sample_means(self, key: Array, count: int) -> Array:
         return product(self.actions, self.sample_parameters(key, count))
 
+    def best_action_moments(self, key: Key, count: int) -> BestActionMoments:
+        if not self.is_ranked_by_means():
+            return super().best_action_moments(key, count)
+        clipped = None if self.clip is None else self.mean_environment().mean_reward
+        return best_action.from_parameters(
+            self.actions, self.sample_parameters(key, count), clipped
+        )
+
+    def check_draws(self, count: int) -> None:
+        super().check_draws(count)
+        checks.count(
+            "samples times the dimension", count * len(self.mean), most=checks.LARGEST_TABLE
+        )
+
+    def expected_rewards(self) -> PerArm:
+        if self.clip is None:
+            return self.action_means()
+        std = jnp.sqrt(self.noise_std**2 + self.action_variances())
+        return clipped_normal_mean(self.action_means(), std, *self.clip)
+
     def mean_environment(self) -> LinearEnvironment:
-        return self._environment(self.mean)
+        return self.environment_at(self.mean)
 
     def update(self, action: ArrayLike, outcome: ArrayLike) -> Self:
         """The posterior after observing an action's outcome: never its clipped reward."""
@@ -139,31 +147,14 @@ class LinearBandit(BanditBelief, kind="linear_bandit"):
 
     @remembered
     def update_from_log(self, actions: Any, outcomes: Any, contexts: Any = None) -> Self:
-        """The posterior after many periods. ``contexts`` holds each one's actions, if they change."""
-        if contexts is None:
-            return super().update_from_log(actions, outcomes)
-        actions, outcomes, contexts = self.checked_with_contexts(actions, outcomes, contexts)
-        if not len(actions):
-            return self
-        periods = jnp.arange(len(actions))
-        chosen = self.with_context(contexts[periods, actions])
-        return chosen.update_from_log(periods, outcomes).with_context(contexts[-1])
+        return super().update_from_log(*self.checked_log(actions, outcomes, contexts)[:2])
 
-    def checked_with_contexts(
-        self, actions: Any, outcomes: Any, contexts: Any
-    ) -> tuple[Array, Array, Array]:
-        """A contextual bandit's log, as arrays."""
-        if not self.contextual:
+    def checked_log(
+        self, actions: Any, outcomes: Any, contexts: Any = None
+    ) -> tuple[Array, Array, Array | None]:
+        if contexts is not None:
             raise ValueError("contexts are for a contextual_linear_bandit: leave them out")
-        outcomes, shown = (
-            checks.finite("outcomes", outcomes, 1),
-            checks.finite("contexts", contexts, 3),
-        )
-        periods, dim = len(outcomes), len(self.gaussian.origin)
-        if shown.shape[::2] != (periods, dim):
-            raise ValueError(f"contexts must be [{periods}, count, {dim}], not {shown.shape}")
-        chosen = checks.indices("actions", actions, shown.shape[1], (periods,))
-        return chosen, checks.floats(outcomes), checks.floats(shown)
+        return super().checked_log(actions, outcomes)
 
     def information(self, action: Array, outcome: Any = None) -> Array:
         return variance_information(self.gaussian.variance(self.actions[action]), self.noise_std)
@@ -194,22 +185,29 @@ class LinearBandit(BanditBelief, kind="linear_bandit"):
             self.tracking(), *self.checked_confidence(delta, construction, scale)
         )
 
+    def guarantee(self) -> LinearGuarantee:
+        return LinearGuarantee(self)
+
+    def extremes(self) -> Extremes:
+        return Extremes.of_fixed(self.gaussian, self.actions)
+
+    def typical_actions(self) -> Features:
+        return self.actions
+
     def value_scale(self) -> ValueScale:
-        drawn = self.draw_actions
-        actions = self.actions if drawn is None else checks.floats(drawn(jax.random.key(0)))
+        actions = self.typical_actions()
         size, gap = map(float, _size_and_gap(self.gaussian, actions))
         return ValueScale(size, size, float(self.noise_std), gap if len(actions) > 1 else math.inf)
 
     def check_world(self, environment: Environment) -> None:
         super().check_world(environment)
-        is_linear = isinstance(environment, LinearEnvironment)
-        if self.draw_actions is not None and not is_linear:
-            raise ValueError("the prior's actions are drawn, so world must be a linear bandit")
-        if getattr(environment, "redraw", None) is not None and not self.contextual:
-            raise ValueError(
-                "world's actions change each period: use a contextual_linear_bandit prior"
-            )
-        if getattr(environment, "drawn", False) and self.draw_actions is None:
+        self.check_actions(environment)
+
+    def check_actions(self, environment: Environment) -> None:
+        if not isinstance(environment, LinearEnvironment):
+            return
+        environment.require_constant_actions()
+        if environment.drawn:
             raise ValueError(
                 "world's actions are drawn, but the prior's are fixed: draw both, or neither. "
                 "prior.environment(theta) is a world with the prior's actions"

@@ -27,10 +27,6 @@ class LinearEnvironment(BanditEnvironment, kind="linear_bandit.environment"):
     drawn: bool = static(default=False)
     """Whether the actions were drawn, so that an agent must be shown them."""
 
-    @classmethod
-    def create(cls, parameter: Array, actions: Array, *settings: Any) -> Self:
-        return cls(product(actions, parameter), parameter, actions, *settings)
-
     def step(self, key: Array, action: Array) -> Array:
         return self.means[action] + self.noise_std * random.normal(key, (), self.means.dtype)
 
@@ -64,3 +60,9 @@ class LinearEnvironment(BanditEnvironment, kind="linear_bandit.environment"):
             return None
         actions = checks.floats(self.redraw(key))
         return self.replace(actions=actions, means=product(actions, self.parameter))
+
+    def require_constant_actions(self) -> None:
+        if self.redraw is not None:
+            raise ValueError(
+                "world's actions change each period: use a contextual_linear_bandit prior"
+            )

@@ -1,6 +1,5 @@
 """A Gaussian process over finite points: a linear bandit whose actions are the kernel's root."""
 
-from dataclasses import fields
 from typing import Any
 
 import jax.numpy as jnp
@@ -23,6 +22,8 @@ class GaussianProcessBandit(LinearBandit, kind="gaussian_process_bandit"):
 
     ``mean`` and ``cov`` describe the root's weights; ``point_means`` and ``point_cov``, the function.
     """
+
+    guarantee = LinearBandit.guarantee
 
     @property
     def point_means(self) -> Array:
@@ -48,7 +49,7 @@ class GaussianProcessBandit(LinearBandit, kind="gaussian_process_bandit"):
         means = checks.broadcast("values", checks.finite("values", values), (self.arms,), "points")
         means, root, prior_means = checks.floats(means), self.actions[:, :-1], self.actions[:, -1]
         weights = jnp.linalg.lstsq(root, means - prior_means)[0]
-        return self._environment(jnp.append(weights, 1)).replace(means=means)
+        return self.environment_at(jnp.append(weights, 1)).replace(means=means)
 
 
 def gaussian_process_bandit(
@@ -109,7 +110,7 @@ def _process(
     is_known = np.arange(root.shape[1] + 1) == root.shape[1]
     actions = xp.concatenate([root, means[:, None]], axis=1)
     linear = linear_bandit(actions, 1.0 * is_known, 1.0 - is_known, noise_std, clip=clip)
-    return GaussianProcessBandit(**{x.name: getattr(linear, x.name) for x in fields(linear)})
+    return GaussianProcessBandit.with_fields_of(linear)
 
 
 def _root(cov: Any, tolerance: Any) -> Any:

@@ -13,6 +13,7 @@ from itcb_jax.conjugate.gaussian import covariance_root
 from itcb_jax.conjugate.gaussian_forms import gaussian_prior
 from itcb_jax.models.linear.actions import require_drawable
 from itcb_jax.models.linear.belief import LinearBandit
+from itcb_jax.models.linear.drawn import ContextualLinearBandit, DrawnLinearBandit
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.elementary import flat_root
 from itcb_jax.numerics.recipe import remembered
@@ -64,7 +65,11 @@ def linear_bandit(
     )
     gaussian = gaussian_prior(origin, _basis(1 if cov is None else cov, dim), known)
     noise = checks.floats(checks.positive("noise_std", noise_std))
-    return LinearBandit(gaussian, noise, _clip(clip), known, None, drawer)
+    if drawer is None:
+        return LinearBandit(gaussian, noise, _clip(clip), known_actions=known, moments=None)
+    return DrawnLinearBandit(
+        gaussian, noise, _clip(clip), known_actions=None, moments=None, draw_actions=drawer
+    )
 
 
 @remembered
@@ -81,7 +86,9 @@ def contextual_linear_bandit(
         raise ValueError(
             "actions must be a function of a key, such as itcb.sphere_actions(count, dim)"
         )
-    return linear_bandit(actions, mean, cov, noise_std, clip=clip).replace(contextual=True)
+    return ContextualLinearBandit.with_fields_of(
+        linear_bandit(actions, mean, cov, noise_std, clip=clip)
+    )
 
 
 def _basis(cov: ArrayLike, dim: int) -> Any:

@@ -10,8 +10,8 @@ from jax import Array
 
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.limits import require_fits
-from itcb_jax.planning.elimination import elimination_plan
 from itcb_jax.planning.layout import Layout, Scope
+from itcb_jax.planning.ordering import elimination_plan
 
 Check = Callable[[str, Any], Any]
 MOST_VARIABLES = 30
@@ -70,7 +70,7 @@ def layout(
         "transition table": result.blocks * result.offsets(transitions)[-1] * max(states),
         "reward table": result.blocks * result.offsets(rewards)[-1] * 2,
         "policy": result.horizon * result.states,
-        "planner": elimination_plan(result)[1],
+        "planner": elimination_plan(result).largest,
     }
     for part, entries in needs.items():
         require_fits("this MDP", part, entries)
@@ -128,8 +128,11 @@ class Tables:
             label = f"{name}[{index}]" if per_factor else name
             rows = [layout.sizes[variable] for variable in scope]
             shape = (*[layout.horizon] * layout.by_step, *rows, *([count] if count else []))
-            axes = "step, " * layout.by_step + ("scope sizes" if self.factored else "state, action")
+            axes = ["step"] if layout.by_step else []
+            axes.append("scope sizes" if self.factored else "state, action")
             array = checks.finite(label, given[index] if per_factor else given)
-            array = checks.broadcast(label, array, shape, axes + ", outcome" * bool(count))
+            array = checks.broadcast(
+                label, array, shape, ", ".join([*axes, "outcome"] if count else axes)
+            )
             factors.append(check(label, array).reshape(layout.blocks, *rows, count or 1))
         return layout.table(scopes, factors, jnp if checks.is_traced(factors) else np)

@@ -1,8 +1,7 @@
 """Confidence sets around MDPs, and planning with the best member of each."""
 
 import math
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,17 +10,17 @@ from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.dirichlet import DirichletTable, refreshed
 from itcb_jax.conjugate.reward_beliefs import BetaTable, RewardBelief
-from itcb_jax.models.mdp.environment import MDPEnvironment, Trajectory
-from itcb_jax.models.rates import Rates, factored_rates, tabular_rates
+from itcb_jax.models.mdp.environment import MDPEnvironment
+from itcb_jax.models.mdp.policies import Trajectory
+from itcb_jax.models.mdp.posterior import MDPPosterior
+from itcb_jax.numerics.axes import Key, PerPair, PerState, PerStepPair, Policy, Scalar
 from itcb_jax.numerics.struct import compiled
-from itcb_jax.planning import induction
-from itcb_jax.planning.elimination import expected_values, total_rewards
+from itcb_jax.planning import Transitions, action_values, greedy_policy
+from itcb_jax.planning.bellman import bellman_backup
+from itcb_jax.planning.induction import Backup
 from itcb_jax.planning.layout import Layout
 from itcb_jax.planning.optimism import fixed_value_deviation, nested_optimism
 from itcb_jax.protocols import Belief, ConfidenceSet, Construction
-
-if TYPE_CHECKING:
-    from itcb_jax.models.mdp.belief import MDP
 
 
 class Parts(NamedTuple):
@@ -31,24 +30,7 @@ class Parts(NamedTuple):
     transitions: Any
 
 
-def table_rows(layout: Layout) -> tuple[int, int]:
-    """D_R and D_P: the rows of all reward factors, and of all transition factors."""
-    rewards, transitions = map(layout.offsets, (layout.reward_scopes, layout.transition_scopes))
-    return rewards[-1] * layout.blocks, transitions[-1] * layout.blocks
-
-
-def mdp_rates(belief: "MDP", delta: ArrayLike) -> Rates:
-    """The paper's constants for this MDP, for rewards in [0, 1]."""
-    layout = belief.layout
-    if not belief.factored:
-        return tabular_rates(layout.states, layout.actions, layout.horizon, delta)
-    factors = len(layout.reward_scopes), len(layout.state_sizes)
-    return factored_rates(
-        *factors, max(layout.sizes), sum(table_rows(layout)), layout.horizon, delta
-    )
-
-
-class MDPConfidenceSet(ConfidenceSet):
+class MDPConfidenceSet(ConfidenceSet[MDPPosterior, Array]):
     """Holds one bonus for each row of each table. Subclasses say what the transitions' means."""
 
     delta: Array
@@ -65,6 +47,10 @@ class MDPConfidenceSet(ConfidenceSet):
         return self.belief.layout
 
     @property
+    def mean_dynamics(self) -> Transitions:
+        return Transitions.of(self.layout, self.transition_means)
+
+    @property
     def centre(self) -> Parts:
         """The posterior means."""
         mean = self.belief.mean_environment()
@@ -75,6 +61,14 @@ class MDPConfidenceSet(ConfidenceSet):
         """How far from the centre each row may lie. It is infinite for a cold row."""
         transitions = self.layout.transition_arrays(self.transition_bonus)
         return Parts(self.layout.reward_arrays(self.reward_bonus), transitions)
+
+    def mean_width(self) -> Scalar:
+        """Of the mean rewards. A row counts for no more than the reward's range."""
+        return jnp.minimum(self.reward_bonus, self.belief.rewards.ceiling).mean()
+
+    def mean_transition_width(self) -> Scalar:
+        """As a share of the width that constrains nothing."""
+        return jnp.minimum(self.transition_bonus / self.vacuous_width, 1).mean()
 
     @property
     def vacuous_width(self) -> float:
@@ -88,8 +82,8 @@ class MDPConfidenceSet(ConfidenceSet):
     def transition_bonus_of(self, table: DirichletTable) -> Array:
         raise NotImplementedError
 
-    def best_expectation(self, centre: Array, step: Array, values: Array) -> Array:
-        """The highest expectation of ``values`` that the set allows, [action, state]."""
+    def best_expectation(self, values: PerState, step: Array) -> PerPair:
+        """The highest expectation of ``values`` that the set allows."""
         raise NotImplementedError
 
     def contains_transitions(self, environment: MDPEnvironment) -> Array:
@@ -98,7 +92,7 @@ class MDPConfidenceSet(ConfidenceSet):
     def reward_margins_of(self, table: RewardBelief) -> Array:
         """[1 or 2, row]: the bonus, and the shortfall if this set has one."""
         if self.construction == "information":
-            rate = self.scale * mdp_rates(self.belief, self.delta).reward
+            rate = self.scale * self.belief.rates(self.delta).reward
             return table.information_width(rate, self.layout.horizon)[None]
         tail = jnp.exp(-self.log_term())
         if isinstance(table, BetaTable):
@@ -111,30 +105,28 @@ class MDPConfidenceSet(ConfidenceSet):
 
     def paper_bonus(self, table: DirichletTable) -> Array:
         """Gamma_P sqrt(I^min), or infinity for a cold row."""
-        horizon, rate = self.layout.horizon, mdp_rates(self.belief, self.delta).transition
+        horizon, rate = self.layout.horizon, self.belief.rates(self.delta).transition
         bonus = self.scale * rate * jnp.sqrt(table.min_information(horizon))
         return jnp.where(table.is_cold(horizon), jnp.inf, bonus)
 
-    def _backup(self, rewards: Array) -> induction.Backup:
-        expectation = partial(self.best_expectation, self.transition_means)
-        future = partial(induction.future_values, self.layout, expectation)
-        return lambda step, values: total_rewards(self.layout, rewards, step) + future(step, values)
+    def _backup(self, rewards: Array) -> Backup:
+        return bellman_backup(self.layout, rewards, self.best_expectation)
 
     def _upper_rewards(self) -> Array:
         rewards = self.belief.rewards
         return jnp.minimum(rewards.mean() + self.reward_bonus, rewards.ceiling)
 
-    def optimistic_values(self) -> Array:
+    def optimistic_values(self) -> PerStepPair:
         """An upper bound on the optimal Q of every member, [horizon, state, action]."""
         backup = self._backup(self._upper_rewards())
-        return induction.action_values(self.layout, backup).swapaxes(1, 2)
+        return action_values(self.layout, backup)
 
-    def optimistic_action(self, key: Array) -> Array:
+    def optimistic_action(self, key: Key) -> Policy:
         if self.reward_shortfall is None:
-            return induction.greedy_policy(key, self.layout, self._backup(self._upper_rewards()))
+            return greedy_policy(key, self.layout, self._backup(self._upper_rewards()))
         # Measured down from the best reward and value, nearly equal bounds keep their order.
         backup = self._backup(-jnp.maximum(self.reward_shortfall, 0))
-        return induction.greedy_policy(
+        return greedy_policy(
             key, self.layout, lambda step, values: backup(step, values - values.max())
         )
 
@@ -164,25 +156,24 @@ class MDPConfidenceSet(ConfidenceSet):
 class _TabularSet(MDPConfidenceSet):
     """Constrains the expectation of one value function for each step."""
 
-    def expectation(self, centre: Array, step: Array, values: Array) -> tuple[Array, Array]:
-        """The expectation of ``values`` under ``centre``, and how far the true one may be."""
+    def expectation(self, values: PerState, step: Array) -> tuple[PerPair, PerPair]:
+        """The expectation of ``values`` under the posterior mean, and how far the true one may be."""
         raise NotImplementedError
 
-    def best_expectation(self, centre: Array, step: Array, values: Array) -> Array:
-        expected, bonus = self.expectation(centre, step, values)
+    def best_expectation(self, values: PerState, step: Array) -> PerPair:
+        expected, bonus = self.expectation(values, step)
         return jnp.minimum(expected + bonus, values.max())
 
     def deviations(self, environment: MDPEnvironment, q: Array) -> tuple[Array, Array]:
         """For the values that follow each step of ``q``: true less centre, and the bonus."""
-        centre = self.transition_means
+        error = Transitions.of(self.layout, environment.dynamics.table - self.transition_means)
 
         def at(now: tuple[Array, Array]) -> tuple[Array, Array]:
             # The difference is exactly 0 where the transition is known, and so is the bonus.
-            difference = expected_values(self.layout, environment.transition_table - centre, *now)
-            return difference, self.expectation(centre, *now)[1]
+            return error.expect(*now), self.expectation(*now)[1]
 
         following = jnp.concatenate([q[1:].max(2), jnp.zeros_like(q[:1, :, 0])])
-        return jax.lax.map(at, (jnp.arange(self.layout.horizon), following))
+        return jax.lax.map(at, (following, jnp.arange(self.layout.horizon)))
 
 
 class TabularInformationSet(_TabularSet):
@@ -198,13 +189,13 @@ class TabularInformationSet(_TabularSet):
     def transition_bonus_of(self, table: DirichletTable) -> Array:
         return self.paper_bonus(table)
 
-    def expectation(self, centre: Array, step: Array, values: Array) -> tuple[Array, Array]:
+    def expectation(self, values: PerState, step: Array) -> tuple[PerPair, PerPair]:
         # Gamma_P holds the horizon as a bound on the values' span. Gaussian rewards have none.
-        rewards, bonus = self.belief.rewards, self.layout.at_step(self.transition_bonus, step)
+        rewards, bonus = self.belief.rewards, self.layout.pairs_at(self.transition_bonus, step)
         span = (values.max() - values.min()) / self.layout.horizon
         unit = rewards.scale if isinstance(rewards, BetaTable) else span
         bonus = jnp.where(jnp.isinf(bonus), bonus, unit * bonus)
-        return expected_values(self.layout, centre, step, values), bonus
+        return self.mean_dynamics.expect(values, step), bonus
 
     def contains_transitions(self, environment: MDPEnvironment) -> Array:
         difference, bonus = self.deviations(environment, environment.action_values())
@@ -229,10 +220,11 @@ class TabularTightSet(_TabularSet):
     def transition_bonus_of(self, table: DirichletTable) -> Array:
         return self.scale * jnp.sqrt(self.log_term() / (2 * (table.alpha.sum(0) + 1)))
 
-    def expectation(self, centre: Array, step: Array, values: Array) -> tuple[Array, Array]:
-        layout, masses = self.layout, self.belief.transitions.alpha.sum(0)
-        mass = layout.at_step(masses, step)
-        expected, bonus = fixed_value_deviation(layout, centre, mass, self.log_term(), step, values)
+    def expectation(self, values: PerState, step: Array) -> tuple[PerPair, PerPair]:
+        mass = self.layout.pairs_at(self.belief.transitions.alpha.sum(0), step)
+        expected, bonus = fixed_value_deviation(
+            self.mean_dynamics, mass, self.log_term(), values, step
+        )
         return expected, self.scale * bonus
 
     def contains_transitions(self, environment: MDPEnvironment) -> Array:
@@ -249,7 +241,9 @@ class FactoredSet(MDPConfidenceSet):
         return 2
 
     def log_term(self) -> Array:
-        return math.log(2 * sum(table_rows(self.layout))) - jnp.log(self.delta)
+        return math.log(2 * (self.layout.reward_rows + self.layout.transition_rows)) - jnp.log(
+            self.delta
+        )
 
     def transition_bonus_of(self, table: DirichletTable) -> Array:
         if self.construction == "information":
@@ -258,28 +252,36 @@ class FactoredSet(MDPConfidenceSet):
         deviation = jnp.sqrt(2 * self.log_term() / table.alpha.sum(0))
         return self.scale * (jnp.sqrt(2 * table.min_information(1)) + deviation)
 
-    def best_expectation(self, centre: Array, step: Array, values: Array) -> Array:
-        return nested_optimism(self.layout, centre, self.transition_bonus, step, values)
+    def best_expectation(self, values: PerState, step: Array) -> PerPair:
+        return nested_optimism(self.mean_dynamics, self.transition_bonus, values, step)
 
     def contains_transitions(self, environment: MDPEnvironment) -> Array:
-        distance = jnp.abs(environment.transition_table - self.transition_means).sum(0)
+        distance = jnp.abs(environment.dynamics.table - self.transition_means).sum(0)
         return jnp.all(distance <= self.transition_bonus)
 
 
 @jax.jit(static_argnames="construction")
 def confidence_set(
-    belief: "MDP", delta: Array, construction: Construction, scale: Array
+    belief: MDPPosterior, delta: Array, construction: Construction, scale: Array
 ) -> MDPConfidenceSet:
     tabular = TabularTightSet if construction == "tight" else TabularInformationSet
+    empty = jnp.zeros(0)  # The set's own methods compute its margins.
     unset = (FactoredSet if belief.factored else tabular)(
-        belief, delta, construction, scale, scale, None, scale, belief.transitions.mean()
+        belief,
+        delta,
+        construction,
+        scale,
+        reward_bonus=empty,
+        reward_shortfall=None,
+        transition_bonus=empty,
+        transition_means=belief.transitions.mean(),
     )
     return unset.with_reward_margins(unset.reward_margins_of(belief.rewards)).replace(
         transition_bonus=unset.transition_bonus_of(belief.transitions)
     )
 
 
-def optimistic_values(belief: "MDP", delta: ArrayLike) -> Array:
+def optimistic_values(belief: MDPPosterior, delta: ArrayLike) -> Array:
     """An MDP's optimistic Q under the paper's confidence sets, [horizon, state, action]."""
     confidence = belief.confidence_set(delta) if isinstance(belief, Belief) else None
     if not isinstance(confidence, MDPConfidenceSet):

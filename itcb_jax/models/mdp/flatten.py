@@ -11,14 +11,15 @@ from itcb_jax.models.mdp import arguments
 from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.resolution import ValueScale
-from itcb_jax.planning.elimination import total_rewards, transition_factors
-from itcb_jax.protocols import Belief
+from itcb_jax.planning.bellman import total_rewards
+from itcb_jax.planning.elimination import transition_factors
+from itcb_jax.protocols import World
 
 
-class FlattenedWorlds(Belief, kind="flatten"):
-    """Draws the same environments as ``factored`` does, flattened. It is a world, not a prior."""
+class FlattenedWorlds(World[MDPEnvironment], kind="flatten"):
+    """Draws the same environments as ``factored`` does, flattened."""
 
-    factored: Belief
+    factored: World
 
     def sample(self, key: Array) -> MDPEnvironment:
         return flatten(self.factored.sample(key))
@@ -37,7 +38,7 @@ def flatten(world: Any) -> Any:
     Values are unchanged. The m reward factors become one of the same mean: Bernoulli rewards pay
     m or nothing, to be learned with ``tabular_mdp(..., reward_scale=m)``.
     """
-    drawn = jax.eval_shape(world.sample, jax.random.key(0)) if isinstance(world, Belief) else world
+    drawn = jax.eval_shape(world.sample, jax.random.key(0)) if isinstance(world, World) else world
     if not isinstance(drawn, MDPEnvironment):
         raise ValueError(f"world must be an MDP or a prior over MDPs, not {type(world).__name__}")
     layout = drawn.layout
@@ -51,7 +52,7 @@ def flatten(world: Any) -> Any:
             f"flatten reads only the tables, and would leave out {type(drawn).__name__}'s own "
             "methods: put their changes in the tables"
         )
-    return FlattenedWorlds(world) if isinstance(world, Belief) else _flattened(world)
+    return FlattenedWorlds(world) if isinstance(world, World) else _flattened(world)
 
 
 @jax.jit
@@ -60,11 +61,11 @@ def _flattened(world: MDPEnvironment) -> MDPEnvironment:
 
     def block(step: Array) -> tuple[Array, Array]:
         joint = jnp.ones((1, *layout.grid(layout.axes)), world.start.dtype)
-        for factor in transition_factors(layout, world.transition_table, step):
-            joint = (joint[:, None] * factor.swapaxes(0, 1)).reshape(-1, *joint.shape[1:])
+        for factor in transition_factors(layout, world.dynamics.table, step):
+            joint = (joint[:, None] * factor[None]).reshape(-1, *joint.shape[1:])
         return joint.reshape(layout.states, -1), total_rewards(
             layout, world.reward_table.mean, step
-        )
+        ).T
 
     transitions, means = jax.lax.map(block, jnp.arange(layout.blocks))
     rewards = _summed(world.reward_table, means.ravel(), len(layout.reward_scopes))

@@ -10,7 +10,7 @@ from itcb_jax.numerics import checks
 from itcb_jax.numerics.struct import Struct
 
 
-class Counted(Struct):
+class TimedPosterior(Struct):
     belief: BanditBelief
     constant: Array
     """The part of the bonus that depends on the number of periods."""

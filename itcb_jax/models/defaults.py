@@ -1,5 +1,6 @@
 """A vague prior of the right shape and units for any world."""
 
+import functools
 from typing import Any
 
 import jax
@@ -13,9 +14,9 @@ from itcb_jax.models.linear.priors import LARGEST_DIMENSION, contextual_linear_b
 from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.models.mdp.priors import factored_mdp, gaussian_rewards, tabular_mdp
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.overrides import overrides
 from itcb_jax.numerics.recipe import in_working_precision, remembered
-from itcb_jax.protocols import Belief, Environment
+from itcb_jax.protocols import Belief, Environment, World, drawn_from
+from itcb_jax.protocols.errors import defines
 
 # A Gaussian likelihood needs some noise, even for rewards that are paid exactly.
 _LEAST_NOISE = 0.02
@@ -25,7 +26,7 @@ _MOST_ROUNDING = 1e-3
 
 
 @remembered
-def default_prior(world: Environment | Belief) -> Belief:
+def default_prior(world: Environment | World) -> Belief:
     """A prior that can learn ``world``.
 
     It reads the world's sizes, scopes and start, the range of its mean rewards and their noise. It
@@ -44,30 +45,42 @@ def default_prior(world: Environment | Belief) -> Belief:
     >>> default_prior(itcb.worlds.river_swim()).transition_alpha.shape
     (6, 2, 6)
     """
-    if isinstance(world, Belief):
-        can_learn = overrides(world, Belief, "update")
-        return world if can_learn else default_prior(world.sample(jax.random.key(0)))
-    if isinstance(world, MDPEnvironment):
-        return _mdp_prior(world)
-    if isinstance(world, BernoulliEnvironment):
-        return bernoulli_bandit(len(world.means))
-    if isinstance(world, LinearEnvironment):
-        variance = np.square(np.asarray(world.parameter, float)).mean() or 1.0
-        settings = 0.0, variance, world.noise_std
-        clip: Any = world.clip
-        if world.redraw is not None:
-            return contextual_linear_bandit(world.redraw, *settings, clip=clip)
-        return linear_bandit(world.actions, *settings, clip=clip)
-    if isinstance(world, BanditEnvironment):
-        arms = checks.count("the number of world's arms", len(world.means), most=LARGEST_DIMENSION)
-        mean, std, noise_std = _spanning(world.means, _measured_noise(world))
-        return linear_bandit(np.eye(arms), mean, std**2, noise_std)
+    if isinstance(world, Belief) and defines(world, "update"):
+        return world
+    return vague_prior(drawn_from(world, jax.random.key(0)))
+
+
+@functools.singledispatch
+def vague_prior(world: object) -> Belief:
+    """A model registers its own, for its class of environments."""
     raise ValueError(
         f"world must be an MDP, a bandit or a prior, not {world!r:.60}: "
         "an environment of another kind needs a Belief of its own"
     )
 
 
+@vague_prior.register
+def _bernoulli_prior(world: BernoulliEnvironment) -> Belief:
+    return bernoulli_bandit(len(world.means))
+
+
+@vague_prior.register
+def _linear_prior(world: LinearEnvironment) -> Belief:
+    variance = np.square(np.asarray(world.parameter, float)).mean() or 1.0
+    settings: dict[str, Any] = {"cov": variance, "noise_std": world.noise_std, "clip": world.clip}
+    if world.redraw is not None:
+        return contextual_linear_bandit(world.redraw, 0.0, **settings)
+    return linear_bandit(world.actions, 0.0, **settings)
+
+
+@vague_prior.register
+def _independent_arms_prior(world: BanditEnvironment) -> Belief:
+    arms = checks.count("the number of world's arms", len(world.means), most=LARGEST_DIMENSION)
+    mean, std, noise_std = _spanning(world.means, _measured_noise(world))
+    return linear_bandit(np.eye(arms), mean, std**2, noise_std)
+
+
+@vague_prior.register
 def _mdp_prior(world: MDPEnvironment) -> Belief:
     layout, rewards = world.layout, world.reward_table
     settings: dict[str, Any] = {"start": world.start, "by_step": layout.by_step}

@@ -1,0 +1,1 @@
+"""Agents that change how, or from what, another agent learns."""

@@ -1,0 +1,66 @@
+"""What every wrapper passes on to the agent inside it."""
+
+from typing import Any, Generic, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from itcb_jax.agents.base import Agent
+from itcb_jax.capabilities import Capability
+from itcb_jax.numerics.axes import Key
+from itcb_jax.protocols import Belief, Confidence, Learner
+from itcb_jax.protocols.variables import State
+
+
+class Wrapper(Agent[Belief, State], Generic[State]):
+    agent: Agent
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.agent, Agent):
+            mend = ": call it" if callable(self.agent) else ""
+            raise ValueError(
+                f"agent must be an agent, such as itcb.thompson(), not {self.agent!r:.60}{mend}"
+            )
+
+    def inner(self, state: State) -> Any:
+        """The state from which the agent inside acts."""
+        raise NotImplementedError
+
+    def act(self, key: Key, state: State) -> Any:
+        return self.agent.act(key, self.inner(state))
+
+    def recommend(self, key: Key, state: State) -> Any:
+        return self.agent.recommend(key, self.inner(state))
+
+    def knowledge(self, state: State) -> Learner | None:
+        return self.agent.knowledge(self.inner(state))
+
+    def needs(self) -> list[Capability]:
+        return self.agent.needs()
+
+    def check_prior(self, prior: Belief) -> None:
+        self.agent.check_prior(prior)
+
+    def caveats(self, prior: Belief) -> list[str]:
+        return self.agent.caveats(prior)
+
+    def resolved(self, periods: ArrayLike) -> Self:
+        return self.replace(agent=self.agent.resolved(periods))
+
+    def confidence_settings(self) -> Confidence:
+        return self.agent.confidence_settings()
+
+    def assumed_prior(self, prior: Belief) -> Belief:
+        return self.agent.assumed_prior(prior)
+
+    def own_prior(self) -> Belief | None:
+        return self.agent.own_prior()
+
+    def with_first_context(self, context: Any) -> Self:
+        return self.replace(agent=self.agent.with_first_context(context))
+
+
+def either(condition: Array, if_true: State, if_false: State) -> State:
+    return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), if_true, if_false)

@@ -1,0 +1,115 @@
+"""What a model can offer. Agents and recorders list what they need of it in ``needs``.
+
+A model offers a capability by defining its methods.
+
+>>> import itcb_jax as itcb
+>>> LINEAR_FEATURES.is_offered_by(itcb.bernoulli_bandit(3))
+False
+"""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+
+from itcb_jax.protocols import Belief, UnsupportedError
+from itcb_jax.protocols.errors import defines
+
+
+@dataclasses.dataclass(frozen=True)
+class Capability:
+    """A model offers it if it defines all of ``methods``, and meets any ``condition``."""
+
+    name: str
+    methods: tuple[str, ...] = ()
+    condition: Callable[[Belief], bool] | None = None
+    demand: str = ""
+    """The condition in words, with its mend."""
+
+    def fault_of(self, prior: Belief) -> str | None:
+        """Why the prior does not offer it, if it does not."""
+        if self.condition and not self.condition(prior):
+            return self.demand
+        missing = ", ".join(f"{name}()" for name in self.methods if not defines(prior, name))
+        return f"{type(prior).__name__} does not define {missing}" if missing else None
+
+    def is_offered_by(self, prior: Belief) -> bool:
+        return self.fault_of(prior) is None
+
+
+def require(user: str, needs: Iterable[Capability], prior: Belief) -> None:
+    """Raise an ``UnsupportedError`` unless the prior offers all that an agent or recorder needs."""
+    for capability in needs:
+        if fault := capability.fault_of(prior):
+            raise UnsupportedError(
+                f"{user} is not defined on this {type(prior).__name__}: it needs "
+                f"{capability.name}, but {fault}"
+            )
+
+
+def is_suited(needs: Iterable[Capability], prior: Belief) -> bool:
+    return all(capability.is_offered_by(prior) for capability in needs)
+
+
+def _is_exact(prior: Belief) -> bool:
+    return prior.is_exact
+
+
+def _is_tabular(prior: Belief) -> bool:
+    return prior.action_space().is_tabular
+
+
+def _has_history(prior: Belief) -> bool:
+    return prior.action_space().has_history
+
+
+def _has_own_guarantee(prior: Belief) -> bool:
+    return "guarantee" in vars(type(prior))
+
+
+_INEXACT = "its posterior is an approximation"
+_NOT_TABULAR = (
+    "only a tabular_mdp prior has them. It can learn a factored world as world=itcb.flatten(world)"
+)
+
+POSTERIOR_DRAWS = Capability("posterior draws", ("sample", "update"))
+POSTERIOR_MEAN = Capability("a posterior mean", ("mean_environment", "update"))
+RANDOM_ACTIONS = Capability("random actions", ("random_action",))
+CONFIDENCE_SETS = Capability("confidence sets", ("confidence_set",))
+EXACT_INFORMATION = Capability("exact information", ("information",), _is_exact, _INEXACT)
+EXACT_DIVERGENCE = Capability("an exact divergence", ("divergence",), _is_exact, _INEXACT)
+GUARANTEE = Capability(
+    "a guarantee",
+    ("guarantee",),
+    _has_own_guarantee,
+    "its own class does not define guarantee(), which no subclass inherits",
+)
+GAMMA = Capability(
+    "Equation 1's Gamma",
+    condition=lambda prior: _has_own_guarantee(prior) or defines(prior, "confidence_set"),
+    demand="it has no Gamma. Define guarantee(), or let confidence_set() return "
+    "itcb.theory.reward_confidence_set(...) or outcome_confidence_set(...)",
+)
+ARM_QUANTILES = Capability("each arm's quantiles", ("action_means", "action_quantiles", "arms"))
+ARM_VARIANCES = Capability("each arm's variance", ("action_means", "action_variances", "arms"))
+JOINT_DRAWS = Capability("joint draws of a bandit's arms", ("sample", "arms", "sample_means"))
+LINEAR_FEATURES = Capability(
+    "a linear model", ("actions", "noise_std", "mean", "cov", "rank", "isotropic")
+)
+SAMPLE_MEANS = Capability(
+    "sample means",
+    ("empty_history",),
+    _has_history,
+    "those need an MDP, or a bandit whose actions stay the same. Use estimate='posterior'",
+)
+TABULAR_RANGE = Capability(
+    "a table's sizes and a range of rewards",
+    ("empty_history", "reward_range"),
+    _is_tabular,
+    _NOT_TABULAR,
+)
+TABULAR_POSTERIOR = Capability(
+    "a tabular posterior's arrays",
+    ("visit_counts", "transition_alpha", "transition_means", "reward_means", "reward_variances"),
+    _is_tabular,
+    _NOT_TABULAR,
+)
+TRANSITION_ROWS = Capability("an MDP's rows of transitions", ("cold_visits", "confidence_set"))

@@ -1,0 +1,52 @@
+"""A bandit's action space, and each arm's own outcomes."""
+
+from typing import Any, Literal, Self
+
+import jax.numpy as jnp
+from jax import Array
+
+from itcb_jax.conjugate.tally import Tally
+from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.axes import Arm, Flag, Key
+from itcb_jax.numerics.choice import random_argmax
+from itcb_jax.numerics.struct import static
+from itcb_jax.protocols import ActionSpace, History
+
+
+class Arms(ActionSpace[Array, Array]):
+    """An action is a number below ``count``, and an outcome is one real number."""
+
+    count: int = static()
+    drawn: Literal["never", "once", "each period"] = "never"
+    """When the arms' features are drawn, to be shown to the agent as a context."""
+
+    @property
+    def has_history(self) -> bool:  # type: ignore[override]
+        return self.drawn != "each period"
+
+    def sample(self, key: Key) -> Arm:
+        return random.integers(key, self.count)
+
+    def admits(self, action: Array) -> Flag:
+        checks.indices("a bandit's action", action, self.count, shape=())
+        return jnp.asarray((action >= 0) & (action < self.count))
+
+    def checked(self, action: Any, outcome: Any, ndim: int = 0) -> tuple[Array, Array]:
+        outcome = checks.finite("outcome", outcome, ndim)
+        return checks.indices("action", action, self.count, outcome.shape), checks.floats(outcome)
+
+
+class ArmHistory(History[Array, Array]):
+    """Each arm's own outcomes, whatever features the arms have."""
+
+    space: Arms
+    outcomes: Tally
+
+    def action_space(self) -> Arms:
+        return self.space
+
+    def update(self, action: Any, outcome: Any) -> Self:
+        return self.replace(outcomes=self.outcomes.add(*self.checked(action, outcome)))
+
+    def greedy_action(self, key: Key) -> Arm:
+        return random_argmax(key, self.outcomes.mean())

@@ -1,0 +1,76 @@
+"""What a bandit's posterior says about its best action, estimated from draws."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.ops import segment_sum
+
+from itcb_jax.conjugate.gaussian import product
+from itcb_jax.numerics.axes import ArmDraws, Features, Key, PerArm, VectorDraws
+from itcb_jax.numerics.barrier import computed_once, materialise
+from itcb_jax.numerics.choice import random_argmax
+
+
+class BestActionMoments(NamedTuple):
+    regrets: PerArm
+    """Each action's expected regret."""
+    gains: PerArm
+    """The variance of E[its mean outcome | which action is best]."""
+
+
+@computed_once
+def from_means(key: Key, means: ArmDraws) -> BestActionMoments:
+    """For draws of every action's mean outcome, which is also its value."""
+    factor = _between_groups(means, random_argmax(key, means, axis=0), len(means))
+    return BestActionMoments(_regrets(means), jnp.square(factor).sum(0))
+
+
+@computed_once
+def from_environments(key: Key, draws: Any) -> BestActionMoments:
+    """For a batch of environments that say for themselves what an action is worth."""
+
+    def judge(drawn: Any, key: Key) -> tuple[Array, PerArm]:
+        # An action that outdoes the best is one that ``best_action`` rules out: no bargain.
+        return drawn.best_action(key), jnp.abs(drawn.optimal_value() - drawn.known_values())
+
+    count, arms = draws.means.shape
+    best, regrets = jax.vmap(judge)(draws, jax.random.split(key, count))
+    factor = _between_groups(draws.means.T, best, arms)
+    return BestActionMoments(regrets.mean(0), jnp.square(factor).sum(0))
+
+
+@computed_once
+def from_parameters(
+    actions: Features, thetas: VectorDraws, mean_reward: Callable[[Array], Array] | None
+) -> BestActionMoments:
+    """For a linear bandit, whose groups of draws are averaged in theta's few dimensions."""
+    means = materialise(product(actions, thetas))
+    factor = _between_groups(thetas, jnp.argmax(means, axis=0), len(actions))
+    # Both give |factor @ action|^2: take the order with fewer multiplications.
+    if len(factor) > 2 * len(thetas):
+        gains = (product(actions, product(factor.T, factor)) * actions).sum(1)
+    else:
+        gains = jnp.square(product(actions, factor.T)).sum(1)
+    if mean_reward:
+        return BestActionMoments(_regrets(mean_reward(means)), gains)
+    # Averaging theta first saves a pass over every action's draws.
+    expected = product(actions, thetas.mean(1))
+    return BestActionMoments(jnp.maximum(means.max(0).mean() - expected, 0), gains)
+
+
+def _between_groups(draws: Array, best: Array, actions: int) -> Array:
+    """F, such that F'F is the covariance of E[draw | best action], for draws [dim, draw]."""
+    count = len(best)
+    if actions > count:
+        # Most actions are best in no draw: name each group by its first draw instead.
+        best = jnp.argmax(best[:, None] == best[None], axis=0)
+    groups, centred = min(actions, count), draws - draws.mean(1, keepdims=True)
+    sizes, sums = (segment_sum(x, best, groups) for x in (jnp.ones(count), centred.T))
+    return sums * lax.rsqrt(jnp.maximum(sizes, 1) * count)[:, None]
+
+
+def _regrets(rewards: ArmDraws) -> PerArm:
+    return (rewards.max(0, keepdims=True) - rewards).mean(1)

@@ -1,0 +1,121 @@
+"""Linear bandits whose actions are drawn: once for each seed, or afresh in each period."""
+
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from itcb_jax.models.arms import Arms
+from itcb_jax.models.linear.belief import LinearBandit
+from itcb_jax.models.linear.environment import LinearEnvironment
+from itcb_jax.models.linear.extremes import Extremes
+from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.axes import Features, Key, Vector
+from itcb_jax.numerics.recipe import remembered
+from itcb_jax.protocols import Environment
+
+
+class DrawnLinearBandit(LinearBandit, kind="linear_bandit"):
+    """Each seed draws its own actions, which are unknown until :meth:`with_context`."""
+
+    draw_actions: Any
+
+    guarantee = LinearBandit.guarantee
+
+    @property
+    def arms(self) -> int:
+        if self.known_actions is None:
+            return int(jax.eval_shape(self.draw_actions, jax.random.key(0)).shape[0])
+        return len(self.known_actions)
+
+    def action_space(self) -> Arms:
+        return Arms(self.arms, "once")
+
+    def specification(self) -> dict[str, Any]:
+        return super().specification() | {"drawn_by": self.draw_actions}
+
+    def with_context(self, context: ArrayLike) -> Self:
+        actions = checks.floats(checks.finite("the actions", context, 2))
+        if actions.shape[1] != len(self.gaussian.origin):
+            raise ValueError(
+                f"the actions must be [count, {len(self.gaussian.origin)}], not {actions.shape}"
+            )
+        return self.replace(known_actions=actions, moments=None)
+
+    def tracking(self) -> Self:
+        return self if self.known_actions is None else super().tracking()
+
+    def sample(self, key: Key) -> LinearEnvironment:
+        if self.known_actions is None:
+            actions_key, key = random.split(key)
+            return self.with_context(self.draw_actions(actions_key)).sample(key)
+        return super().sample(key)
+
+    def environment_at(self, theta: Vector) -> LinearEnvironment:
+        return super().environment_at(theta).replace(drawn=True)
+
+    def logged_action(self, action: Array) -> Vector:
+        """An action's number says nothing without its features."""
+        return self.actions[action]
+
+    def typical_actions(self) -> Features:
+        return checks.floats(self.draw_actions(jax.random.key(0)))
+
+    def extremes(self) -> Extremes:
+        if self.known_actions is None:
+            return Extremes.of_drawn(self.gaussian, self.draw_actions)
+        return super().extremes()
+
+    def check_actions(self, environment: Environment) -> None:
+        if not isinstance(environment, LinearEnvironment):
+            raise ValueError("the prior's actions are drawn, so world must be a linear bandit")
+        if self.action_space().drawn == "once":
+            environment.require_constant_actions()
+
+
+class ContextualLinearBandit(DrawnLinearBandit, kind="linear_bandit"):
+    """Made by :func:`contextual_linear_bandit`."""
+
+    guarantee = LinearBandit.guarantee
+
+    def action_space(self) -> Arms:
+        return Arms(self.arms, "each period")
+
+    def specification(self) -> dict[str, Any]:
+        return super().specification() | {"contextual": True}
+
+    def tracking(self) -> Self:
+        return self
+
+    def environment_at(self, theta: Vector) -> LinearEnvironment:
+        return super().environment_at(theta).replace(redraw=self.draw_actions)
+
+    def extremes(self) -> Extremes:
+        return Extremes.of_drawn(self.gaussian, self.draw_actions)
+
+    @remembered
+    def update_from_log(self, actions: Any, outcomes: Any, contexts: Any = None) -> Self:
+        """The posterior after many periods. ``contexts`` holds each one's actions."""
+        if contexts is None:
+            return super().update_from_log(actions, outcomes)
+        actions, outcomes, contexts = self.checked_log(actions, outcomes, contexts)
+        if not len(actions):
+            return self
+        periods = jnp.arange(len(actions))
+        chosen = self.with_context(contexts[periods, actions])
+        return chosen.update_from_log(periods, outcomes).with_context(contexts[-1])
+
+    def checked_log(
+        self, actions: Any, outcomes: Any, contexts: Any = None
+    ) -> tuple[Array, Array, Array | None]:
+        if contexts is None:
+            return super().checked_log(actions, outcomes)
+        outcomes = checks.finite("outcomes", outcomes, 1)
+        shown = checks.finite("contexts", contexts, 3)
+        periods, dim = len(outcomes), len(self.gaussian.origin)
+        if shown.shape[::2] != (periods, dim):
+            raise ValueError(f"contexts must be [{periods}, count, {dim}], not {shown.shape}")
+        chosen = checks.indices("actions", actions, shown.shape[1], (periods,))
+        return chosen, checks.floats(outcomes), checks.floats(shown)

@@ -1,0 +1,26 @@
+"""The Bellman backup."""
+
+import functools
+
+import jax.numpy as jnp
+from jax import Array
+
+from itcb_jax.numerics.axes import PerPair, PerState
+from itcb_jax.planning.induction import Backup
+from itcb_jax.planning.layout import Layout
+from itcb_jax.planning.tuning import Expectation, unless_last
+
+
+def total_rewards(layout: Layout, rewards: Array, step: Array | int) -> PerPair:
+    """One step's sum of the reward factors, from a table with an entry for each row."""
+    factors = layout.factors(layout.reward_scopes, rewards, step)
+    return layout.by_pair(functools.reduce(jnp.add, factors))
+
+
+def bellman_backup(layout: Layout, rewards: Array, expect: Expectation) -> Backup:
+    """Q is the step's reward, plus the expectation of the next state's value."""
+
+    def backup(step: Array, values: PerState) -> PerPair:
+        return total_rewards(layout, rewards, step) + unless_last(layout, expect, values, step)
+
+    return backup

@@ -1,0 +1,53 @@
+"""Planning for an MDP that never ends."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from itcb_jax.numerics import checks
+from itcb_jax.numerics.axes import Flag, PerPair, PerState, Scalar
+from itcb_jax.planning.transitions import Transitions
+
+
+class Gain(NamedTuple):
+    gain: Scalar
+    """The optimal average reward: within half the tolerance, if it ``converged``."""
+    q: PerPair
+    """Relative values. A policy that is greedy in them comes within the tolerance of the gain."""
+    converged: Flag
+    """It is false if the optimal gain depends on the start."""
+
+
+def relative_value_iteration(
+    transitions: Transitions, rewards: PerPair, tolerance: float = 1e-4, iterations: int = 100_000
+) -> Gain:
+    """The optimal gain, for mean rewards [state, action] and transitions that never change.
+
+    Under any values, the gain lies between the least and the largest rise that a backup brings.
+    Each iteration takes half of that rise, so that periodic chains converge too.
+    """
+    if transitions.layout.by_step:
+        raise ValueError("transitions must be the same at every step, but these are by_step")
+    shape = transitions.layout.states, transitions.layout.actions
+    paid = checks.finite("rewards", rewards)
+    paid = checks.floats(checks.broadcast("rewards", paid, shape, "state, action"))
+    slack, most = checks.positive("tolerance", tolerance), checks.count("iterations", iterations)
+
+    def rise_of(values: PerState) -> PerState:
+        return (paid + transitions.expect(values)).max(1) - values
+
+    def goes_on(now: tuple[Array, PerState, PerState]) -> Flag:
+        return (now[0] < most) & (jnp.ptp(now[2]) > checks.floats(slack))
+
+    def iterate(now: tuple[Array, PerState, PerState]) -> tuple[Array, PerState, PerState]:
+        count, values, rise = now
+        values = values + (rise - rise[0]) / 2
+        return count + 1, values, rise_of(values)
+
+    zeros = jnp.zeros(shape[0])
+    _, values, rise = lax.while_loop(goes_on, iterate, (jnp.int32(0), zeros, rise_of(zeros)))
+    gain = (rise.max() + rise.min()) / 2
+    return Gain(
+        gain, paid + transitions.expect(values) - gain, jnp.ptp(rise) <= checks.floats(slack)
+    )

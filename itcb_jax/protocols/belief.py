@@ -1,0 +1,92 @@
+"""A world that also learns."""
+
+from typing import Any, ClassVar, Generic, Self
+
+from jax import Array
+from jax.typing import ArrayLike
+
+from itcb_jax.numerics import checks
+from itcb_jax.numerics.axes import Key, Scalar
+from itcb_jax.protocols.confidence import Confidence, ConfidenceSet, Construction
+from itcb_jax.protocols.environment import Drawn, Environment, World
+from itcb_jax.protocols.errors import lacks, optional
+from itcb_jax.protocols.guarantee import Guarantee
+from itcb_jax.protocols.space import History, Learner
+from itcb_jax.protocols.variables import Action, Outcome
+
+
+class Belief(World[Drawn], Learner[Action, Outcome], Generic[Drawn, Action, Outcome]):
+    """A prior or posterior. Define ``sample`` and ``update``; the rest enable more agents.
+
+    ``itcb.capabilities`` says which methods each agent and recorder needs.
+    """
+
+    is_exact: ClassVar[bool] = True
+    """False if ``update`` only approximates Bayes' rule. It then has no information to record."""
+
+    @optional
+    def update_from_log(self, actions: Any, outcomes: Any) -> Self:
+        """The posterior after many periods, stacked on a leading axis."""
+        lacks(self, "update_from_log")
+
+    @optional
+    def information(self, action: Action, outcome: Outcome) -> Scalar:
+        """The period's path sum: the one-step information just before each observation."""
+        lacks(self, "information")
+
+    @optional
+    def divergence(self) -> Scalar:
+        """KL(this posterior || the prior that it was updated from), in nats."""
+        lacks(self, "divergence")
+
+    @optional
+    def mean_environment(self) -> Drawn:
+        """The environment with the posterior mean for its parameter."""
+        lacks(self, "mean_environment")
+
+    @optional
+    def empty_history(self) -> History[Action, Outcome]:
+        """Counts and sample means before any period, for agents that ignore the prior's numbers."""
+        lacks(self, "empty_history")
+
+    def greedy_action(self, key: Key) -> Action:
+        return self.mean_environment().best_action(key)
+
+    @optional
+    def confidence_set(
+        self, delta: ArrayLike, construction: Construction = "information", scale: ArrayLike = 1.0
+    ) -> ConfidenceSet:
+        """A set that holds the environment with probability 1 - delta/2, if ``scale`` is 1."""
+        lacks(self, "confidence_set")
+
+    @staticmethod
+    def checked_confidence(delta: Any, construction: Any, scale: Any) -> tuple[Array, Any, Array]:
+        """The arguments of :meth:`confidence_set`, checked."""
+        given = Confidence(delta, construction, scale)
+        for name in (name for name, value in given._asdict().items() if value is None):
+            raise ValueError(f"{name} must be given, not None")
+        delta, construction, scale = given.checked()
+        return checks.floats(delta), construction, checks.floats(scale)
+
+    @optional
+    def guarantee(self) -> Guarantee:
+        """What is proved about this belief. Only the class that defines it has it, no subclass."""
+        lacks(self, "guarantee")
+
+    def broken_assumptions(self) -> list[str]:
+        """The assumptions of the paper's confidence sets that this prior breaks, in words."""
+        return []
+
+    def check_world(self, environment: Environment) -> None:
+        """Raise a ValueError if this belief cannot learn from the environment's outcomes."""
+
+    def explains(self, outcome: Outcome) -> Array | bool:
+        """Whether an outcome is possible. It is asked of users' worlds, whose outcomes are unknown."""
+        return True
+
+    def check_periods(self, periods: int) -> None:
+        """Raise a ValueError if this belief's counts cannot hold so long a run."""
+
+    def logged_action(self, action: Action) -> Any:
+        """What a log for fitting holds of an action."""
+        return action

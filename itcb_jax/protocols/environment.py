@@ -1,0 +1,106 @@
+"""One true parameter, and anything that draws one."""
+
+from typing import Any, Generic, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from typing_extensions import TypeVar
+
+from itcb_jax.numerics.axes import Flag, Key, Scalar
+from itcb_jax.numerics.resolution import ValueScale
+from itcb_jax.numerics.struct import Struct, compiled
+from itcb_jax.protocols.errors import lacks, optional
+from itcb_jax.protocols.space import ActionSpace
+from itcb_jax.protocols.variables import Action, Outcome
+
+
+class Environment(Struct, Generic[Action, Outcome]):
+    """One true parameter. Define ``step``, ``value`` and ``best_action``."""
+
+    @optional
+    def step(self, key: Key, action: Action) -> Outcome:
+        """Draw the outcome of an action."""
+        lacks(self, "step")
+
+    @optional
+    def value(self, action: Action) -> Array:
+        """The action's exact expected reward."""
+        lacks(self, "value")
+
+    @optional
+    def best_action(self, key: Key) -> Action:
+        """An action of the highest value, with ties broken at random."""
+        lacks(self, "best_action")
+
+    def optimal_value(self) -> Array:
+        """The highest value of any action."""
+        return self.value(self.best_action(jax.random.key(0)))
+
+    def reward(self, outcome: Outcome) -> Scalar:
+        """The total reward that an outcome paid."""
+        return jnp.asarray(outcome, float)
+
+    def admits(self, action: Action) -> Flag:
+        """Whether an action is valid. Negative integers are not: they stand for NaN scores."""
+        return ActionSpace().admits(action)
+
+    def context(self) -> Any:
+        """What agents may see before they act, such as the actions drawn for this seed."""
+        return None
+
+    def react(self, action: Action, outcome: Outcome) -> Self:
+        """The environment after a period, if what was done in it leaves a mark."""
+        return self
+
+    def advance(self, key: Key) -> Self | None:
+        """The environment for a new period, or None if time alone never changes it."""
+        return None
+
+    def named_arrays(self) -> Any:
+        """Its numbers, as ``itcb replay`` saves them."""
+        return self
+
+    def known_values(self) -> Array:
+        """The values of the best action, and of any others that can be listed."""
+        return jnp.asarray(self.optimal_value(), float)[None]
+
+    def value_scale(self) -> ValueScale | None:
+        """What decides a run's precision, or None to have it measured."""
+        return None
+
+
+Drawn = TypeVar("Drawn", bound=Environment, default=Environment, covariant=True)
+
+
+class World(Struct, Generic[Drawn]):
+    """A distribution of environments, from which each seed draws its own. Define ``sample``."""
+
+    @optional
+    def sample(self, key: Key) -> Drawn:
+        """Draw an environment."""
+        lacks(self, "sample")
+
+    def as_prior(self) -> Self:
+        """The same distribution, from which a belief's ``divergence`` measures anew."""
+        return self
+
+    def value_scale(self) -> ValueScale | None:
+        """What decides a run's precision, or None to have it measured from draws."""
+        return None
+
+
+def drawn_from(world: World | Environment, key: Key) -> Environment:
+    """A fixed world is its own draw."""
+    return world.sample(key) if isinstance(world, World) else world
+
+
+def optimal_value(world: Environment) -> Array:
+    """The highest expected reward of one period in an environment."""
+    if not isinstance(world, Environment):
+        mend = ": draw one with world.sample(key)" if isinstance(world, World) else ""
+        raise ValueError(f"world must be one environment, not {type(world).__name__}{mend}")
+    return _optimal_value(world)
+
+
+_optimal_value = compiled(lambda world: world.optimal_value())
