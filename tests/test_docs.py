@@ -1,5 +1,6 @@
-"""Runs every Python example in the README and the manual."""
+"""Runs every Python example in the README and the manual, today's and that of release 0.1."""
 
+import json
 import re
 import sys
 import types
@@ -13,6 +14,13 @@ EXAMPLES = {
     page.name: blocks
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if (blocks := BLOCK.findall(page.read_text(encoding="utf-8")))
+}
+RELEASED = json.loads((ROOT / "tests/reference/examples_0.1.json").read_text(encoding="utf-8"))
+# A page that still shows all of its old examples has run them already.
+EXAMPLES |= {
+    f"{page} of 0.1": blocks
+    for page, blocks in RELEASED.items()
+    if not set(blocks) <= set(EXAMPLES.get(page, []))
 }
 
 

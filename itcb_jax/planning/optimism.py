@@ -20,6 +20,11 @@ def best_in_ball(values: Array, centre: Array, radius: Array) -> Array:
     >>> float(best_in_ball(values, centre, 1.0))
     3.25
     """
+    if values.ndim != centre.ndim or len(values) != len(centre):
+        raise ValueError(
+            "values and centre must have equally many axes, with the next state first, but their "
+            f"shapes are {list(values.shape)} and {list(centre.shape)}"
+        )
     movable = jnp.asarray(radius, centre.dtype) / 2
     if len(values) == 2:
         return _best_of_two(values, centre, movable)

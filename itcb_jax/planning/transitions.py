@@ -35,12 +35,14 @@ class Transitions(Struct):
 
     def push(self, occupancy: PerPair, step: Index = 0) -> PerState:
         """The chance of each next state, given the chance of each state and action."""
+        occupancy = self._checked("occupancy", occupancy, "state", "action")
         # The transpose of the expectation.
         values = jnp.zeros(self.layout.states, self.table.dtype)
         return jax.vjp(lambda values: self.expect(values, step), values)[1](occupancy)[0]
 
     def draw(self, key: Key, state: Index, action: Index, step: Index = 0) -> Array:
         """A next state."""
+        self._check_step(step)
         uniforms = random.uniform(key, (len(self.layout.state_sizes),), self.table.dtype)
         state = checks.indices("state", state, self.layout.states, ())
         action = checks.indices("action", action, self.layout.actions, ())
@@ -55,11 +57,27 @@ class Transitions(Struct):
     def for_drawing(self) -> Self:
         return self.replace(totals=running_total(self.table))
 
+    def _checked(self, name: str, value: ArrayLike, *axes: str) -> Array:
+        sizes = {"state": self.layout.states, "action": self.layout.actions}
+        array, shape = jnp.asarray(value, self.table.dtype), [sizes[axis] for axis in axes]
+        if list(array.shape) != shape:
+            raise ValueError(
+                f"{name} must be [{', '.join(axes)}] = {shape}, not {list(array.shape)}"
+            )
+        return array
+
+    def _check_step(self, step: Index) -> None:
+        """JAX would read the nearest step's rows without a word."""
+        if self.layout.by_step:
+            checks.indices("step", step, self.layout.horizon, ())
+
 
 class Dense(Transitions):
     """There is one state variable, so an expectation is one matrix product."""
 
     def expect(self, values: PerState, step: Index = 0) -> PerPair:
+        self._check_step(step)
+        values = self._checked("values", values, "state")
         (chances,) = self.layout.factors(self.layout.transition_scopes, self.table, step)
         flat = jnp.matmul(values, chances.reshape(len(values), -1), precision=lax.Precision.HIGHEST)
         return self.layout.by_pair(flat.reshape(chances.shape[1:]))
@@ -69,6 +87,8 @@ class Factored(Transitions):
     """The state's variables move independently, and no flat array is ever made."""
 
     def expect(self, values: PerState, step: Index = 0) -> PerPair:
+        self._check_step(step)
+        values = self._checked("values", values, "state")
         return expectation(self.layout, transition_factors(self.layout, self.table, step), values)
 
 
@@ -80,13 +100,15 @@ def dense(chances: ArrayLike) -> Transitions:
     >>> dense([[[0.5, 0.5]], [[0.0, 1.0]]]).expect(jnp.array([0.0, 4.0])).tolist()
     [[2.0], [4.0]]
     """
-    array = checks.floats(checks.nonnegative("chances", chances, None))
+    array = checks.nonnegative("chances", chances, None)
     if array.ndim not in (3, 4) or array.shape[-1] != array.shape[-3] or not array.size:
         raise ValueError(
             "chances must be [state, action, next state], with or without a leading axis of "
             f"steps, not {list(array.shape)}"
         )
+    demand = "needs rows that sum to at most 1"
+    checks.require("chances", array, lambda x: x.sum(-1) <= 1 + 1e-5, demand)
     by_step = array.ndim == 4
-    array = array if by_step else array[None]
+    array = checks.floats(array if by_step else array[None])
     layout = Layout.tabular(array.shape[1], array.shape[2], len(array), by_step)
     return Transitions.of(layout, layout.table(layout.transition_scopes, [array], jnp))

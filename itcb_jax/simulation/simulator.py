@@ -77,7 +77,7 @@ class Simulator:
         if not checks.is_traced(until):
             until = checks.count("until", until, least=0)
             self._check_length(until)
-        last, done = jnp.asarray(until, jnp.int32), state["period"]
+        last, done = jnp.asarray(until, jnp.int32), self._checked(state)["period"]
         if not checks.is_traced(until, done) and np.any(until < np.asarray(done)):
             raise ValueError(f"until counts from the start, but it is {until} and {done} have run")
         arrays = self._call(stretches.advanced, state, last)
@@ -97,21 +97,25 @@ class Simulator:
         """What a recorder would see: the ``environment``, the ``belief``, the agent's ``state``."""
         return self._call(_moment, state)
 
-    def _call(self, function: Callable[..., Any], state: Mapping[str, Array], *more: Array) -> Any:
+    def _checked(self, state: Mapping[str, Array]) -> Arrays:
         if not (isinstance(state, Mapping) and {"key", "period", "settings"} <= state.keys()):
             raise ValueError(f"state must come from start or advance, not {state!r:.60}")
-        arrays = dict(state)
-        key, period, settings = (arrays.pop(name) for name in ("key", "period", "settings"))
+        settings = state["settings"]
         if not checks.is_traced(settings) and np.any(np.asarray(settings) != self._settings):
             raise ValueError("state comes from a Simulator with other settings: use that one")
+        if jnp.ndim(state["period"]):
+            raise ValueError("this state came from jax.vmap, so call this under jax.vmap too")
+        return dict(state)
+
+    def _call(self, function: Callable[..., Any], state: Mapping[str, Array], *more: Array) -> Any:
+        arrays = self._checked(state)
+        key, period, _ = (arrays.pop(name) for name in ("key", "period", "settings"))
 
         def one_seed(key: Key, arrays: Arrays) -> Any:
             # Seeds share the period, so that they share the loop's condition.
             now = arrays | {"period": jnp.asarray(period, jnp.int32)}
             return call_on(self._engine, function, self._setup, key, now, *more)
 
-        if jnp.ndim(period):
-            raise ValueError("this state came from jax.vmap, so call this under jax.vmap too")
         key = typed_key(key, is_one=False)
         with self._precision():
             return _mapped(key, one_seed)(key, arrays)

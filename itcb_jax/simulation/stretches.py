@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from itcb_jax.engine.forwarding import forwarded_inputs
 from itcb_jax.numerics.axes import Key
 from itcb_jax.simulation.loop import RunState, Setup
 
@@ -40,9 +41,9 @@ def _named(state: RunState) -> dict[str, Any]:
 def _changing(setup: Setup, start: RunState) -> dict[str, Any]:
     """The type, after a period, of each array that the period does not hand on as it is."""
     with jax.disable_jit(False):
-        jaxpr = jax.make_jaxpr(lambda state: setup.play(state).after)(start).jaxpr
-    arrays = zip(_named(start), jaxpr.invars, jaxpr.outvars, strict=True)
-    return {name: after.aval for name, before, after in arrays if after is not before}
+        period = jax.make_jaxpr(lambda state: setup.play(state).after)(start)
+    arrays = enumerate(zip(_named(start), period.out_avals, forwarded_inputs(period), strict=True))
+    return {name: kind for number, (name, kind, source) in arrays if source != number}
 
 
 def _kept(state: RunState, changing: dict[str, Any]) -> Arrays:

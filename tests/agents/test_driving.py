@@ -76,6 +76,9 @@ def test_driving_by_hand_learns_and_stops_compiling(caplog):
             state = agent.update(state, chosen[-1], rng.normal(means[chosen[-1]]))
     assert np.bincount(chosen).argmax() == means.argmax()
     assert "Compiling" not in caplog.text
+    with jax.log_compiles():
+        jax.jit(lambda state: state.period)(state)
+    assert "Compiling" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -55,9 +55,8 @@ def estimates(means, rewards):
 def test_linear_estimates_match_numpy_on_the_same_draws(count, dim, clip):
     rng = np.random.default_rng(0)
     belief = itcb.linear_bandit(rng.normal(size=(count, dim)) / dim**0.5, clip=clip).update(1, 0.5)
-    agent = itcb.information_directed(32)
     draws, found = jax.jit(
-        lambda: (belief.sample_means(KEY, 32), agent.regrets_and_gains(KEY, belief))
+        lambda: (belief.sample_means(KEY, 32), belief.best_action_moments(KEY, 32))
     )()
     means = rewards = np.asarray(draws, float)
     if clip:
@@ -94,10 +93,10 @@ def by_quadrature():
     return joint.trace() - means, chances @ (joint / chances[:, None] - means) ** 2
 
 
-def test_bernoulli_estimates_and_choices_match_quadrature():
-    belief, agent = itcb.bernoulli_bandit(3, reward_prior=ALPHA), itcb.information_directed(8192)
+def test_bernoulli_estimates_match_quadrature():
+    belief = itcb.bernoulli_bandit(3, reward_prior=ALPHA)
     regrets, gains = by_quadrature()
-    found = jax.jit(jax.vmap(agent.regrets_and_gains, (0, None)))(keys(16), belief)
+    found = jax.jit(jax.vmap(lambda key: belief.best_action_moments(key, 8192)))(keys(16))
     assert errors_from(found[0], regrets) < 5 < errors_from(found[0], 1.05 * regrets)
     assert errors_from(found[1], gains) < 5 < errors_from(found[1], 1.3 * gains)
 

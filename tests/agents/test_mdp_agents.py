@@ -6,13 +6,10 @@ import jax
 import numpy as np
 import pytest
 from agents.driving import KEY, choices, episodes, is_greedy, share_errors, tallies
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy import optimize
+from planning.references import ball_maximum
 
 import itcb_jax as itcb
-from itcb_jax.agents.ucrl2 import best_in_balls
-from itcb_jax.planning.induction import action_values
+from itcb_jax.planning import action_values
 from support import errors_from, keys
 
 S, A, H, EPISODES, PERIODS, DELTA = 3, 4, 3, 25, 100, 0.1
@@ -72,43 +69,22 @@ def test_ucbvi(problem):
         monotone = problem.by_step == (bonus == "hoeffding")
         agent = itcb.ucbvi(bonus, DELTA, 0.002, monotone)
         state, expected = problem.state(agent), ucbvi_values(problem, bonus, 0.002, monotone)
-        np.testing.assert_allclose(np.swapaxes(state.q, 1, 2), expected, rtol=1e-4, atol=1e-4)
+        np.testing.assert_allclose(state.q, expected, rtol=1e-4, atol=1e-4)
         assert is_greedy(agent.act(KEY, state), expected)
         # The last pair is never visited, and most others are not saturated.
-        np.testing.assert_allclose(state.q[:, -1, -1], problem.high * np.arange(H, 0, -1))
+        np.testing.assert_allclose(np.asarray(state.q)[:, -1, -1], problem.high * np.arange(H, 0, -1))
         assert np.mean(expected < expected[:, -1:, -1:]) > 0.5
 
 
 def test_ucbvi_s_correction_shrinks_once_a_state_is_common():
     agent, prior = itcb.ucbvi(delta=1.0, monotone=False), itcb.tabular_mdp(1, 1, 1)
     state, n = agent.init(KEY, prior, 1), 10**6
-    rewards = state.experience.rewards.replace(counts=np.int32([n - 1]))
-    experience = state.experience.replace(rewards=rewards)
-    state = state.replace(experience=experience, arrivals=np.int32([[n - 1]]))
+    rewards = state.history.rewards.replace(counts=np.int32([n - 1]))
+    history = state.history.replace(rewards=rewards)
+    state = state.replace(history=history, arrivals=np.int32([[n - 1]]))
     log_term = np.log(5)
     expected = (14 / 3 + np.sqrt(8) * 100) * log_term / n + np.sqrt(log_term / (2 * n))
     assert agent.update(state, None, ([0, 0], [0], [0])).q.item() == pytest.approx(expected, 1e-5)
-
-
-def best_by_linear_program(values, centre, radius):
-    """Over the mass added to and taken from each state."""
-    ones = np.ones(len(values))
-    bounds = [(0, None)] * len(values) + [(0, mass) for mass in centre]
-    gain = optimize.linprog(
-        np.r_[-values, values], [np.r_[ones, ones]], [radius], [np.r_[ones, -ones]], [0], bounds
-    )
-    return centre @ values - gain.fun
-
-
-@given(st.sampled_from([1, 4, 7]), st.integers(0, 10**6))
-def test_the_best_point_of_each_ball(states, seed):
-    rng = np.random.default_rng(seed)
-    values, radii = rng.integers(5, size=states) * 1.5, np.r_[0, 2.5, 2 * rng.random(2)]
-    centres = rng.multinomial(6, np.ones(states) / states, 4) / 6
-    expected = [best_by_linear_program(values, *ball) for ball in zip(centres, radii, strict=True)]
-    np.testing.assert_allclose(
-        jax.jit(best_in_balls)(values, centres.T, radii), expected, atol=1e-5
-    )
 
 
 def test_ucrl2(problem):
@@ -123,12 +99,12 @@ def test_ucrl2(problem):
             )
             radius = np.sqrt(14 * S * np.log(2 * actions * time / DELTA) / n)
             reward = min(reward, sums[step, state, action] / n + scale * width)
-            future = best_by_linear_program(values, counts[step, state, action] / n, scale * radius)
+            future = ball_maximum(values, counts[step, state, action] / n, scale * radius)
         q[step, state, action] = reward + future
     agent = itcb.ucrl2(DELTA, scale)
     state = problem.state(agent)
-    found = jax.jit(lambda state: action_values(state.layout, agent.backup(state)))(state)
-    np.testing.assert_allclose(np.swapaxes(found, 1, 2), q[:H], rtol=1e-4, atol=1e-4)
+    found = jax.jit(lambda state: action_values(problem.prior, agent.backup(state)))(state)
+    np.testing.assert_allclose(found, q[:H], rtol=1e-4, atol=1e-4)
     assert is_greedy(agent.act(KEY, state), q[:H])
 
 
@@ -151,8 +127,8 @@ def test_rlsvi(problem):
     settings = (paper, 0.0, 1.0) if problem.by_step else (0.8, 1.5, 0.5)
     agent = itcb.rlsvi() if problem.by_step else itcb.rlsvi(*settings)
     state = problem.state(agent)
-    values = jax.vmap(lambda key: action_values(state.layout, agent.backup(key, state)))
-    found = np.swapaxes(jax.jit(values)(keys(4000)), 2, 3)
+    values = jax.vmap(lambda key: action_values(problem.prior, agent.backup(key, state)))
+    found = np.asarray(jax.jit(values)(keys(4000)))
     expected = perturbed_least_squares(problem, *settings, 100_000)
     squares = (found - expected.mean(0)) ** 2
     assert errors_from(found, expected.mean(0)) < 4.5

@@ -6,6 +6,8 @@ import pytest
 from agents.driving import KEY
 
 import itcb_jax as itcb
+from itcb_jax.capabilities import is_suited
+from itcb_jax.experiments.support import default_agents
 
 MODELS = {
     "linear": lambda: itcb.linear_bandit(np.eye(3), clip=(0, 1)),
@@ -19,38 +21,21 @@ MODELS = {
     ),
     "factored": lambda: itcb.factored_mdp([2, 2], [2], [[0, 2], [1]], [[0]], 2),
 }
-LINEAR, TABULAR = {"linear", "drawn", "contextual", "gp"}, {"tabular", "gaussian"}
-SUPPORT = {
-    "uniform_random": (itcb.uniform_random(), set(MODELS)),
-    "posterior": (itcb.epsilon_greedy(), set(MODELS)),
-    "empirical": (itcb.epsilon_greedy(estimate="empirical"), set(MODELS) - {"contextual"}),
-    "lin_ucb": (itcb.lin_ucb(ridge=1.0), LINEAR),
-    "gp_ucb": (itcb.gp_ucb(), LINEAR),
-    "bayes_ucb": (itcb.bayes_ucb(), LINEAR | {"bernoulli"}),
-    "information_directed": (itcb.information_directed(), LINEAR | {"bernoulli"}),
-    "ucbvi": (itcb.ucbvi(), TABULAR),
-    "ucrl2": (itcb.ucrl2(), TABULAR),
-    "rlsvi": (itcb.rlsvi(), TABULAR),
+AGENTS = default_agents() | {
+    "empirical": itcb.epsilon_greedy(estimate="empirical"),
+    "lin_ucb": itcb.lin_ucb(ridge=1.0),
 }
 
 
-@pytest.mark.parametrize("name", SUPPORT)
-def test_each_pair_traces_or_is_refused_by_name(name):
-    agent, supported = SUPPORT[name]
-
-    def first_period(prior):
-        world = prior.sample(KEY)
-        state = agent.init(KEY, prior.with_context(world.context()), 5)
-        action = agent.act(KEY, state)
-        return state, agent.update(state, action, world.step(KEY, action))
-
-    for model, build in MODELS.items():
-        if model in supported:
-            before, later = jax.eval_shape(first_period, build())
-            assert jax.tree.leaves(before) == jax.tree.leaves(later)
-        else:
-            with pytest.raises(itcb.UnsupportedError, match=f"{name}.* is not defined.*it needs"):
-                agent.init(KEY, build(), 5)
+@pytest.mark.parametrize("model", MODELS)
+def test_each_unsuited_pair_is_refused_by_name(model):
+    """The test of named axes traces every other pair."""
+    prior = MODELS[model]()
+    refused = {name: x for name, x in AGENTS.items() if not is_suited(x.needs(), prior)}
+    assert refused and ("empirical" in refused) == (model == "contextual")
+    for agent in refused.values():
+        with pytest.raises(itcb.UnsupportedError, match=f"{agent.kind_name()} is not.*it needs"):
+            agent.init(KEY, prior, 5)
 
 
 def test_a_sweep_refuses_before_it_compiles_any_agent(monkeypatch):
@@ -94,6 +79,7 @@ def test_a_bad_setting_is_named(build, setting, value):
         (itcb.ucrl2(), "tabular", "gaussian", "bounded rewards"),
         (itcb.rlsvi(), "tabular", "gaussian", "bounded rewards"),
         (itcb.bayes_ucb(log_power=5), "bernoulli", "linear", "uniform priors"),
+        (itcb.gp_ucb(), "gp", "bernoulli", "Gaussian arms"),
         (itcb.lin_ucb(norm_bound=1.5), "drawn", "linear", "norm_bound is 1.5"),
     ],
 )

@@ -12,7 +12,7 @@ from itcb_jax.conjugate.spanned_gaussian import SpannedGaussian
 from itcb_jax.sweeps.description import describe
 from support import final
 
-RNG = np.random.default_rng(0)
+KEY, RNG = jax.random.key(0), np.random.default_rng(0)
 MEAN, FEATURES = RNG.normal(size=12), RNG.normal(size=(4, 12))[[0, 1, 2, 3, 0]]
 BASES = {"diagonal": np.r_[0, RNG.uniform(0.5, 2, 11)], "singular": RNG.normal(size=(12, 9))}
 FORMS = {
@@ -44,15 +44,25 @@ def exact(basis, features, outcomes, noise_std):
     return MEAN + basis @ shift, basis @ cov @ basis.T, divergence
 
 
-@pytest.mark.parametrize("count", [3, 24, 61])
+@jax.jit
+def after_each_update(gaussian, features, outcomes, noise_std):
+    def update(gaussian, seen):
+        new, corrections = gaussian.update(*seen, noise_std)
+        return new, (new.mean, new.cov, new.divergence(), new.sample(KEY), *corrections)
+
+    return jax.lax.scan(update, gaussian, (features, outcomes))[1]
+
+
 @pytest.mark.parametrize("basis", BASES)
 @pytest.mark.parametrize("form", FORMS)
-def test_a_form_has_the_exact_posterior_and_the_plain_forms_draws(form, basis, count):
-    seen, key = (*log(count), 0.7), jax.random.key(0)
-    found, corrections = updated(FORMS[form](MEAN, BASES[basis]), *seen)
-    plain, expected = updated(Gaussian.from_prior(MEAN, BASES[basis]), *seen)
-    ours = found.mean, found.cov, found.divergence(), found.sample(key), *corrections
-    theirs = *exact(BASES[basis], *seen), plain.sample(key), *expected
+def test_a_form_has_the_exact_posterior_and_the_plain_forms_draws(form, basis):
+    features, outcomes = log(61)
+    ours, plain = (
+        after_each_update(make(MEAN, BASES[basis]), features, outcomes, 0.7)
+        for make in (FORMS[form], Gaussian.from_prior)
+    )
+    posteriors = [exact(BASES[basis], features[:n], outcomes[:n], 0.7) for n in range(1, 62)]
+    theirs = *zip(*posteriors, strict=True), *plain[3:]
     for left, right in zip(ours, theirs, strict=True):
         np.testing.assert_allclose(left, right, rtol=1e-4, atol=1e-4)
 
@@ -94,7 +104,7 @@ def test_gradients_pass_through_updates(form):
     features, outcomes = log(30)
     above, below = (exact(BASES["diagonal"], features, outcomes, x)[1] for x in (1.001, 0.999))
     slope = FEATURES[0] @ (above - below) @ FEATURES[0] / 0.002
-    assert float(jax.grad(variance)(1.0)) == pytest.approx(slope, rel=1e-3)
+    assert float(jax.jit(jax.grad(variance))(1.0)) == pytest.approx(slope, rel=1e-3)
 
 
 def test_a_spanned_variance_is_precise_beside_a_far_wider_prior():

@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 import itcb_jax as itcb
+from itcb_jax.capabilities import is_suited
 from itcb_jax.engine.compiler import brief_run_options
 from itcb_jax.experiments.catalogue import kinds
+from itcb_jax.experiments.support import default_agents
 from itcb_jax.simulation.registry import RECORDERS
 from support import keys
 
@@ -50,19 +52,15 @@ def test_the_chosen_pairs_cover_every_model():
 
 def first_supported(agent):
     for model in MODELS:
-        prior = kinds()["Models"][model](*MODELS[model])
-        try:
-            jax.eval_shape(agent.resolved(PERIODS).init, jax.random.key(0), prior, PERIODS)
-        except itcb.UnsupportedError:
-            continue
-        return model
+        if is_suited(agent.needs(), kinds()["Models"][model](*MODELS[model])):
+            return model
     pytest.fail("no model here supports this agent")
 
 
 @pytest.mark.filterwarnings("ignore::itcb_jax.AssumptionWarning")
-@pytest.mark.parametrize("name", kinds()["Agents"])
+@pytest.mark.parametrize("name", default_agents())
 def test_the_engines_agree(name):
-    agent = kinds()["Agents"][name]()
+    agent = default_agents()[name]
     model, record = CHOSEN.get(name) or (first_supported(agent), ["regret"])
     found, expected = (run(agent, model, record, engine) for engine in ("lanes", "vmap"))
     assert not expected["failed"].any()
@@ -81,12 +79,11 @@ def test_the_reference_plans_over_many_factors():
     code = """
 import jax, numpy as np
 from itcb_jax import factored_mdp
-from itcb_jax.planning.elimination import expected_values
 ring = [((i - 1) % 8, i, 8) for i in range(8)]
 world = factored_mdp([2] * 8, [4], ring, [[0]], 2).mean_environment()
-expect = jax.vmap(lambda table, values: expected_values(world.layout, table, 0, values))
+expect = jax.vmap(lambda table, values: world.dynamics.replace(table=table).expect(values))
 values = np.random.default_rng(0).random((16, 256), np.float32)
-found = jax.jit(expect)(np.stack([world.transition_table] * 16), values)
+found = jax.jit(expect)(np.stack([world.dynamics.table] * 16), values)
 np.testing.assert_allclose(found[:, 0, 0], values.mean(1), rtol=1e-5)
 """
     subprocess.run([sys.executable, "-c", code], check=True)

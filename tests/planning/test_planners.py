@@ -6,34 +6,30 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import optimize, special, stats
+from planning.references import (
+    ACTIONS,
+    REWARD_SCOPES,
+    SCOPES,
+    SIZES,
+    Fixed,
+    ball_maximum,
+    flat_arrays,
+    min_information,
+    normalised,
+    on_pairs,
+)
+from scipy import stats
 
 import itcb_jax as itcb
 from itcb_jax.engine.program import Program
 from itcb_jax.models.mdp.environment import LargeTabularEnvironment
-from itcb_jax.planning.optimism import best_in_ball
 from support import errors_from, keys
 
 KEY = jax.random.key(0)
-SIZES, ACTIONS, SCOPES, REWARD_SCOPES = [2, 3], [2, 2], [[3, 0], [1, 2, 0]], [[0, 2], [3, 1], []]
 
 
 def factored(horizon=3, **priors):
     return itcb.factored_mdp(SIZES, ACTIONS, SCOPES, REWARD_SCOPES, horizon, **priors)
-
-
-def on_pairs(factor, scope):
-    """A factor's entry for each flat state and action."""
-    pairs = np.ndindex(*SIZES, *ACTIONS)
-    entries = np.array([np.asarray(factor)[tuple(pair[v] for v in scope)] for pair in pairs], float)
-    return entries.reshape(6, 4, *entries.shape[1:])
-
-
-def flat_arrays(transitions, rewards):
-    first, second = map(on_pairs, transitions, SCOPES)
-    return (first[..., None] * second[:, :, None]).reshape(6, 4, 6), sum(
-        map(on_pairs, rewards, REWARD_SCOPES)
-    )
 
 
 def policy_value(transitions, rewards, policy, start):
@@ -50,20 +46,6 @@ def induct(horizon, backup, states):
         steps.append(backup(values))
         values = steps[-1].max(1)
     return np.array(steps[::-1])
-
-
-def min_information(alpha, horizon):
-    alpha = alpha + (horizon - 1) * (np.arange(alpha.shape[-1]) == alpha.argmax(-1)[..., None])
-    total = alpha.sum(-1, keepdims=True)
-    return (
-        alpha
-        / total
-        * (special.digamma(alpha + 1) - special.digamma(total + 1) - np.log(alpha / total))
-    ).sum(-1)
-
-
-def normalised(alpha):
-    return alpha / alpha.sum(-1, keepdims=True)
 
 
 @jax.jit
@@ -104,7 +86,7 @@ def test_a_factored_mdp_has_the_values_of_its_flattening(seed):
     np.testing.assert_allclose(flat.transitions, transitions, atol=1e-6)
 
 
-@pytest.mark.parametrize(("horizon", "by_step"), [(1, False), (4, True)])
+@pytest.mark.parametrize(("horizon", "by_step"), [(1, False), (4, False), (3, True)])
 def test_a_large_mdp_evaluates_policies_on_their_own_rows(horizon, by_step):
     start = normalised(np.arange(53.0))
     prior = itcb.tabular_mdp(53, 3, horizon, start=start, by_step=by_step)
@@ -123,15 +105,10 @@ def test_a_large_mdp_evaluates_policies_on_their_own_rows(horizon, by_step):
         [start @ best, start @ followed], rel=1e-5
     )
 
-    class Fixed(itcb.Agent):
-        policy: jax.Array
-
-        def act(self, key, state):
-            return self.policy
-
     agents = {"best": Fixed(policy), "other": Fixed(other)}
     regret = itcb.sweep(prior, agents, 1, 1, world=world, record="regret")["regret"].values.ravel()
-    assert regret == pytest.approx([0, start @ (best - followed)], rel=1e-4, abs=1e-6)
+    assert regret[0] == 0
+    assert regret[1] == pytest.approx(start @ (best - followed), rel=1e-4)
 
 
 def test_sampled_returns_average_the_exact_value():
@@ -188,30 +165,6 @@ def test_tight_optimistic_values_equal_a_hand_computation(counts):
 def test_a_pair_never_visited_is_worth_every_remaining_step():
     values = itcb.optimistic_values(itcb.tabular_mdp(3, 2, 4), 0.01)
     np.testing.assert_array_equal(values, np.broadcast_to([[[4]], [[3]], [[2]], [[1]]], (4, 3, 2)))
-
-
-def ball_maximum(values, centre, radius):
-    """A linear programme over the mass added to, and taken from, each entry."""
-    size = len(values)
-    limits = {
-        "A_ub": np.ones((1, 2 * size)),
-        "b_ub": [radius],
-        "A_eq": [[1] * size + [-1] * size],
-        "b_eq": [0],
-    }
-    bounds = [(0, None)] * size + [(0, mass) for mass in centre]
-    return centre @ values - optimize.linprog(np.r_[-values, values], bounds=bounds, **limits).fun
-
-
-@pytest.mark.parametrize("size", [1, 2, 3, 7, 40])
-def test_the_best_member_of_a_ball_matches_a_linear_programme(size):
-    rng = np.random.default_rng(size)
-    values, centres = rng.integers(5, size=(20, size)) / 4, rng.dirichlet(np.ones(size), 20)
-    radii = np.r_[0, 2, rng.uniform(0, 1.5, 18)]
-    expected = list(map(ball_maximum, values, centres, radii))
-    np.testing.assert_allclose(
-        jax.jit(best_in_ball)(values.T, centres.T, radii), expected, atol=1e-6
-    )
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from simulation import numpy_runs
 
 import itcb_jax as itcb
 from benchmarks.baselines import compiled_loops
@@ -29,18 +30,35 @@ def assert_regret_never_falls(results):
     assert (regret.diff("period") >= -1e-5 * (1 + regret[..., 1:])).all()
 
 
+def tabular_sweep(agents, periods, seeds):
+    """With one width and 64 reports, so that each agent compiles once."""
+    prior = itcb.tabular_mdp(10, 2, 10)
+    return itcb.sweep(prior, agents, periods, seeds, record=RECORD, chunk_size=64)
+
+
 @pytest.fixture(scope="module")
 def tabular():
-    return itcb.sweep(itcb.tabular_mdp(10, 2, 10), AGENTS, 1000, seeds=128, record=RECORD)
+    return tabular_sweep(AGENTS, 1000, 128)
 
 
 @pytest.mark.parametrize(
     ("agent", "mean", "error"),
     [("thompson", 66, 3), ("information_ucb", 1192, 37), ("tight_ucb", 201, 6)],
 )
-def test_tabular_regret_matches_a_separate_simulation(tabular, agent, mean, error):
+def test_long_runs_have_roughly_the_regret_of_a_separate_simulation(tabular, agent, mean, error):
     regret = final(tabular, agent=agent)
     assert errors_from(regret, mean, error) < 4 < errors_from(1.4 * regret, mean, error)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"), [("information_ucb", {"scale": 0.02}), ("tight_ucb", {})]
+)
+def test_tabular_ucb_matches_numpy(name, settings):
+    run = numpy_runs.TabularRun.under_the_default_prior(1024, 10, 2, 10, periods=64)
+    reference = run.regret(getattr(numpy_runs, name), **settings)
+    ours = final(tabular_sweep(getattr(itcb, name)(**settings), 64, 2048))
+    print("ERR", ours.mean(), reference.mean(), errors_between(ours, reference), errors_between(1.08 * ours, reference))
+    assert errors_between(ours, reference) < 4 < errors_between(1.08 * ours, reference)
 
 
 def test_tabular_information_matches_divergence(tabular):
@@ -54,11 +72,7 @@ def test_tabular_thompson_matches_the_compiled_loop():
             np.random.default_rng(0), 10, 2, horizon, 100, 1000
         ).sum(1)
 
-    ours = final(
-        itcb.sweep(
-            itcb.tabular_mdp(10, 2, 10), {"ts": itcb.thompson()}, 100, seeds=4096, record=RECORD
-        )
-    )
+    ours = final(tabular_sweep(itcb.thompson(), 100, 4096))
     assert errors_between(ours, regret(10)) < 4 < errors_between(ours, regret(9))
 
 

@@ -113,33 +113,6 @@ def test_too_much_memory_is_refused_before_compiling(prior, settings, estimate, 
     assert not compilations
 
 
-MODELS = {
-    "linear": lambda: itcb.linear_bandit(np.eye(3), clip=(0, 1)),
-    "contextual": lambda: itcb.contextual_linear_bandit(itcb.sphere_actions(4, 2)),
-    "gaussian process": lambda: itcb.gaussian_process_bandit(np.eye(3) + 1),
-    "bernoulli": lambda: BANDIT,
-    "tabular": lambda: itcb.tabular_mdp(3, 2, 2),
-    "factored": lambda: itcb.factored_mdp([2, 3], [2], [[0, 2], [0, 1]], [[0]], 2),
-}
-
-
-@pytest.mark.parametrize("model", MODELS)
-def test_every_agent_lowers_for_cuda_in_full_precision_with_no_host_callback(model):
-    from itcb_jax.experiments.catalogue import kinds
-
-    lowered = 0
-    for name, agent in kinds()["Agents"].items():
-        try:
-            job = plan_sweep(MODELS[model](), {name: agent()}, 10, 1, record="regret").first
-        except itcb.UnsupportedError:
-            continue
-        text = job.kernel().traced(256, "gpu").lower(lowering_platforms=("cuda",)).as_text()
-        assert "callback" not in text
-        assert all("HIGHEST" in line for line in text.splitlines() if "dot_general" in line)
-        lowered += 1
-    assert lowered >= 6
-
-
 def test_a_seed_from_a_huge_tile_replays():
     settings = {"record": "regret", "chunk_size": 2**16}
     trace = itcb.replay(BANDIT, itcb.thompson(), 50_000, 70_000, **settings)

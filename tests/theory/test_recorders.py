@@ -12,8 +12,8 @@ from scipy import stats
 import itcb_jax as itcb
 from itcb_jax import theory
 from itcb_jax.analysis import bound_plots
+from itcb_jax.protocols import Terms
 from itcb_jax.simulation.equation import equation_sides
-from itcb_jax.simulation.terms import Terms
 from support import errors_from, final
 
 PERIODS, SEEDS, DELTA = 20, 512, 0.2

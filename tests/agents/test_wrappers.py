@@ -1,0 +1,195 @@
+"""Wrappers change when, and from what prior, an agent learns, and nothing else."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from agents.driving import KEY
+
+import itcb_jax as itcb
+from support import errors_between, final
+
+ARMS = itcb.bernoulli_bandit(3)
+CONTEXTUAL = itcb.contextual_linear_bandit(itcb.sphere_actions(3, 2))
+
+
+class Listens(itcb.Agent):
+    """Its action is the sum of the outcomes that it has been told."""
+
+    def init(self, key, prior, periods):
+        return 0
+
+    def act(self, key, state):
+        return jnp.int32(state)
+
+    def update(self, state, action, outcome):
+        return state + outcome
+
+
+@pytest.mark.parametrize(
+    ("agent", "told"),
+    [
+        (itcb.batched(Listens(), 1), lambda t: t),
+        (itcb.batched(Listens(), 3), lambda t: t - t % 3),
+        (itcb.delayed(Listens(), 0), lambda t: t),
+        (itcb.delayed(Listens(), 2), lambda t: max(t - 2, 0)),
+        (itcb.delayed(itcb.batched(Listens(), 3), 2), lambda t: max(t - 2, 0) // 3 * 3),
+        (itcb.batched(itcb.delayed(Listens(), 2), 3), lambda t: max(t - t % 3 - 2, 0)),
+    ],
+)
+def test_each_outcome_is_told_once_and_on_time(agent, told):
+    state = first = agent.init(KEY, itcb.linear_bandit(np.eye(2)), 9)
+    for period in range(9):
+        assert agent.act(KEY, state) == 2 ** told(period) - 1
+        state = agent.update(state, 0, 2.0**period)
+    # A loop's state keeps its types, so the log starts from a sum that is real already.
+    logged = agent.update_from_log(agent.update(first, 0, 1.0), [0] * 8, 2.0 ** np.arange(1, 9))
+    assert agent.act(KEY, logged) == agent.act(KEY, state)
+
+
+def test_a_late_outcome_is_learned_with_the_context_of_its_own_period():
+    rng, agent = np.random.default_rng(0), itcb.delayed(itcb.thompson(), 2)
+    contexts, actions, outcomes = rng.normal(size=(6, 3, 2)), [0, 2, 1, 1, 0, 2], rng.normal(size=6)
+    state = agent.update_from_log(agent.init(KEY, CONTEXTUAL, 6), actions, outcomes, contexts)
+    chosen = contexts[np.arange(6), actions][:4]
+    mean = np.linalg.solve(np.eye(2) + chosen.T @ chosen, chosen.T @ outcomes[:4])
+    np.testing.assert_allclose(agent.knowledge(state).mean, mean, rtol=1e-4)
+    np.testing.assert_allclose(agent.knowledge(state).actions, contexts[-1], rtol=1e-6)
+
+
+def plain_thompson(rng, seeds, periods, told, start=(1, 1)):
+    """Each seed's regret, when the outcomes of ``told(t)`` periods are known in period t."""
+    means, rows = rng.random((seeds, 3)), np.arange(seeds)
+    counts, regret = [np.broadcast_to(np.array(start, float), (seeds, 3, 2))], 0
+    for period in range(periods):
+        known = counts[told(period)]
+        arm = rng.beta(known[..., 0], known[..., 1]).argmax(1)
+        counts.append(counts[-1].copy())
+        counts[-1][rows, arm, (rng.random(seeds) > means[rows, arm]).astype(int)] += 1
+        regret += means.max(1) - means[rows, arm]
+    return regret
+
+
+def test_regret_in_a_sweep_is_that_of_plain_numpy():
+    seeds, periods, start = 8192, 24, [[1, 9], [1, 1], [9, 1]]
+    own = itcb.with_prior(itcb.thompson(), itcb.bernoulli_bandit(3, reward_prior=start))
+    agents = {"a": lambda size: itcb.delayed(itcb.batched(own, size), 4)}
+    results = itcb.sweep(ARMS, agents, periods, seeds, record="regret", grid={"size": [1, 8]})
+
+    def errors(size, lag=4, batch=None, prior=start):
+        batch, rng = batch or size, np.random.default_rng(0)
+        plain = plain_thompson(
+            rng, seeds, periods, lambda t: max(t - lag, 0) // batch * batch, prior
+        )
+        return errors_between(final(results, size=size), plain)
+
+    assert max(errors(1), errors(8)) < 4
+    assert min(errors(1, lag=0), errors(8, batch=1), errors(1, prior=(1, 1))) > 4
+
+
+def test_wrappers_that_do_nothing_change_no_seed_of_a_contextual_bandit():
+    agent = itcb.lin_ucb(scale=0.3)
+    idle = itcb.batched(itcb.delayed(itcb.with_prior(agent, CONTEXTUAL), 0), 1)
+    results = itcb.sweep(CONTEXTUAL, {"plain": agent, "idle": idle}, 20, 16, at=20)
+    for name in "regret", "information":
+        plain, wrapped = (final(results, name, agent=x) for x in ("plain", "idle"))
+        assert plain.mean() > 1
+        np.testing.assert_allclose(wrapped, plain, rtol=1e-4)
+
+
+def test_recorders_read_the_runs_prior_and_every_outcome():
+    stubborn = itcb.with_prior(
+        itcb.greedy(), itcb.bernoulli_bandit(2, reward_prior=[[1e6, 1], [1, 1e6]])
+    )
+    results = itcb.sweep(itcb.bernoulli_bandit(2), itcb.delayed(stubborn, 50), 10, 4096, at=10)
+    exact = itcb.dirichlet_information_after([1, 1], 10)
+    gained = final(results, "information")
+    assert abs(gained.mean() - exact) < 4 * gained.std() / len(gained) ** 0.5 < 0.02
+
+
+@pytest.mark.parametrize(
+    ("prior", "agent"),
+    [
+        (itcb.tabular_mdp(3, 2, 4), itcb.ucbvi()),
+        (itcb.linear_bandit(itcb.sphere_actions(3, 2)), itcb.tight_ucb()),
+        (CONTEXTUAL, itcb.gp_ucb()),
+    ],
+)
+def test_wrappers_conform(prior, agent):
+    wrapped = itcb.delayed(itcb.batched(itcb.with_prior(agent, prior), 2), 3)
+    itcb.conformance.check_agent(wrapped, prior, run=False)
+
+
+def test_a_delayed_mdp_agent_is_driven_without_its_policy():
+    agent, episode = itcb.delayed(itcb.thompson(), 1), itcb.Trajectory([0, 1, 1], [1, 0], [0, 1])
+    state = agent.init(KEY, itcb.tabular_mdp(2, 2, 2), 5)
+    for seen in 0, 1, 2:
+        state = agent.update(state, None, episode)
+        assert agent.knowledge(state).visit_counts.tolist() == [[0, seen], [seen, 0]]
+    with pytest.raises(ValueError, match="whole periods of one shape"):
+        agent.update(state, None, itcb.Trajectory([0, 1], [1], [0]))
+
+
+def test_the_needs_and_the_precision_are_those_of_the_agents_own_prior():
+    far = itcb.linear_bandit(np.eye(3), mean=1e7)
+    agent = itcb.batched(itcb.with_prior(itcb.lin_ucb(), far), 2)
+    state = itcb.Simulator(ARMS, agent, 1000, record="regret").start(KEY)
+    assert state["totals.regret.value"].dtype == np.float64
+    with pytest.raises(itcb.UnsupportedError, match="lin_ucb is not defined"):
+        itcb.simulate(KEY, ARMS, itcb.batched(itcb.lin_ucb(), 2), 5)
+
+
+def test_an_experiment_file_nests_wrappers_and_a_store_tells_them_apart(tmp_path):
+    file = tmp_path / "late.toml"
+    text = """
+        periods = 4
+        seeds = 2
+        record = ["regret"]
+        prior = { kind = "bernoulli_bandit", arms = 3 }
+        [agents.late]
+        kind = "batched"
+        size = 2
+        [agents.late.agent]
+        kind = "with_prior"
+        agent = { kind = "greedy" }
+        prior = { kind = "bernoulli_bandit", arms = 3, reward_prior = [2, 1] }
+    """
+    file.write_text(text)
+    assert itcb.run_experiment(file, tmp_path / "out")["regret"].shape == (1, 2, 4)
+    for old, new in ("size = 2", "size = 3"), ("[2, 1]", "[1, 2]"), ("greedy", "thompson"):
+        file.write_text(text.replace(old, new))
+        with pytest.raises(ValueError, match="other settings"):
+            itcb.run_experiment(file, tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: itcb.batched(itcb.thompson(), 0), "size must be a whole number from 1"),
+        (lambda: itcb.batched(itcb.thompson, 2), "agent must be an agent.*call it"),
+        (lambda: itcb.delayed(itcb.thompson(), 1.5), "lag must be a whole number from 0"),
+        (lambda: itcb.delayed(itcb.thompson(), 10**9).init(KEY, ARMS, 5), "lag of .* too large"),
+        (
+            lambda: itcb.with_prior(itcb.thompson(), itcb.worlds.deep_sea(2)),
+            "prior must be a prior",
+        ),
+        (lambda: itcb.with_prior(itcb.ucbvi(), ARMS), "ucbvi is not defined"),
+        (
+            lambda: itcb.simulate(
+                KEY, itcb.bernoulli_bandit(4), itcb.with_prior(itcb.greedy(), ARMS), 5
+            ),
+            "world has 4 actions, but the prior has 3",
+        ),
+        (
+            lambda: jax.eval_shape(
+                lambda: itcb.simulate(
+                    KEY, itcb.linear_bandit(np.eye(3)), itcb.with_prior(itcb.greedy(), ARMS), 5
+                )
+            ),
+            "rewards of 0 or 1",
+        ),
+    ],
+)
+def test_bad_input_is_named(make, message):
+    with pytest.raises(ValueError, match=message):
+        make()
