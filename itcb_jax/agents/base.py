@@ -1,6 +1,6 @@
 """The protocol of agents."""
 
-from typing import Any, Generic, Self
+from typing import Any, Generic, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +11,12 @@ from typing_extensions import TypeVar
 from itcb_jax.capabilities import Capability, require
 from itcb_jax.numerics.axes import Key
 from itcb_jax.numerics.struct import IDENTITIES, Struct, compiled
-from itcb_jax.protocols import Belief, Confidence, Learner, UnsupportedError
+from itcb_jax.protocols import Belief, Confidence, Environment, Learner, UnsupportedError
 from itcb_jax.protocols.variables import Action, Outcome, State
 
 Prior = TypeVar("Prior", bound=Belief, default=Any)
+Model = Belief[Environment[Action, Outcome], Action, Outcome]
+"""Any belief, for an agent that takes its actions and outcomes from the model."""
 
 
 class Agent(Struct, Generic[Prior, State, Action, Outcome]):
@@ -31,7 +33,7 @@ class Agent(Struct, Generic[Prior, State, Action, Outcome]):
     def init(self, key: Key, prior: Prior, periods: ArrayLike) -> State:
         """The state before the first of ``periods`` periods."""
         self.check_prior(prior)
-        return prior  # type: ignore[return-value]
+        return cast(State, prior)
 
     def act(self, key: Key, state: State) -> Action:
         """The period's action."""
@@ -39,7 +41,7 @@ class Agent(Struct, Generic[Prior, State, Action, Outcome]):
 
     def update(self, state: State, action: Action, outcome: Outcome) -> State:
         """The state after an outcome."""
-        return state.update(action, outcome)  # type: ignore[attr-defined]
+        return cast(State, cast(Learner[Action, Outcome], state).update(action, outcome))
 
     def observe(self, state: State, context: Any) -> State:
         """The state once a contextual bandit has shown the period's actions."""
@@ -47,7 +49,7 @@ class Agent(Struct, Generic[Prior, State, Action, Outcome]):
             raise UnsupportedError(
                 f"{type(self).__name__} must define observe(state, context) here"
             )
-        return state.with_context(context)
+        return cast(State, state.with_context(context))
 
     def recommend(self, key: Key, state: State) -> Action:
         """The action to take if there were no more to learn: by default, the best by its estimate."""
@@ -58,9 +60,9 @@ class Agent(Struct, Generic[Prior, State, Action, Outcome]):
     def posterior(self, state: State) -> Belief | None:
         """The posterior, if the state holds it: recorders then need not keep their own."""
         inherited = type(self).init is Agent.init and type(self).update is Agent.update
-        return state if inherited else None  # type: ignore[return-value]
+        return cast(Belief, state) if inherited else None
 
-    def knowledge(self, state: State) -> Learner | None:
+    def knowledge(self, state: State) -> Learner[Action, Outcome] | None:
         """The belief or history in the state. It checks real observations, and recommends."""
         found = getattr(state, "belief", state)
         return found if isinstance(found, Learner) else self.posterior(state)
@@ -124,5 +126,5 @@ class Agent(Struct, Generic[Prior, State, Action, Outcome]):
 
 
 @compiled
-def _greedy_action(learned: Learner[Action, Any], key: Key) -> Action:
+def _greedy_action(learned: Learner[Action, Outcome], key: Key) -> Action:
     return learned.greedy_action(key)

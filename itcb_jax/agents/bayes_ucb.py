@@ -1,7 +1,5 @@
 """Bayes-UCB."""
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -12,7 +10,7 @@ from itcb_jax.agents.timed import TimedPosterior
 from itcb_jax.capabilities import ARM_QUANTILES, Capability
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.axes import Arm, Key, PerArm
+from itcb_jax.numerics.axes import Arm, Key, PerArm, Setting
 from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.numerics.struct import compiled
 from itcb_jax.protocols import Belief
@@ -21,8 +19,8 @@ _PROVED_POWER = 5
 
 
 class BayesUCB(Agent[BanditBelief, TimedPosterior, Array, Array], kind="bayes_ucb", revision=2):
-    log_power: Any
-    scale: Any
+    log_power: Setting
+    scale: Setting
 
     def needs(self) -> list[Capability]:
         return [ARM_QUANTILES]

@@ -26,7 +26,8 @@ class GPUCB(Optimist[BanditBelief, TimedPosterior, Array, Array], kind="gp_ucb")
 
     def scores(self, state: TimedPosterior) -> PerArm:
         """Each action's upper confidence bound."""
-        belief, delta = state.belief, state.constant
+        belief = state.belief
+        delta = state.constant
         events = math.log(belief.arms * math.pi**2 / 6) + 2 * jnp.log(state.period)
         beta = 2 * (events - jnp.log(delta))
         return belief.action_means() + self.scale * jnp.sqrt(beta * belief.action_variances())

@@ -1,6 +1,6 @@
 """Agents that act on a point estimate, and explore by chance or not at all."""
 
-from typing import Any, Literal
+from typing import Literal, cast
 
 import jax
 import jax.numpy as jnp
@@ -9,9 +9,10 @@ from jax.typing import ArrayLike
 from itcb_jax.agents.base import Agent
 from itcb_jax.capabilities import POSTERIOR_MEAN, RANDOM_ACTIONS, SAMPLE_MEANS, Capability
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.axes import Key
+from itcb_jax.numerics.axes import Key, Setting
 from itcb_jax.numerics.struct import compiled
 from itcb_jax.protocols import Belief, Learner
+from itcb_jax.protocols.variables import Action, Outcome
 
 Estimate = Literal["posterior", "empirical"]
 
@@ -27,7 +28,7 @@ class Greedy(Agent[Belief, Learner], kind="greedy"):
         return prior if self.estimate == "posterior" else prior.empty_history()
 
     @compiled
-    def act(self, key: Key, state: Learner) -> Any:
+    def act(self, key: Key, state: Learner[Action, Outcome]) -> Action:
         return state.greedy_action(key)
 
     def posterior(self, state: Learner) -> Belief | None:
@@ -35,20 +36,21 @@ class Greedy(Agent[Belief, Learner], kind="greedy"):
 
 
 class EpsilonGreedy(Greedy, kind="epsilon_greedy"):
-    epsilon: Any
+    epsilon: Setting
 
     def needs(self) -> list[Capability]:
         return [*super().needs(), RANDOM_ACTIONS]
 
     @compiled
-    def act(self, key: Key, state: Learner) -> Any:
+    def act(self, key: Key, state: Learner[Action, Outcome]) -> Action:
         greedy_key, coin_key, random_key = random.split(key, 3)
-        best, other = state.greedy_action(greedy_key), state.random_action(random_key)
+        best = state.greedy_action(greedy_key)
+        other = state.random_action(random_key)
         explores = random.uniform(coin_key, state.action_space().decisions()) < self.epsilon
-        return jax.tree.map(lambda *pair: jnp.where(explores, *pair), other, best)
+        return cast(Action, jax.tree.map(lambda *pair: jnp.where(explores, *pair), other, best))
 
 
-def _checked(estimate: Estimate) -> Any:
+def _checked(estimate: Estimate) -> Estimate:
     return checks.one_of("estimate", estimate, "posterior", "empirical")
 
 

@@ -10,7 +10,7 @@ from itcb_jax.agents.base import Agent
 from itcb_jax.capabilities import JOINT_DRAWS, Capability
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.axes import Arm, Key, PerArm
+from itcb_jax.numerics.axes import Arm, Key, PerArm, Scalar
 from itcb_jax.numerics.choice import choose, tie_breakers
 from itcb_jax.numerics.struct import compiled, static
 from itcb_jax.protocols import Belief
@@ -21,9 +21,9 @@ MOST_SAMPLES = 100_000
 class Mixture(NamedTuple):
     """Play ``informative`` with probability ``chance``, and otherwise ``cheap``."""
 
-    cheap: Array
-    informative: Array
-    chance: Array
+    cheap: Arm
+    informative: Arm
+    chance: Scalar
 
 
 @compiled
@@ -35,7 +35,7 @@ def best_mixture(key: Key, regrets: PerArm, gains: PerArm) -> Mixture:
     """
     tie_breaker = tie_breakers(key)
 
-    def edge_from(corner: Array) -> Mixture:
+    def edge_from(corner: Arm) -> Mixture:
         regret, gain = regrets[corner], gains[corner]
         rise, run = regrets - regret, gains - gain
         flattest = choose(tie_breaker, jnp.where(run > 0, -rise / run, -jnp.inf))[1]

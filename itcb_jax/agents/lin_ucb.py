@@ -4,7 +4,7 @@ Ridge regression is a Gaussian posterior: V^-1 is its covariance over the noise 
 log(det V / det V_0) / 2 is the information gained. So a period costs one rank-one update.
 """
 
-from typing import Any, Self
+from typing import Self
 
 import jax.numpy as jnp
 from jax import Array
@@ -14,7 +14,7 @@ from itcb_jax.agents.optimist import Optimist
 from itcb_jax.capabilities import LINEAR_FEATURES, Capability
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.axes import Arm, Key, PerArm
+from itcb_jax.numerics.axes import Arm, Index, Key, Number, Numbers, PerArm, Scalar, Setting
 from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.numerics.compensated import CompensatedSum
 from itcb_jax.numerics.struct import Struct, compiled
@@ -25,26 +25,26 @@ class Ellipsoid(Struct):
     belief: LinearBandit
     log_term: CompensatedSum
     """log(det(V)^(1/2) / (det(V_0)^(1/2) delta))."""
-    bias: Array
+    bias: Scalar
     """How many of the regulariser's standard deviations theta may lie from its centre."""
 
     @property
-    def radius(self) -> Array:
+    def radius(self) -> Scalar:
         """In posterior standard deviations."""
         return jnp.sqrt(2 * self.log_term.value) + self.bias
 
-    def update(self, action: Any, outcome: Any) -> Self:
+    def update(self, action: Index, outcome: Number) -> Self:
         action, outcome = self.belief.checked(action, outcome)
         log_term = self.log_term.add(self.belief.information(action))
         return self.replace(belief=self.belief.update(action, outcome), log_term=log_term)
 
-    def with_context(self, context: Any) -> Self:
+    def with_context(self, context: Numbers) -> Self:
         return self.replace(belief=self.belief.with_context(context))
 
 
 class LinUCB(Optimist[LinearBandit, Ellipsoid, Array, Array], kind="lin_ucb"):
-    ridge: Any
-    norm_bound: Any
+    ridge: Setting | None
+    norm_bound: Setting | None
 
     def needs(self) -> list[Capability]:
         return [LINEAR_FEATURES]
@@ -55,7 +55,7 @@ class LinUCB(Optimist[LinearBandit, Ellipsoid, Array, Array], kind="lin_ucb"):
         bound = self.norm_bound
         if bound is None:
             # A Gaussian vector's norm concentrates like its widest coordinate.
-            typical, widest = self._norm_under(prior)
+            typical, widest = self._parameter_norm(prior)
             bound = typical + widest * jnp.sqrt(2 * log_term)
         if self.ridge is not None:
             bound = bound / (prior.noise_std / jnp.sqrt(self.ridge))
@@ -69,7 +69,7 @@ class LinUCB(Optimist[LinearBandit, Ellipsoid, Array, Array], kind="lin_ucb"):
             return prior
         return prior.isotropic(prior.noise_std / jnp.sqrt(self.ridge))
 
-    def _norm_under(self, prior: LinearBandit) -> tuple[Array, Array | float]:
+    def _parameter_norm(self, prior: LinearBandit) -> tuple[Scalar, Scalar | float]:
         """The root mean square of theta's norm, and a bound on its widest standard deviation."""
         if self.ridge is None:
             return jnp.sqrt(prior.rank.astype(float)), 1.0
@@ -89,7 +89,8 @@ class LinUCB(Optimist[LinearBandit, Ellipsoid, Array, Array], kind="lin_ucb"):
     def caveats(self, prior: LinearBandit) -> list[str]:
         if self.norm_bound is None or checks.is_traced(self):
             return []
-        typical, bound = float(self._norm_under(prior)[0]), float(self.norm_bound)
+        typical = float(self._parameter_norm(prior)[0])
+        bound = float(self.norm_bound)
         message = (
             f"norm_bound is {bound:.3g}, but theta's norm is about {typical:.3g} under the prior"
         )

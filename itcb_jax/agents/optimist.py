@@ -4,14 +4,15 @@ from typing import Any, Self
 
 from itcb_jax.agents.base import Agent, Prior
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.axes import Setting
 from itcb_jax.protocols import Confidence
 from itcb_jax.protocols.variables import Action, Outcome, State
 
 
 class Optimist(Agent[Prior, State, Action, Outcome]):
-    delta: Any
+    delta: Setting | None
     """The confidence bounds' failure probability, or None for 1 / periods."""
-    scale: Any
+    scale: Setting
     """Multiplies every bonus. Anything but 1 voids the guarantee."""
 
     @classmethod

@@ -1,26 +1,24 @@
 """Randomised least-squares value iteration, with one parameter for each step, state and action."""
 
 import math
-from typing import Any
 
 import jax.numpy as jnp
-from jax import Array
 from jax.typing import ArrayLike
 
 from itcb_jax.agents.tabular import TabularFrequentist
 from itcb_jax.models.mdp.history import EpisodeHistory
 from itcb_jax.models.mdp.posterior import MDPPosterior
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.axes import Key, PerPair, PerState, Policy, Scalar
+from itcb_jax.numerics.axes import Key, PerPair, PerState, Policy, Scalar, Setting, Step
 from itcb_jax.numerics.struct import compiled
 from itcb_jax.planning import greedy_policy
 from itcb_jax.planning.induction import Backup
 
 
 class RLSVI(TabularFrequentist[EpisodeHistory], kind="rlsvi"):
-    noise_std: Any
-    prior_mean: Any
-    prior_count: Any
+    noise_std: Setting | None
+    prior_mean: Setting
+    prior_count: Setting
 
     def init(self, key: Key, prior: MDPPosterior, periods: ArrayLike) -> EpisodeHistory:
         return self.empty_history(prior)
@@ -35,13 +33,14 @@ class RLSVI(TabularFrequentist[EpisodeHistory], kind="rlsvi"):
 
     def backup(self, key: Key, state: EpisodeHistory) -> Backup:
         """A draw from the Bayesian regression of one step's Q on reward plus next value."""
-        layout, dynamics = state.layout, state.dynamics()
+        layout = state.layout
+        dynamics = state.dynamics()
         counts = state.rewards.counts.astype(float)
         mass = counts + self.prior_count
         offsets = (state.rewards.sums.value + self.prior_count * self.prior_mean) / mass
         tables = offsets, counts / mass, self._noise_std(state) / jnp.sqrt(mass)
 
-        def backup(step: Array, values: PerState) -> PerPair:
+        def backup(step: Step, values: PerState) -> PerPair:
             offset, weight, std = (layout.pairs_at(table, step) for table in tables)
             noise = random.normal(random.fold_in(key, step), (layout.actions, layout.states)).T
             return offset + weight * dynamics.expect(values, step) + std * noise

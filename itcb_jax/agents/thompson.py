@@ -1,13 +1,12 @@
 """Thompson sampling."""
 
-from typing import Any
-
-from itcb_jax.agents.base import Agent
+from itcb_jax.agents.base import Agent, Model
 from itcb_jax.capabilities import POSTERIOR_DRAWS, Capability
 from itcb_jax.numerics import random
 from itcb_jax.numerics.axes import Key
 from itcb_jax.numerics.struct import compiled
 from itcb_jax.protocols import Belief
+from itcb_jax.protocols.variables import Action, Outcome
 
 
 class Thompson(Agent[Belief, Belief], kind="thompson"):
@@ -15,7 +14,7 @@ class Thompson(Agent[Belief, Belief], kind="thompson"):
         return [POSTERIOR_DRAWS]
 
     @compiled
-    def act(self, key: Key, state: Belief) -> Any:
+    def act(self, key: Key, state: Model[Action, Outcome]) -> Action:
         sample_key, tie_key = random.split(key)
         return state.sample(sample_key).best_action(tie_key)
 

@@ -1,32 +1,32 @@
 """A bandit's posterior with the period's number, for bonuses that grow with time."""
 
-from typing import Any, Self
+from typing import Self
 
 import jax.numpy as jnp
-from jax import Array
 
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.axes import Arm, Count, Numbers, Scalar, Setting
 from itcb_jax.numerics.struct import Struct
 
 
 class TimedPosterior(Struct):
     belief: BanditBelief
-    constant: Array
+    constant: Scalar
     """The part of the bonus that depends on the number of periods."""
-    updates: Array
+    updates: Count
 
     @classmethod
-    def starting_from(cls, prior: BanditBelief, constant: Any) -> Self:
+    def starting_from(cls, prior: BanditBelief, constant: Setting) -> Self:
         return cls(prior.tracking(), checks.floats(constant), jnp.int32(0))
 
     @property
-    def period(self) -> Array:
+    def period(self) -> Scalar:
         """t, which is 1 for the first action."""
         return self.updates.astype(float) + 1
 
-    def update(self, action: Any, outcome: Any) -> Self:
+    def update(self, action: Arm, outcome: Scalar) -> Self:
         return self.replace(belief=self.belief.update(action, outcome), updates=self.updates + 1)
 
-    def with_context(self, context: Any) -> Self:
+    def with_context(self, context: Numbers) -> Self:
         return self.replace(belief=self.belief.with_context(context))

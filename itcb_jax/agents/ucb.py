@@ -9,6 +9,7 @@ from itcb_jax.capabilities import CONFIDENCE_SETS, Capability
 from itcb_jax.numerics.axes import Key
 from itcb_jax.numerics.struct import compiled
 from itcb_jax.protocols import Belief, Confidence, ConfidenceSet, Construction
+from itcb_jax.protocols.variables import Action
 
 
 class ConfidenceSetUCB(Optimist[Belief, ConfidenceSet], kind="information_ucb"):
@@ -32,7 +33,7 @@ class ConfidenceSetUCB(Optimist[Belief, ConfidenceSet], kind="information_ucb"):
         return prior.confidence_set(*self.resolved(periods).confidence_settings())
 
     @compiled
-    def act(self, key: Key, state: ConfidenceSet) -> Any:
+    def act(self, key: Key, state: ConfidenceSet[Belief, Action]) -> Action:
         return state.optimistic_action(key)
 
     def update(self, state: ConfidenceSet, action: Any, outcome: Any) -> ConfidenceSet:

@@ -1,7 +1,7 @@
 """UCBVI: value iteration with a bonus."""
 
 import math
-from typing import Any, Literal
+from typing import Literal
 
 import jax.numpy as jnp
 from jax import Array
@@ -13,7 +13,16 @@ from itcb_jax.models.mdp.history import EpisodeHistory
 from itcb_jax.models.mdp.policies import Trajectory
 from itcb_jax.models.mdp.posterior import MDPPosterior
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.axes import Key, PerPair, PerState, PerStepPair, Policy, Scalar
+from itcb_jax.numerics.axes import (
+    Key,
+    PerPair,
+    PerRewardRow,
+    PerState,
+    PerStepPair,
+    Policy,
+    Scalar,
+    Step,
+)
 from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.numerics.limits import require_fits
 from itcb_jax.numerics.struct import Struct, compiled, static
@@ -50,7 +59,7 @@ class UCBVI(TabularFrequentist[UCBVIState], Optimist, kind="ucbvi"):
     def act(self, key: Key, state: UCBVIState) -> Policy:
         return random_argmax(key, state.q, axis=-1)
 
-    def update(self, state: UCBVIState, action: Any, outcome: Trajectory) -> UCBVIState:
+    def update(self, state: UCBVIState, action: Array | None, outcome: Trajectory) -> UCBVIState:
         return self._replanned(state, self.checked_period(state, None, outcome)[1])
 
     def knowledge(self, state: UCBVIState) -> EpisodeHistory:
@@ -65,10 +74,12 @@ class UCBVI(TabularFrequentist[UCBVIState], Optimist, kind="ucbvi"):
 
     def backup(self, state: UCBVIState) -> Backup:
         """Q = min(reward + bonus + E[V], the cap)."""
-        history, layout = state.history, state.history.layout
-        dynamics, rewards = history.dynamics(), self._upper_rewards(state)
+        history = state.history
+        layout = state.history.layout
+        dynamics = history.dynamics()
+        rewards = self._upper_rewards(state)
 
-        def backup(step: Array, values: PerState) -> PerPair:
+        def backup(step: Step, values: PerState) -> PerPair:
             q = layout.pairs_at(rewards, step) + dynamics.expect(values - values.max(), step)
             if self.bonus == "bernstein":
                 q += self.scale * _variance_bonus(state, dynamics, values, step)
@@ -78,9 +89,10 @@ class UCBVI(TabularFrequentist[UCBVIState], Optimist, kind="ucbvi"):
 
         return backup
 
-    def _upper_rewards(self, state: UCBVIState) -> Array:
+    def _upper_rewards(self, state: UCBVIState) -> PerRewardRow:
         """Each pair's mean reward, plus the parts of its bonus that do not depend on the values."""
-        rewards, limits = state.history.rewards, state.history.reward_range
+        rewards = state.history.rewards
+        limits = state.history.reward_range
         inverse = 1 / jnp.maximum(rewards.counts, 1).astype(float)
         factor = 7 * jnp.sqrt(inverse) if self.bonus == "hoeffding" else 14 / 3 * inverse
         for_rewards = limits.noise * jnp.sqrt(2 * state.log_term * inverse)
@@ -90,10 +102,12 @@ class UCBVI(TabularFrequentist[UCBVIState], Optimist, kind="ucbvi"):
 
 
 def _variance_bonus(
-    state: UCBVIState, dynamics: Transitions, values: PerState, step: Array
+    state: UCBVIState, dynamics: Transitions, values: PerState, step: Step
 ) -> PerPair:
     """Bernstein's first and last terms: for the values' variance, and for their own errors."""
-    history, layout, log_term = state.history, state.history.layout, state.log_term
+    history = state.history
+    layout = state.history.layout
+    log_term = state.log_term
     gaps = values - values.max()
     variance = jnp.maximum(dynamics.expect(gaps**2, step) - dynamics.expect(gaps, step) ** 2, 0)
     size = 1e4 * layout.horizon**3 * layout.states * layout.reward_rows

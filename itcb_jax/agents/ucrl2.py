@@ -2,9 +2,9 @@
 
 import functools
 import math
-from typing import Any
 
 import jax.numpy as jnp
+from jax import Array
 from jax.typing import ArrayLike
 
 from itcb_jax.agents.optimist import Optimist
@@ -32,7 +32,9 @@ class UCRL2(TabularFrequentist[UCRL2State], Optimist, kind="ucrl2"):
 
     def backup(self, state: UCRL2State) -> Backup:
         """One step of extended value iteration."""
-        history, layout, limits = state.history, state.history.layout, state.history.reward_range
+        history = state.history
+        layout = state.history.layout
+        limits = state.history.reward_range
         counts = history.rewards.counts
         time = 1 + layout.horizon * history.episodes.astype(float)
         log_term = (
@@ -52,7 +54,7 @@ class UCRL2(TabularFrequentist[UCRL2State], Optimist, kind="ucrl2"):
     def act(self, key: Key, state: UCRL2State) -> Policy:
         return greedy_policy(key, state.history.layout, self.backup(state))
 
-    def update(self, state: UCRL2State, action: Any, outcome: Trajectory) -> UCRL2State:
+    def update(self, state: UCRL2State, action: Array | None, outcome: Trajectory) -> UCRL2State:
         return state.replace(history=state.history.update(action, outcome))
 
     def knowledge(self, state: UCRL2State) -> EpisodeHistory:

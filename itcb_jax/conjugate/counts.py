@@ -4,16 +4,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from itcb_jax.numerics.axes import CategoryCounts, PathIndices, VisitIndices
+
 # Within a block, comparing all pairs of steps is cheaper than writing to the table at each.
 _BLOCK = 32
 
 
-def counted(counts: Array, rows: Array, categories: Array) -> Array:
+def counted(counts: CategoryCounts, rows: VisitIndices, categories: VisitIndices) -> CategoryCounts:
     """``counts``, [category, row], with some observations added. A row may appear several times."""
     return counts.at[categories, rows].add(1, mode="drop")
 
 
-def counts_met(counts: Array, rows: Array, categories: Array) -> Array:
+def counts_met(counts: CategoryCounts, rows: PathIndices, categories: PathIndices) -> Array:
     """For [step, factor] observations, the row's counts just before each: [category, step, factor]."""
     steps, factors = rows.shape
     if steps <= _BLOCK:
@@ -27,9 +29,9 @@ def counts_met(counts: Array, rows: Array, categories: Array) -> Array:
         return counted(counts, *observed), counts_met(counts, *observed)
 
     size = _BLOCK // 2
-    padded = (
-        jnp.pad(x, ((0, -steps % size), (0, 0))).reshape(-1, size, factors)
-        for x in (rows, categories)
-    )
-    met = lax.scan(block, counts, tuple(padded))[1]  # type: ignore[arg-type]
+
+    def in_blocks(indices: PathIndices) -> Array:
+        return jnp.pad(indices, ((0, -steps % size), (0, 0))).reshape(-1, size, factors)
+
+    met = lax.scan(block, counts, (in_blocks(rows), in_blocks(categories)))[1]
     return met.swapaxes(0, 1).reshape(len(counts), -1, factors)[:, :steps]

@@ -1,6 +1,6 @@
 """A Gaussian of large rank, whose root is too big to rewrite after every observation."""
 
-from typing import Any, Self
+from typing import Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +8,17 @@ from jax import Array, lax
 
 from itcb_jax.conjugate.gaussian import Correction, Gaussian, potter_factors, product
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.axes import (
+    Basis,
+    Count,
+    PerVector,
+    Scalar,
+    Vector,
+    Vectors,
+    Whitened,
+    WhitenedRoot,
+    WhitenedVectors,
+)
 
 _PENDING = 24
 
@@ -21,40 +32,40 @@ class DeferredGaussian(Gaussian):
 
     left: Array
     right: Array
-    drift: Array
-    pending: Array
+    drift: Whitened
+    pending: Count
 
     @classmethod
-    def from_prior(cls, mean: Any, basis: Any) -> Self:
+    def from_prior(cls, mean: Vector, basis: Basis) -> Self:
         rows = checks.floats(np.zeros((_PENDING, basis.shape[-1])))
         prior = vars(Gaussian.from_prior(mean, basis))
         return cls(**prior, left=rows, right=rows, drift=rows[0], pending=jnp.int32(0))
 
     @property
-    def whitened_mean(self) -> Array:
+    def whitened_mean(self) -> Whitened:
         return self.shift.value + product(self.root.value, self.drift)
 
     @property
-    def whitened_root(self) -> Array:
+    def whitened_root(self) -> WhitenedRoot:
         return self.root.value + self._root_change()
 
     @property
     def has_learned(self) -> bool:
         return bool(np.asarray(self.pending)) or super().has_learned
 
-    def _root_change(self) -> Array:
+    def _root_change(self) -> WhitenedRoot:
         return product(product(self.root.value, self.left.T), self.right)
 
-    def _spread(self, noise: Array) -> Array:
+    def _pending_root_times(self, noise: Whitened) -> Whitened:
         return noise + product(product(self.right, noise), self.left)
 
-    def _narrowed(self, projected: Array) -> Array:
+    def _times_pending_root(self, projected: WhitenedVectors) -> WhitenedVectors:
         return projected + product(product(self.left, projected.T).T, self.right)
 
-    def project(self, features: Array) -> Array:
-        return self._narrowed(super().project(features))
+    def project(self, features: Vectors) -> WhitenedVectors:
+        return self._times_pending_root(super().project(features))
 
-    def variance(self, features: Array) -> Array:
+    def variance(self, features: Vectors) -> PerVector:
         if features.ndim == 1:
             return super().variance(features)
         # Many features take seconds to multiply by a large root, which a prior need not do.
@@ -65,16 +76,18 @@ class DeferredGaussian(Gaussian):
             lambda: jnp.square(self._whiten(features)).sum(-1),
         )
 
-    def from_noise(self, noise: Array) -> Array:
-        return super().from_noise(self.drift + self._spread(noise))
+    def from_noise(self, noise: Whitened) -> Vector:
+        return super().from_noise(self.drift + self._pending_root_times(noise))
 
-    def update(self, features: Array, outcome: Array, noise_std: Array) -> tuple[Self, Correction]:
+    def update(
+        self, features: Vector, outcome: Scalar, noise_std: Scalar
+    ) -> tuple[Self, Correction]:
         stale = super().project(features)
-        projected = self._narrowed(stale)
+        projected = self._times_pending_root(stale)
         expected = product(features, self.origin + self.lift(self.shift.value))
         surprise = outcome - expected - product(stale, self.drift)
         step, shrink, total = potter_factors(projected, surprise, noise_std)
-        gain = self._spread(projected)
+        gain = self._pending_root_times(projected)
         is_new = (jnp.arange(_PENDING, dtype=jnp.int32) == self.pending)[:, None]
         posterior = self.replace(
             left=jnp.where(is_new, (gain * shrink)[None], self.left),

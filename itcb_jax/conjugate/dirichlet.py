@@ -1,6 +1,5 @@
 """A table of independent Dirichlet distributions. A Beta is one with two categories."""
 
-from collections.abc import Callable
 from typing import Self
 
 import jax.numpy as jnp
@@ -11,6 +10,16 @@ from jax.typing import ArrayLike
 from itcb_jax.conjugate.counts import counted, counts_met
 from itcb_jax.conjugate.dirichlet_information import column_information
 from itcb_jax.numerics import checks, gamma
+from itcb_jax.numerics.axes import (
+    CategoryCounts,
+    Key,
+    PathIndices,
+    PerCategory,
+    RowFlags,
+    RowValues,
+    Scalar,
+    VisitIndices,
+)
 from itcb_jax.numerics.special import digamma_gap, stirling_remainder
 from itcb_jax.numerics.struct import Struct
 
@@ -21,8 +30,8 @@ ROUNDING = 1e-6
 class DirichletTable(Struct):
     """Arrays are [category, row]. Counts are integers, since float32 stops counting at 2^24."""
 
-    prior: Array
-    counts: Array
+    prior: PerCategory
+    counts: CategoryCounts
 
     @classmethod
     def from_prior(cls, prior: ArrayLike) -> Self:
@@ -30,7 +39,7 @@ class DirichletTable(Struct):
         return cls(prior, jnp.zeros(prior.shape, jnp.int32))
 
     @property
-    def alpha(self) -> Array:
+    def alpha(self) -> PerCategory:
         return self.prior + self.counts.astype(self.prior.dtype)
 
     def as_prior(self) -> Self:
@@ -39,35 +48,35 @@ class DirichletTable(Struct):
             return type(self)(self.alpha, jnp.zeros_like(self.counts))
         return self
 
-    def take(self, rows: Array) -> Self:
+    def take(self, rows: VisitIndices) -> Self:
         """The table of some rows only."""
         return type(self)(self.prior[:, rows], self.counts[:, rows])
 
-    def mean(self) -> Array:
+    def mean(self) -> PerCategory:
         return self.alpha / self.alpha.sum(0, keepdims=True)
 
-    def sample(self, key: Array) -> Array:
+    def sample(self, key: Key) -> PerCategory:
         return gamma.dirichlet(key, self.alpha)
 
-    def update(self, rows: Array, categories: Array) -> Self:
+    def update(self, rows: VisitIndices, categories: VisitIndices) -> Self:
         """Count observations. A row may appear several times."""
         return self.replace(counts=counted(self.counts, rows, categories))
 
-    def path_information(self, rows: Array, categories: Array) -> Array:
+    def path_information(self, rows: PathIndices, categories: PathIndices) -> Scalar:
         """The information in [step, factor] observations, with the counts rising between steps."""
         before = counts_met(self.counts, rows, categories).astype(self.prior.dtype)
         return column_information(self.prior[:, rows] + before).sum()
 
-    def min_information(self, horizon: int) -> Array:
+    def min_information(self, horizon: int) -> RowValues:
         """I^min of each row."""
         return column_information(self.alpha, horizon - 1)
 
-    def is_cold(self, horizon: int) -> Array:
+    def is_cold(self, horizon: int) -> RowFlags:
         """Rows whose total mass is below ``horizon - 1``, which the paper leaves unconstrained."""
         lacking = horizon - 1 - self.counts.sum(0)
         return self.prior.sum(0) * (1 + ROUNDING) < lacking.astype(self.prior.dtype)
 
-    def divergence(self) -> Array:
+    def divergence(self) -> Scalar:
         """KL(posterior || prior), summed over rows."""
         counts = self.counts.astype(self.prior.dtype)
         parts = _divergence_term(self.prior, counts).sum(0)
@@ -81,12 +90,3 @@ def _divergence_term(prior: Array, count: Array) -> Array:
     remainders = stirling_remainder(prior) - stirling_remainder(alpha)
     term = count * (digamma_gap(alpha) - 1 / alpha) - (prior - 0.5) * jnp.log1p(count / prior)
     return jnp.where(prior > 0, term + remainders, jnp.inf)
-
-
-def refreshed(values: Array, table: Struct, rows: Array, compute: Callable[..., Array]) -> Array:
-    """``compute(table)``, given its ``values`` from before ``rows`` changed."""
-    # Gathering and scattering a row costs about as much as computing one more.
-    if 2 * rows.size >= values.shape[-1]:
-        return compute(table)
-    rows = rows.ravel()
-    return values.at[..., rows].set(compute(table.take(rows)))  # type: ignore[attr-defined]

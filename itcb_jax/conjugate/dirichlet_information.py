@@ -11,14 +11,15 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.barrier import computed_once, materialise
+from itcb_jax.numerics.axes import PerCategory, RowValues
+from itcb_jax.numerics.barrier import entrywise, own_kernel
 from itcb_jax.numerics.special import digamma_gap, scaled_gap, scaled_gap_rise
 
 MOST_OBSERVATIONS = 10**8
 
 
 @jax.jit
-def column_information(alpha: Array, added: ArrayLike = 0) -> Array:
+def column_information(alpha: PerCategory, added: ArrayLike = 0) -> RowValues:
     """Lemma 15 over the leading axis, after adding ``added`` counts to the largest entry.
 
     I = [sum f(alpha_i) - f(total)] / total. The largest entry's f nearly cancels the total's when
@@ -28,18 +29,13 @@ def column_information(alpha: Array, added: ArrayLike = 0) -> Array:
     smaller = alpha < largest[None]
     repeats = jnp.sum(~smaller, 0, dtype=alpha.dtype) - 1
     rest = jnp.where(smaller, alpha, 0).sum(0) + repeats * largest
-    rest_gaps = jnp.where(smaller, _scaled_gaps(alpha), 0).sum(0) + repeats * scaled_gap(largest)
+    gaps = entrywise(scaled_gap, alpha)
+    rest_gaps = jnp.where(smaller, gaps, 0).sum(0) + repeats * scaled_gap(largest)
     return _information(largest + added, rest, rest_gaps)
 
 
-def _scaled_gaps(alpha: Array) -> Array:
-    """f of each entry. A long formula vectorises only over one stored, flat array."""
-    return materialise(scaled_gap(materialise(alpha.ravel()))).reshape(alpha.shape)
-
-
-@computed_once
-def _information(leader: Array, rest: Array, rest_gaps: Array) -> Array:
-    leader, rest = materialise((leader, rest))
+@own_kernel(stored=("leader", "rest"))
+def _information(leader: RowValues, rest: RowValues, rest_gaps: RowValues) -> RowValues:
     return (rest_gaps - scaled_gap_rise(leader, rest)) / (leader + rest)
 
 
@@ -81,7 +77,7 @@ def dirichlet_information_after(alpha: ArrayLike, n: int) -> Any:
     rows = checks.concentrations("alpha", alpha)
     if checks.is_traced(rows):
         return _on_host(rows, n)
-    return np.apply_along_axis(_concrete_after, -1, rows, n)[()]
+    return np.apply_along_axis(_host_information_after, -1, rows, n)[()]
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(1,))
@@ -90,7 +86,8 @@ def _on_host(rows: Array, n: int) -> Array:
 
     def in_double(alpha: Array) -> np.ndarray:
         return np.asarray(
-            np.apply_along_axis(_concrete_after, -1, np.asarray(alpha, float), n), rows.dtype
+            np.apply_along_axis(_host_information_after, -1, np.asarray(alpha, float), n),
+            rows.dtype,
         )
 
     result = jax.ShapeDtypeStruct(rows.shape[:-1], rows.dtype)
@@ -99,21 +96,21 @@ def _on_host(rows: Array, n: int) -> Array:
 
 @_on_host.defjvp
 def _(n: int, rows: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    traced = jnp.vectorize(partial(_traced_after, n=n), signature="(k)->()")
+    traced = jnp.vectorize(partial(_traced_information_after, n=n), signature="(k)->()")
     return _on_host(*rows, n), jax.jvp(traced, rows, tangents)[1]
 
 
-def _concrete_after(alpha: np.ndarray, n: int) -> float:
+def _host_information_after(alpha: np.ndarray, n: int) -> float:
     values, repeats = np.unique(alpha[alpha > 0], return_counts=True)
     if repeats.sum() == 1:
         return 0.0
-    rests = _rests(np, values * repeats) + values * (repeats - 1)
+    rests = _sums_of_others(np, values * repeats) + values * (repeats - 1)
     shares = [_category_share(np, *pair, n) for pair in zip(values, rests, strict=True)]
     return float(repeats @ shares - digamma_gap(alpha.sum() + np.arange(n), np).sum())
 
 
-def _traced_after(alpha: Array, n: int) -> Array:
-    rests = _rests(jnp, alpha)
+def _traced_information_after(alpha: Array, n: int) -> Array:
+    rests = _sums_of_others(jnp, alpha)
     uncertain = (alpha > 0) & (rests > 0)
     pairs = jnp.where(uncertain, alpha, 1), jnp.where(uncertain, rests, 1)
     shares = jax.lax.map(lambda pair: _category_share(jnp, pair[0], pair[1], n), pairs)
@@ -121,7 +118,7 @@ def _traced_after(alpha: Array, n: int) -> Array:
     return jnp.where(uncertain.any(), jnp.where(uncertain, shares, 0).sum() - whole, 0)
 
 
-def _rests(xp: ModuleType, masses: Any) -> Any:
+def _sums_of_others(xp: ModuleType, masses: Any) -> Any:
     """The sum of the other entries, added directly: total - entry would cancel."""
     zero = xp.zeros(1, masses.dtype)
     before = xp.concatenate([zero, xp.cumsum(masses[:-1])])

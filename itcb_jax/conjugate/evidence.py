@@ -7,6 +7,7 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from itcb_jax.conjugate.gaussian import product
+from itcb_jax.numerics.axes import Basis, PerCategory, PerVector, RowValues, Scalar, Vector, Vectors
 from itcb_jax.numerics.special import stirling_remainder
 
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
@@ -20,7 +21,7 @@ def _log_rising(start: Array, count: Array) -> Array:
     return jnp.where(count > 0, jnp.where(start > 0, value, -jnp.inf), 0)
 
 
-def dirichlet_evidence(alpha: Array, counts: Array) -> Array:
+def dirichlet_evidence(alpha: PerCategory, counts: Array) -> RowValues:
     """log P(one sequence with these counts), for p ~ Dirichlet(alpha) on the leading axis.
 
     It is log B(alpha + counts) - log B(alpha): minus infinity if an impossible category was seen.
@@ -43,8 +44,13 @@ def normal_evidence(
 
 
 def linear_evidence(
-    mean: Array, basis: Array, noise_std: Array, features: Array, outcomes: Array, count: Array
-) -> Array:
+    mean: Vector,
+    basis: Basis,
+    noise_std: Scalar,
+    features: Vectors,
+    outcomes: PerVector,
+    count: Array,
+) -> Scalar:
     """The log density of outcomes = features @ theta + noise, for theta ~ N(mean, basis basis').
 
     The density depends on the ``count`` rows of [features, outcomes] only through their Gram

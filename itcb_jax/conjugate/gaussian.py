@@ -7,6 +7,18 @@ import numpy as np
 from jax import Array, lax
 
 from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.axes import (
+    Basis,
+    Covariance,
+    Key,
+    PerVector,
+    Scalar,
+    Vector,
+    Vectors,
+    Whitened,
+    WhitenedRoot,
+    WhitenedVectors,
+)
 from itcb_jax.numerics.compensated import CompensatedSum, UnitSum
 from itcb_jax.numerics.struct import Struct
 
@@ -19,9 +31,9 @@ def product(left: Array, right: Array) -> Array:
 class Correction(NamedTuple):
     """One update: the mean moves by ``gain * step``; the covariance by ``-gain gain' / total``."""
 
-    gain: Array
-    step: Array
-    total: Array
+    gain: Vector
+    step: Scalar
+    total: Scalar
 
 
 class Gaussian(Struct):
@@ -31,61 +43,63 @@ class Gaussian(Struct):
     stays positive semi-definite, and a singular prior needs no jitter.
     """
 
-    origin: Array
-    basis: Array
+    origin: Vector
+    basis: Basis
     """[dim, rank], or the [dim] standard deviations of a diagonal prior."""
     shift: CompensatedSum
     root: UnitSum
-    start: tuple[Array, Array] | None
+    start: tuple[Whitened, WhitenedRoot] | None
     """The mean and root of w from which the divergence is measured, unless they are 0 and I."""
 
     @classmethod
-    def from_prior(cls, mean: Any, basis: Any) -> Self:
+    def from_prior(cls, mean: Vector, basis: Basis) -> Self:
         rank = basis.shape[-1]
         shift, root = (checks.floats(x) for x in (np.zeros(rank), np.eye(rank)))
         sums = CompensatedSum.starting_at(shift), UnitSum.starting_at(root)
         return cls(checks.floats(mean), checks.floats(basis), *sums, start=None)
 
-    def lift(self, whitened: Array) -> Array:
+    def lift(self, whitened: Whitened) -> Vector:
         return self.basis * whitened if self.basis.ndim == 1 else product(self.basis, whitened)
 
-    def _whiten(self, features: Array) -> Array:
+    def _whiten(self, features: Vectors) -> WhitenedVectors:
         if self.basis.ndim == 1:
             return features * jnp.broadcast_to(self.basis, features.shape)
         return product(features, self.basis)
 
     @property
-    def whitened_mean(self) -> Array:
+    def whitened_mean(self) -> Whitened:
         return self.shift.value
 
     @property
-    def whitened_root(self) -> Array:
+    def whitened_root(self) -> WhitenedRoot:
         return self.root.value
 
     @property
-    def mean(self) -> Array:
+    def mean(self) -> Vector:
         return self.origin + self.lift(self.whitened_mean)
 
     @property
-    def cov(self) -> Array:
+    def cov(self) -> Covariance:
         root = self.project(jnp.eye(len(self.origin), dtype=self.origin.dtype))
         return product(root, root.T)
 
-    def project(self, features: Array) -> Array:
+    def project(self, features: Vectors) -> WhitenedVectors:
         """For each row x of ``features``, a vector whose squared norm is the variance of x.theta."""
         return product(self._whiten(features), self.root.value)
 
-    def variance(self, features: Array) -> Array:
+    def variance(self, features: Vectors) -> PerVector:
         return jnp.square(self.project(features)).sum(-1)
 
-    def sample(self, key: Array) -> Array:
+    def sample(self, key: Key) -> Vector:
         return self.from_noise(random.normal(key, self.basis.shape[-1:], self.origin.dtype))
 
-    def from_noise(self, noise: Array) -> Array:
+    def from_noise(self, noise: Whitened) -> Vector:
         """The draw of theta that standard normal ``noise`` stands for."""
         return self.origin + self.lift(self.shift.value + product(self.root.value, noise))
 
-    def update(self, features: Array, outcome: Array, noise_std: Array) -> tuple[Self, Correction]:
+    def update(
+        self, features: Vector, outcome: Scalar, noise_std: Scalar
+    ) -> tuple[Self, Correction]:
         """Potter's rank-one update, compensated so that millions of small steps still count."""
         projected = product(self._whiten(features), self.root.value)
         surprise = outcome - product(features, self.mean)
@@ -106,7 +120,7 @@ class Gaussian(Struct):
             return self.replace(start=(self.whitened_mean, self.whitened_root))
         return self
 
-    def divergence(self) -> Array:
+    def divergence(self) -> Scalar:
         """KL(posterior || prior)."""
         shift, root = self.whitened_mean, self.whitened_root
         if self.start is not None:
@@ -117,7 +131,9 @@ class Gaussian(Struct):
         return (spread + jnp.square(shift).sum()) / 2 - jnp.linalg.slogdet(root)[1]
 
 
-def potter_factors(projected: Array, surprise: Array, noise_std: Array) -> tuple[Array, ...]:
+def potter_factors(
+    projected: Whitened, surprise: Scalar, noise_std: Scalar
+) -> tuple[Scalar, Scalar, Scalar]:
     """What multiplies the gain in the mean's change and in the root's, and the outcome's variance."""
     total = jnp.square(projected).sum() + noise_std**2
     return surprise / total, -1 / (total + noise_std * jnp.sqrt(total)), total
@@ -132,7 +148,8 @@ def covariance_root(name: str, cov: Any) -> Any:
     )
     # Correlations, so that coordinates in very different units are all resolved.
     units = xp.sqrt(xp.where(xp.diag(cov) > 0, xp.diag(cov), 1))
-    scales, correlation = xp.where(xp.diag(cov) > 0, units, 0), cov / xp.outer(units, units)
+    scales = xp.where(xp.diag(cov) > 0, units, 0)
+    correlation = cov / xp.outer(units, units)
     if is_traced:
         return scales[:, None] * _symmetric_root((correlation + correlation.T) / 2)
     if np.count_nonzero(cov) == np.count_nonzero(scales):

@@ -1,18 +1,17 @@
 """Chooses how to store a Gaussian. Every form gives the same draws, up to rounding."""
 
-from typing import Any
-
 from itcb_jax.conjugate.deferred_gaussian import DeferredGaussian
 from itcb_jax.conjugate.gaussian import Gaussian
 from itcb_jax.conjugate.spanned_gaussian import SpannedGaussian
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.axes import Basis, Features, Vector
 
 _SPANNED_RANK = 24
 # From here the root outgrows a core's own cache.
 _DEFERRED_RANK = 384
 
 
-def gaussian_prior(mean: Any, basis: Any, features: Any = None) -> Gaussian:
+def gaussian_prior(mean: Vector, basis: Basis, features: Features | None = None) -> Gaussian:
     """N(mean, basis basis'). ``features``, if given, are all that it will ever be observed by."""
     rank = basis.shape[-1]
     is_known = features is not None and not checks.is_traced(basis, features)

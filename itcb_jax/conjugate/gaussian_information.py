@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.gaussian import covariance_root, product, variance_information
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.axes import Covariance, PerVector, Scalar, Vector, Vectors
 
 
 def _not_negative(variance: Array) -> Array:
@@ -18,7 +19,8 @@ def _not_negative(variance: Array) -> Array:
 
 
 def _checked(cov: ArrayLike, name: str, action: ArrayLike, noise_std: ArrayLike) -> tuple[Any, ...]:
-    matrix, features = checks.finite("cov", cov, 2), checks.finite(name, action)
+    matrix = checks.finite("cov", cov, 2)
+    features = checks.finite(name, action)
     if not features.ndim or matrix.shape != (features.shape[-1],) * 2 or not matrix.size:
         shapes = f"{matrix.shape} and {features.shape}"
         raise ValueError(f"cov must be [dim, dim] and {name} [..., dim], but they are {shapes}")
@@ -28,13 +30,13 @@ def _checked(cov: ArrayLike, name: str, action: ArrayLike, noise_std: ArrayLike)
 
 
 @jax.jit
-def _alone(cov: Array, actions: Array, noise_std: Array) -> Array:
+def _information_of_each(cov: Covariance, actions: Vectors, noise_std: Scalar) -> PerVector:
     return variance_information(_not_negative((product(actions, cov) * actions).sum(-1)), noise_std)
 
 
 @jax.jit
-def _together(cov: Array, actions: Array, noise_std: Array) -> Array:
-    def observe(cov: Array, action: Array) -> tuple[Array, Array]:
+def _joint_information(cov: Covariance, actions: Vectors, noise_std: Scalar) -> Scalar:
+    def observe(cov: Covariance, action: Vector) -> tuple[Covariance, Scalar]:
         gain = product(cov, action)
         variance = _not_negative(product(action, gain))
         return cov - jnp.outer(gain, gain) / (variance + noise_std**2), variance
@@ -51,7 +53,7 @@ def gaussian_information(cov: ArrayLike, action: ArrayLike, noise_std: ArrayLike
     0.3466
     """
     checked = _checked(cov, "action", action, noise_std)
-    return _alone(*(checks.floats(x, like=cov) for x in checked))
+    return _information_of_each(*(checks.floats(x, like=cov) for x in checked))
 
 
 def gaussian_information_after(cov: ArrayLike, actions: ArrayLike, noise_std: ArrayLike) -> Array:
@@ -65,4 +67,4 @@ def gaussian_information_after(cov: ArrayLike, actions: ArrayLike, noise_std: Ar
         # Only A'A matters, so as many rows as there are dimensions can stand for any number.
         values, vectors = np.linalg.eigh(features.T @ features)
         features = np.sqrt(np.maximum(values, 0))[:, None] * vectors.T
-    return _together(*(checks.floats(x, like=cov) for x in (matrix, features, noise)))
+    return _joint_information(*(checks.floats(x, like=cov) for x in (matrix, features, noise)))

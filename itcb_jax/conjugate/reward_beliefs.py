@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import lax
 from jax.scipy.special import ndtri
 
 from itcb_jax.conjugate.counts import counts_met
@@ -13,6 +13,20 @@ from itcb_jax.conjugate.gaussian import variance_information
 from itcb_jax.conjugate.rewards import BernoulliRewards, GaussianRewards, Rewards
 from itcb_jax.conjugate.tally import RewardRange
 from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.axes import (
+    Key,
+    Margins,
+    Numbers,
+    PathIndices,
+    PathValues,
+    PerVisit,
+    RowFlags,
+    RowValues,
+    RowVisits,
+    Scalar,
+    Setting,
+    VisitIndices,
+)
 from itcb_jax.numerics.beta_quantile import beta_upper_logit, beta_upper_quantile
 from itcb_jax.numerics.compensated import CompensatedSum, row_sums
 from itcb_jax.numerics.resolution import ValueScale
@@ -41,63 +55,65 @@ class BetaTable(Struct):
     def value_scale(self) -> ValueScale:
         """For one reward. A draw's chance is rounded as a number near 1 is, however small it is."""
         alpha = np.asarray(self.table.prior, float) + np.asarray(self.table.counts)
-        mass, chances = alpha.sum(0), alpha[0] / alpha.sum(0)
+        mass = alpha.sum(0)
+        chances = alpha[0] / alpha.sum(0)
         total = chances * (1 - chances)
         noise = np.sqrt((total * mass / (mass + 1)).min(initial=1 / 4, where=total > 0))
         gap = _typical_gap(chances, total / (mass + 1))
         return ValueScale(self.scale, self.scale, self.scale * noise, self.scale * gap)
 
-    def take(self, rows: Array) -> Self:
+    def take(self, rows: VisitIndices) -> Self:
         return self.replace(table=self.table.take(rows))
 
-    def mean(self) -> Array:
+    def mean(self) -> RowValues:
         return self.scale * self.table.mean()[0]
 
-    def variance(self) -> Array:
+    def variance(self) -> RowValues:
         return self.scale**2 * self.table.mean().prod(0) / (self.table.alpha.sum(0) + 1)
 
     def range(self) -> RewardRange:
         low, high = checks.floats(0), checks.floats(self.scale)
         return RewardRange(low, high, noise=checks.floats(self.scale / 2), is_bounded=True)
 
-    def is_cold(self, horizon: int) -> Array:
+    def is_cold(self, horizon: int) -> RowFlags:
         return self.table.is_cold(horizon)
 
-    def with_means(self, mean: Array) -> BernoulliRewards:
+    def with_means(self, mean: RowValues) -> BernoulliRewards:
         return BernoulliRewards(mean, self.scale)
 
-    def sample(self, key: Array) -> BernoulliRewards:
+    def sample(self, key: Key) -> BernoulliRewards:
         return self.with_means(self.scale * self.table.sample(key)[0])
 
-    def _categories(self, rewards: Array) -> Array:
+    def _categories(self, rewards: PerVisit) -> VisitIndices:
         return (rewards < self.scale / 2).astype(jnp.int32)
 
-    def update(self, rows: Array, rewards: Array) -> Self:
+    def update(self, rows: VisitIndices, rewards: PerVisit) -> Self:
         return self.replace(table=self.table.update(rows, self._categories(rewards)))
 
-    def path_information(self, rows: Array, rewards: Array) -> Array:
+    def path_information(self, rows: PathIndices, rewards: PathValues) -> Scalar:
         return self.table.path_information(rows, self._categories(rewards))
 
-    def divergence(self) -> Array:
+    def divergence(self) -> Scalar:
         return self.table.divergence()
 
-    def upper_quantile(self, tail: Array) -> Array:
+    def upper_quantile(self, tail: Scalar) -> RowValues:
         """The value that each row's mean reward exceeds with probability ``tail``."""
         successes, failures = self.table.alpha
         return self.scale * beta_upper_quantile(successes, failures, tail)
 
-    def bonus_and_shortfall(self, tail: Array, scale: Array) -> Array:
+    def bonus_and_shortfall(self, tail: Scalar, scale: Setting) -> Margins:
         """[2, row]: ``scale`` times the quantile's excess over the mean, and the ceiling less their sum.
 
         Untried rows have quantiles within rounding of the ceiling. Only the shortfalls tell them apart.
         """
         successes, failures = self.table.alpha
-        logit, (mean, rest) = beta_upper_logit(successes, failures, tail), self.table.mean()
+        logit = beta_upper_logit(successes, failures, tail)
+        mean, rest = self.table.mean()
         gap = jnp.where(logit < _LAST_LOGIT, lax.logistic(-logit), 0)
         bonus = scale * (lax.logistic(logit) - mean)
         return self.scale * jnp.stack([bonus, scale * gap + (1 - scale) * rest])
 
-    def information_width(self, rate: Array, horizon: int) -> Array:
+    def information_width(self, rate: Scalar, horizon: int) -> RowValues:
         """Gamma_R sqrt(I^min) of Lemma 10, or infinity for a cold row."""
         width = self.scale * rate * jnp.sqrt(self.table.min_information(horizon))
         return jnp.where(self.table.is_cold(horizon), jnp.inf, width)
@@ -106,7 +122,7 @@ class BetaTable(Struct):
         """Whether each reward is possible. A float32 run pays the scale as rounded."""
         return (rewards == 0) | (abs(rewards - self.scale) <= 1e-7 * self.scale)
 
-    def check_observed(self, name: str, rewards: Any) -> None:
+    def check_observed(self, name: str, rewards: Numbers) -> None:
         demand = f"must be 0 or {self.scale:g} under a Beta prior"
         checks.require(name, rewards, self.explains, demand)
 
@@ -121,15 +137,15 @@ class BetaTable(Struct):
 class NormalTable(Struct):
     """Independent normal beliefs about mean rewards, observed with known Gaussian noise."""
 
-    prior_mean: Array
-    prior_variance: Array
-    noise_std: Array
-    counts: Array
+    prior_mean: RowValues
+    prior_variance: RowValues
+    noise_std: Scalar
+    counts: RowVisits
     excess: CompensatedSum
     """The sum of each row's rewards, less the prior mean each time."""
 
     @classmethod
-    def from_prior(cls, mean: Any, std: Any, noise_std: Any) -> Self:
+    def from_prior(cls, mean: RowValues, std: RowValues, noise_std: Setting) -> Self:
         mean, variance, noise_std = map(checks.floats, (mean, std**2, noise_std))
         nothing = CompensatedSum.starting_at(jnp.zeros_like(mean))
         return cls(mean, variance, noise_std, jnp.zeros(mean.shape, jnp.int32), nothing)
@@ -152,19 +168,19 @@ class NormalTable(Struct):
         size = float((np.abs(means) + 2 * np.sqrt(variances)).max())
         return ValueScale(size, size, float(known.noise_std), _typical_gap(means, variances))
 
-    def take(self, rows: Array) -> Self:
+    def take(self, rows: VisitIndices) -> Self:
         excess = CompensatedSum(self.excess.value[rows], self.excess.residual[rows])
         mean, variance = self.prior_mean[rows], self.prior_variance[rows]
         return type(self)(mean, variance, self.noise_std, self.counts[rows], excess)
 
-    def _variance_after(self, counts: Array | int) -> Array:
+    def _variance_after(self, counts: RowVisits | int) -> RowValues:
         seen = jnp.asarray(counts, self.prior_variance.dtype)
         return self.prior_variance / (1 + self.prior_variance / self.noise_std**2 * seen)
 
-    def variance(self) -> Array:
+    def variance(self) -> RowValues:
         return self._variance_after(self.counts)
 
-    def mean(self) -> Array:
+    def mean(self) -> RowValues:
         return self.prior_mean + self.variance() / self.noise_std**2 * self.excess.value
 
     def range(self) -> RewardRange:
@@ -172,36 +188,36 @@ class NormalTable(Struct):
         low, high = (self.prior_mean - reach).min(), (self.prior_mean + reach).max()
         return RewardRange(low, high, self.noise_std, is_bounded=False)
 
-    def is_cold(self, horizon: int) -> Array:
+    def is_cold(self, horizon: int) -> RowFlags:
         return jnp.zeros(self.counts.shape, bool)
 
-    def with_means(self, mean: Array) -> GaussianRewards:
+    def with_means(self, mean: RowValues) -> GaussianRewards:
         return GaussianRewards(mean, self.noise_std)
 
-    def sample(self, key: Array) -> GaussianRewards:
+    def sample(self, key: Key) -> GaussianRewards:
         noise = random.normal(key, self.counts.shape, self.prior_mean.dtype)
         return self.with_means(self.mean() + jnp.sqrt(self.variance()) * noise)
 
-    def update(self, rows: Array, rewards: Array) -> Self:
+    def update(self, rows: VisitIndices, rewards: PerVisit) -> Self:
         excess = row_sums(len(self.counts), rows, rewards - self.prior_mean[rows])
         return self.replace(counts=self.counts.at[rows].add(1), excess=self.excess.add(excess))
 
-    def path_information(self, rows: Array, rewards: Array) -> Array:
+    def path_information(self, rows: PathIndices, rewards: PathValues) -> Scalar:
         met = counts_met(self.counts[None], rows, jnp.zeros_like(rows))[0]
         before = self.take(rows)._variance_after(met)
         return variance_information(before, self.noise_std).sum()
 
-    def divergence(self) -> Array:
+    def divergence(self) -> Scalar:
         precision = self.prior_variance * self.counts.astype(float) / self.noise_std**2
         scaled = self.excess.value / self.noise_std**2 / (1 + precision)
         spread = jnp.log1p(precision) - precision / (1 + precision)
         return (spread + self.prior_variance * scaled**2).sum() / 2
 
-    def upper_quantile(self, tail: Array) -> Array:
+    def upper_quantile(self, tail: Scalar) -> RowValues:
         std = jnp.sqrt(self.variance())
         return self.mean() - jnp.where(std > 0, ndtri(tail) * std, 0)
 
-    def information_width(self, rate: Array, horizon: int) -> Array:
+    def information_width(self, rate: Scalar, horizon: int) -> RowValues:
         """Gamma sqrt(I^min), with each row's Gamma found as in Lemma 5.
 
         The Chernoff width is ``rate`` sqrt(variance / 12). Variance over I^min is largest under
@@ -216,14 +232,14 @@ class NormalTable(Struct):
     def explains(self, rewards: Any) -> Any:
         return jnp.isfinite(rewards)
 
-    def check_observed(self, name: str, rewards: Any) -> None:
+    def check_observed(self, name: str, rewards: Numbers) -> None:
         """Any finite reward is possible."""
 
     def check_world(self, rewards: Rewards) -> None:
         """Any rewards can be treated as Gaussian."""
 
 
-def _typical_gap(means: Any, variances: Any) -> float:
+def _typical_gap(means: np.ndarray, variances: np.ndarray) -> float:
     """The root mean square of the difference between two rows."""
     return float(np.sqrt(2 * (means.var() + variances.mean()))) if len(means) > 1 else np.inf
 

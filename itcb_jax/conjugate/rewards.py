@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from itcb_jax.numerics import random
+from itcb_jax.numerics.axes import Key, PerVisit, RowValues, VisitIndices
 from itcb_jax.numerics.choice import categorical, running_total
 from itcb_jax.numerics.struct import Struct, static
 
@@ -11,13 +12,13 @@ from itcb_jax.numerics.struct import Struct, static
 class Rewards(Struct):
     """True rewards."""
 
-    mean: Array
+    mean: RowValues
 
-    def draw(self, key: Array, rows: Array, successors: Array | None = None) -> Array:
+    def draw(self, key: Key, rows: VisitIndices, successors: Array | None = None) -> PerVisit:
         """The rewards paid in some rows. ``successors`` are the states that those steps led to."""
         raise NotImplementedError
 
-    def variance(self) -> Array:
+    def variance(self) -> RowValues:
         """The variance of each row's reward."""
         raise NotImplementedError
 
@@ -32,11 +33,11 @@ class BernoulliRewards(Rewards, kind="bernoulli"):
 
     scale: float = static(default=1.0)
 
-    def draw(self, key: Array, rows: Array, successors: Array | None = None) -> Array:
+    def draw(self, key: Key, rows: VisitIndices, successors: Array | None = None) -> PerVisit:
         uniform = random.uniform(key, rows.shape, self.mean.dtype)
         return (uniform * self.scale < self.mean[rows]).astype(self.mean.dtype) * self.scale
 
-    def variance(self) -> Array:
+    def variance(self) -> RowValues:
         return self.mean * (self.scale - self.mean)
 
     @property
@@ -50,11 +51,11 @@ class GaussianRewards(Rewards, kind="gaussian"):
     noise_std: Array
     """One number, or one for each row."""
 
-    def draw(self, key: Array, rows: Array, successors: Array | None = None) -> Array:
+    def draw(self, key: Key, rows: VisitIndices, successors: Array | None = None) -> PerVisit:
         std = self.noise_std[rows] if jnp.ndim(self.noise_std) else self.noise_std
         return self.mean[rows] + std * random.normal(key, rows.shape, self.mean.dtype)
 
-    def variance(self) -> Array:
+    def variance(self) -> RowValues:
         return jnp.broadcast_to(self.noise_std**2, self.mean.shape)
 
 
@@ -69,7 +70,7 @@ class BranchRewards(Rewards, kind="by_branch"):
     paid: Rewards
     """What each branch pays, with [branch, row] flattened."""
 
-    def draw(self, key: Array, rows: Array, successors: Array | None = None) -> Array:
+    def draw(self, key: Key, rows: VisitIndices, successors: Array | None = None) -> PerVisit:
         assert successors is not None
         branch_key, reward_key = random.split(key)
         agrees = self.successors[:, rows] == successors.reshape(1, *rows.shape)
@@ -77,7 +78,7 @@ class BranchRewards(Rewards, kind="by_branch"):
         branch = categorical(random.uniform(branch_key, rows.shape, self.mean.dtype), totals)
         return self.paid.draw(reward_key, branch * len(self.mean) + rows)
 
-    def variance(self) -> Array:
+    def variance(self) -> RowValues:
         means, noise = (
             x.reshape(self.chances.shape) for x in (self.paid.mean, self.paid.variance())
         )

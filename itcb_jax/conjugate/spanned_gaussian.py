@@ -1,13 +1,22 @@
 """A Gaussian that is observed along far fewer directions than it has."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from jax import Array
 
 from itcb_jax.conjugate.gaussian import Gaussian, product
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.axes import (
+    Basis,
+    Features,
+    PerVector,
+    Vector,
+    Vectors,
+    Whitened,
+    WhitenedVectors,
+)
 
 
 class SpannedGaussian(Gaussian):
@@ -21,32 +30,34 @@ class SpannedGaussian(Gaussian):
     """[rank, features]: orthonormal columns that span the whitened features, and then any zeros."""
 
     @classmethod
-    def seen_through(cls, mean: Any, basis: Any, features: Any) -> Self:
-        features, root = np.asarray(features, float), np.asarray(basis, float)
+    def seen_through(cls, mean: Vector, basis: Basis, features: Features) -> Self:
+        features = np.asarray(features, float)
+        root = np.asarray(basis, float)
         whitened = features * root if root.ndim == 1 else features @ root
         # A coordinate that no feature reads stays exactly out of the span.
         is_read = whitened.any(0)
-        span, columns = np.zeros(whitened.T.shape), np.linalg.qr(whitened[:, is_read].T)[0]
+        span = np.zeros(whitened.T.shape)
+        columns = np.linalg.qr(whitened[:, is_read].T)[0]
         span[is_read, : columns.shape[1]] = columns
         within = Gaussian.from_prior(mean, span).replace(basis=checks.floats(basis))
         return cls(**vars(within), span=checks.floats(span))
 
-    def lift(self, whitened: Array) -> Array:
+    def lift(self, whitened: Whitened) -> Vector:
         return super().lift(product(self.span, whitened))
 
-    def _whiten(self, features: Array) -> Array:
+    def _whiten(self, features: Vectors) -> WhitenedVectors:
         return product(super()._whiten(features), self.span)
 
-    def project(self, features: Array) -> Array:
+    def project(self, features: Vectors) -> WhitenedVectors:
         whitened = super()._whiten(features)
         seen = product(whitened, self.span)
         return whitened + product(product(seen, self.root.value) - seen, self.span.T)
 
-    def variance(self, features: Array) -> Array:
+    def variance(self, features: Vectors) -> PerVector:
         # Within the span nothing cancels, so small variances keep their precision.
         return (super().project(features) ** 2).sum(-1)
 
-    def from_noise(self, noise: Array) -> Array:
+    def from_noise(self, noise: Whitened) -> Vector:
         seen = product(noise, self.span)
         change = self.shift.value + product(self.root.value, seen) - seen
         return self.origin + super().lift(noise + product(self.span, change))

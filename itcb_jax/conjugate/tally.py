@@ -1,11 +1,11 @@
 """Rewards as an agent without a prior knows them."""
 
-from typing import Any, Self
+from typing import Self
 
 import jax.numpy as jnp
-from jax import Array
 
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.axes import Numbers, PerVisit, RowValues, RowVisits, Scalar, VisitIndices
 from itcb_jax.numerics.compensated import CompensatedSum, row_sums
 from itcb_jax.numerics.struct import Struct, static
 
@@ -13,18 +13,18 @@ from itcb_jax.numerics.struct import Struct, static
 class Tally(Struct):
     """The number and the sum of the rewards seen in each row."""
 
-    counts: Array
+    counts: RowVisits
     sums: CompensatedSum
 
     @classmethod
     def empty(cls, rows: int) -> Self:
         return cls(jnp.zeros(rows, jnp.int32), CompensatedSum.starting_at(jnp.zeros(rows)))
 
-    def add(self, rows: Array, rewards: Array) -> Self:
+    def add(self, rows: VisitIndices, rewards: PerVisit) -> Self:
         seen = row_sums(len(self.counts), rows, rewards)
         return type(self)(self.counts.at[rows].add(1), self.sums.add(seen))
 
-    def mean(self) -> Array:
+    def mean(self) -> RowValues:
         """It is 0 in a row that was never seen."""
         return self.sums.value / jnp.maximum(self.counts, 1).astype(float)
 
@@ -32,19 +32,19 @@ class Tally(Struct):
 class RewardRange(Struct):
     """What stands for the [0, 1] of frequentist analyses."""
 
-    low: Array
+    low: Scalar
     """The least mean reward."""
-    high: Array
-    noise: Array
+    high: Scalar
+    noise: Scalar
     """The rewards' sub-Gaussian standard deviation."""
     is_bounded: bool = static()
     """Whether every reward lies in the range, and not just the likely means."""
 
     @property
-    def span(self) -> Array:
+    def span(self) -> Scalar:
         return self.high - self.low
 
-    def check_observed(self, name: str, rewards: Any) -> None:
+    def check_observed(self, name: str, rewards: Numbers) -> None:
         if self.is_bounded and not checks.is_traced(self, rewards):
             low, high = float(self.low), float(self.high)
             rounding = 1e-6 * (high - low)

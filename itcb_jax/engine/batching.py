@@ -31,7 +31,8 @@ def call_on(engine: Engine, function: Callable[..., Any], *arguments: Any) -> An
     arguments = jax.tree.map(strongly_typed, arguments)
     if jax.config.jax_disable_jit:
         return function(*jax.tree.map(jnp.asarray, arguments))
-    device, leaves = default_device(), jax.tree.leaves(arguments)
+    device = default_device()
+    leaves = jax.tree.leaves(arguments)
     program = program_of(function, arguments, device.platform, None)
     if tracers := [x for x in program.jaxpr.consts if checks.is_traced(x)]:
         leaves = [*tracers, *leaves]

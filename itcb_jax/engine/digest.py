@@ -40,7 +40,8 @@ def digest_of(closed: Any, *extras: object) -> str | None:
 
 
 def _program(closed: Any) -> Iterator[str | bytes]:
-    jaxpr, numbers = getattr(closed, "jaxpr", closed), dict[Any, int]()
+    jaxpr = getattr(closed, "jaxpr", closed)
+    numbers = dict[Any, int]()
 
     def define(variables: Any) -> str:
         for variable in variables:

@@ -53,7 +53,8 @@ class Footprint:
             self.add(equation, [True] * len(equation.invars), repeats)
 
     def _add_arrays(self, equation: JaxprEqn, varies: list[bool], repeats: float) -> None:
-        size, name = max(map(_bytes, equation.outvars)), equation.primitive.name
+        size = max(map(_bytes, equation.outvars))
+        name = equation.primitive.name
         self.largest, self.total = max(self.largest, size), self.total + size
         if name == "dot_general":
             operands = [(_bytes(x), own) for x, own in zip(equation.invars, varies, strict=True)]

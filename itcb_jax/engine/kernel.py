@@ -42,7 +42,8 @@ class Kernel:
 
     def traced(self, lanes: int, platform: str, placement: Any = None) -> Any:
         """A function of the shared arguments' leaves, and [the first seed, a count of tiles]."""
-        target, capacity = Target(platform, has_compiler_options=True), self.capacity(lanes)
+        target = Target(platform, has_compiler_options=True)
+        capacity = self.capacity(lanes)
 
         def tiles(*leaves: Array) -> Any:
             *shared, (first, count) = leaves

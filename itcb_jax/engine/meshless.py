@@ -54,7 +54,8 @@ def _cleared(held: Any) -> Any:
         return tuple(map(_cleared, held))
     if not hasattr(held, "eqns"):
         return held
-    jaxpr, renamed = getattr(held, "jaxpr", held), dict[Any, Var]()
+    jaxpr = getattr(held, "jaxpr", held)
+    renamed = dict[Any, Var]()
 
     def atom(old: Any) -> Any:
         if not _is_on_mesh(old):

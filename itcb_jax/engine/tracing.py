@@ -44,7 +44,8 @@ def program_of(
     if not has_users_code(structure):
         edition = None
     elif edition is None:
-        trace, edition = _traced.__wrapped__, new_edition()
+        trace = _traced.__wrapped__
+        edition = new_edition()
     with _tracing:
         program = trace(function, structure, shapes, platform, edition, jax.config.jax_enable_x64)
         return first_like(program, leaves) if edition else program

@@ -83,7 +83,8 @@ def fit_prior(
         tolerance: the fit has converged when no entry of the gradient exceeds this, in nats a task.
     """
     checks.one_of("tie", tie, "all", "rows", "none")
-    weight, limit = float(checks.nonnegative("penalty", penalty)), checks.count("steps", steps)
+    weight = float(checks.nonnegative("penalty", penalty))
+    limit = checks.count("steps", steps)
     target = float(checks.positive("tolerance", tolerance))
     problem = _problem(prior, logs, tie)
     names = hold if isinstance(hold, list | tuple) else [hold]

@@ -42,7 +42,8 @@ def linear_problem(prior: LinearBandit, logs: Any, tie: Tie) -> Problem:
     dim = len(prior.gaussian.origin)
 
     def read(actions: Any, outcomes: Any) -> np.ndarray:
-        outcomes, given = checks.finite("outcomes", outcomes, 1), checks.finite("actions", actions)
+        outcomes = checks.finite("outcomes", outcomes, 1)
+        given = checks.finite("actions", actions)
         if given.ndim == 1 and prior.action_space().drawn == "never":
             numbers = checks.indices("actions", given, prior.arms, outcomes.shape)
             given = np.asarray(prior.actions)[np.asarray(numbers)]
@@ -74,7 +75,8 @@ def process_problem(prior: GaussianProcessBandit, logs: Any, tie: Tie) -> Proble
         return np.column_stack([numbers[:, None] == np.arange(prior.arms), outcomes]).astype(float)
 
     def prior_with(values: Values) -> LinearBandit:
-        cov, noise_std = values["scale"] @ values["scale"].T, values["noise"]
+        cov = values["scale"] @ values["scale"].T
+        noise_std = values["noise"]
         fitted = gaussian_process_bandit(cov, mean=values["mean"], noise_std=noise_std)
         return fitted.replace(clip=prior.clip)
 
@@ -90,7 +92,9 @@ def _settings(prior: LinearBandit, view: Any, table: np.ndarray, tie: Tie) -> di
     )
     dim = len(mean)
     # The first guess pools the tasks, and fits one mean to them by least squares.
-    features, outcomes, entries = table[:, :-1], table[:, -1], np.arange(dim)
+    features = table[:, :-1]
+    outcomes = table[:, -1]
+    entries = np.arange(dim)
     directions = np.ones((dim, 1)) if tie == "all" else np.eye(dim)
     design = features @ directions
     guess = mean + directions @ np.linalg.lstsq(design, outcomes - features @ mean)[0]

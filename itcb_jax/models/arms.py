@@ -1,13 +1,13 @@
 """A bandit's action space, and each arm's own outcomes."""
 
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import jax.numpy as jnp
 from jax import Array
 
 from itcb_jax.conjugate.tally import Tally
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.axes import Arm, Flag, Key
+from itcb_jax.numerics.axes import Arm, Flag, Key, Numbers
 from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.numerics.struct import static
 from itcb_jax.protocols import ActionSpace, History
@@ -27,11 +27,11 @@ class Arms(ActionSpace[Array, Array]):
     def sample(self, key: Key) -> Arm:
         return random.integers(key, self.count)
 
-    def admits(self, action: Array) -> Flag:
+    def admits(self, action: Arm) -> Flag:
         checks.indices("a bandit's action", action, self.count, shape=())
         return jnp.asarray((action >= 0) & (action < self.count))
 
-    def checked(self, action: Any, outcome: Any, ndim: int = 0) -> tuple[Array, Array]:
+    def checked(self, action: Numbers, outcome: Numbers, ndim: int = 0) -> tuple[Array, Array]:
         outcome = checks.finite("outcome", outcome, ndim)
         return checks.indices("action", action, self.count, outcome.shape), checks.floats(outcome)
 
@@ -45,7 +45,7 @@ class ArmHistory(History[Array, Array]):
     def action_space(self) -> Arms:
         return self.space
 
-    def update(self, action: Any, outcome: Any) -> Self:
+    def update(self, action: Numbers, outcome: Numbers) -> Self:
         return self.replace(outcomes=self.outcomes.add(*self.checked(action, outcome)))
 
     def greedy_action(self, key: Key) -> Arm:

@@ -1,16 +1,16 @@
 """Assumption 2: every Dirichlet parameter is at least 2 over the number of categories."""
 
-from typing import Any
-
 import numpy as np
+from jax import Array
 
 from itcb_jax.conjugate.dirichlet import ROUNDING
 from itcb_jax.conjugate.reward_beliefs import BetaTable, RewardBelief
 
 
-def concentration_faults(name: str, alpha: Any) -> list[str]:
+def concentration_faults(name: str, alpha: Array | np.ndarray) -> list[str]:
     """What is wrong with a prior whose last axis is its categories."""
-    least, floor = float(np.min(alpha)), 2 / np.shape(alpha)[-1]
+    least = float(np.min(alpha))
+    floor = 2 / np.shape(alpha)[-1]
     # With one category there is nothing to learn.
     if floor == 2 or least * (1 + ROUNDING) >= floor:
         return []

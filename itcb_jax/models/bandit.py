@@ -12,7 +12,7 @@ from itcb_jax.models import best_action
 from itcb_jax.models.arms import ArmHistory, Arms
 from itcb_jax.models.best_action import BestActionMoments
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.axes import Arm, ArmDraws, Flag, Key, PerArm
+from itcb_jax.numerics.axes import Arm, ArmDraws, Flag, Key, Numbers, PerArm, Scalar, Setting
 from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.numerics.overrides import overrides
 from itcb_jax.numerics.struct import compiled
@@ -26,31 +26,31 @@ class BanditEnvironment(Environment[Array, Array]):
     unless ``best_action`` is overridden. Regret is measured from that action's value.
     """
 
-    means: Array
+    means: PerArm
 
-    def value(self, action: Array) -> Array:
+    def value(self, action: Arm) -> Scalar:
         return self.means[action]
 
     def is_ranked_by_means(self) -> bool:
         """Whether the highest mean is known to mark the best action, which saves valuing each."""
         return not overrides(self, BanditEnvironment, "value", "best_action")
 
-    def known_values(self) -> Array:
+    def known_values(self) -> PerArm:
         """Every action's value."""
         on_device = jax.tree.map(jnp.asarray, self)  # NumPy's arrays take no traced index
         return jax.vmap(on_device.value)(jnp.arange(len(self.means), dtype=jnp.int32))
 
-    def best_action(self, key: Array) -> Array:
+    def best_action(self, key: Key) -> Arm:
         return random_argmax(key, self.means if self.is_ranked_by_means() else self.known_values())
 
-    def optimal_value(self) -> Array:
+    def optimal_value(self) -> Scalar:
         if self.is_ranked_by_means():
             return self.means.max()
         if overrides(self, BanditEnvironment, "best_action"):
             return super().optimal_value()
         return self.known_values().max()
 
-    def admits(self, action: Array) -> Flag:
+    def admits(self, action: Arm) -> Flag:
         return Arms(len(self.means)).admits(action)
 
 
@@ -80,11 +80,11 @@ class BanditBelief(Belief[Bandit, Array, Array]):
         lacks(self, "action_variances")
 
     @optional
-    def action_quantiles(self, tail: Array) -> PerArm:
+    def action_quantiles(self, tail: Scalar) -> PerArm:
         """The value that each action's mean outcome exceeds with probability ``tail``."""
         lacks(self, "action_quantiles")
 
-    def quantile_ranks(self, tail: Array, scale: Array) -> Array | None:
+    def quantile_ranks(self, tail: Scalar, scale: Setting) -> PerArm | None:
         """Scores in the order of mean + scale (quantile - mean), if that would round to false ties."""
         return None
 
@@ -93,11 +93,11 @@ class BanditBelief(Belief[Bandit, Array, Array]):
         """The information that each action's outcome would give."""
         lacks(self, "action_information")
 
-    def sample_means(self, key: Array, count: int) -> ArmDraws:
+    def sample_means(self, key: Key, count: int) -> ArmDraws:
         """Independent posterior draws of every action's mean outcome, [action, draw]."""
         return self.sample_environments(key, count).means.T
 
-    def sample_environments(self, key: Array, count: int) -> Any:
+    def sample_environments(self, key: Key, count: int) -> Bandit:
         """Independent posterior draws, as one environment whose arrays have a leading axis."""
         return jax.vmap(lambda index: self.sample(random.fold_in(key, index)))(jnp.arange(count))
 
@@ -132,7 +132,7 @@ class BanditBelief(Belief[Bandit, Array, Array]):
     def empty_history(self) -> ArmHistory:
         return ArmHistory(self.action_space(), Tally.empty(self.arms))
 
-    def update_from_log(self, actions: Any, outcomes: Any) -> Self:
+    def update_from_log(self, actions: Numbers, outcomes: Numbers) -> Self:
         return _replay(self, *self.checked(actions, outcomes, 1))
 
     def check_world(self, environment: Environment) -> None:
@@ -146,24 +146,30 @@ class BanditBelief(Belief[Bandit, Array, Array]):
             )
 
 
+Learned = TypeVar("Learned", bound=BanditBelief)
+
+
 @compiled
-def _replay(belief: Any, actions: Array, outcomes: Array) -> Any:
+def _replay(belief: Learned, actions: Array, outcomes: Array) -> Learned:
     return lax.scan(lambda b, seen: (b.update(*seen), None), belief, (actions, outcomes))[0]
 
 
-class Intervals(ConfidenceSet[Any, Array]):
+Marginals = TypeVar("Marginals", bound=BanditBelief, default=Any)
+
+
+class Intervals(ConfidenceSet[Marginals, Array]):
     """For each action, its mean outcome lies within ``width`` of ``centre``."""
 
     @property
-    def centre(self) -> Array:
+    def centre(self) -> PerArm:
         return self.belief.action_means()
 
     @property
-    def width(self) -> Array:
+    def width(self) -> PerArm:
         lacks(self, "width")
 
-    def contains(self, environment: BanditEnvironment) -> Array:
+    def contains(self, environment: BanditEnvironment) -> Flag:
         return jnp.all(jnp.abs(environment.means - self.centre) <= self.width)
 
-    def optimistic_action(self, key: Array) -> Array:
+    def optimistic_action(self, key: Key) -> Arm:
         return random_argmax(key, self.centre + self.width)

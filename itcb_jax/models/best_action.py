@@ -1,7 +1,7 @@
 """What a bandit's posterior says about its best action, estimated from draws."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,9 +9,12 @@ from jax import Array, lax
 from jax.ops import segment_sum
 
 from itcb_jax.conjugate.gaussian import product
-from itcb_jax.numerics.axes import ArmDraws, Features, Key, PerArm, VectorDraws
+from itcb_jax.numerics.axes import Arm, ArmDraws, Features, Key, PerArm, VectorDraws
 from itcb_jax.numerics.barrier import computed_once, materialise
 from itcb_jax.numerics.choice import random_argmax
+
+if TYPE_CHECKING:
+    from itcb_jax.models.bandit import BanditEnvironment
 
 
 class BestActionMoments(NamedTuple):
@@ -24,21 +27,21 @@ class BestActionMoments(NamedTuple):
 @computed_once
 def from_means(key: Key, means: ArmDraws) -> BestActionMoments:
     """For draws of every action's mean outcome, which is also its value."""
-    factor = _between_groups(means, random_argmax(key, means, axis=0), len(means))
+    factor = _conditional_mean_root(means, random_argmax(key, means, axis=0), len(means))
     return BestActionMoments(_regrets(means), jnp.square(factor).sum(0))
 
 
 @computed_once
-def from_environments(key: Key, draws: Any) -> BestActionMoments:
+def from_environments(key: Key, draws: "BanditEnvironment") -> BestActionMoments:
     """For a batch of environments that say for themselves what an action is worth."""
 
-    def judge(drawn: Any, key: Key) -> tuple[Array, PerArm]:
+    def judge(drawn: "BanditEnvironment", key: Key) -> tuple[Arm, PerArm]:
         # An action that outdoes the best is one that ``best_action`` rules out: no bargain.
         return drawn.best_action(key), jnp.abs(drawn.optimal_value() - drawn.known_values())
 
     count, arms = draws.means.shape
     best, regrets = jax.vmap(judge)(draws, jax.random.split(key, count))
-    factor = _between_groups(draws.means.T, best, arms)
+    factor = _conditional_mean_root(draws.means.T, best, arms)
     return BestActionMoments(regrets.mean(0), jnp.square(factor).sum(0))
 
 
@@ -48,7 +51,7 @@ def from_parameters(
 ) -> BestActionMoments:
     """For a linear bandit, whose groups of draws are averaged in theta's few dimensions."""
     means = materialise(product(actions, thetas))
-    factor = _between_groups(thetas, jnp.argmax(means, axis=0), len(actions))
+    factor = _conditional_mean_root(thetas, jnp.argmax(means, axis=0), len(actions))
     # Both give |factor @ action|^2: take the order with fewer multiplications.
     if len(factor) > 2 * len(thetas):
         gains = (product(actions, product(factor.T, factor)) * actions).sum(1)
@@ -61,13 +64,14 @@ def from_parameters(
     return BestActionMoments(jnp.maximum(means.max(0).mean() - expected, 0), gains)
 
 
-def _between_groups(draws: Array, best: Array, actions: int) -> Array:
+def _conditional_mean_root(draws: Array, best: Array, actions: int) -> Array:
     """F, such that F'F is the covariance of E[draw | best action], for draws [dim, draw]."""
     count = len(best)
     if actions > count:
         # Most actions are best in no draw: name each group by its first draw instead.
         best = jnp.argmax(best[:, None] == best[None], axis=0)
-    groups, centred = min(actions, count), draws - draws.mean(1, keepdims=True)
+    groups = min(actions, count)
+    centred = draws - draws.mean(1, keepdims=True)
     sizes, sums = (segment_sum(x, best, groups) for x in (jnp.ones(count), centred.T))
     return sums * lax.rsqrt(jnp.maximum(sizes, 1) * count)[:, None]
 

@@ -14,6 +14,7 @@ from itcb_jax.models.linear.priors import LARGEST_DIMENSION, contextual_linear_b
 from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.models.mdp.priors import factored_mdp, gaussian_rewards, tabular_mdp
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.axes import Numbers
 from itcb_jax.numerics.recipe import in_working_precision, remembered
 from itcb_jax.protocols import Belief, Environment, World, drawn_from
 from itcb_jax.protocols.errors import defines
@@ -76,17 +77,18 @@ def _linear_prior(world: LinearEnvironment) -> Belief:
 @vague_prior.register
 def _independent_arms_prior(world: BanditEnvironment) -> Belief:
     arms = checks.count("the number of world's arms", len(world.means), most=LARGEST_DIMENSION)
-    mean, std, noise_std = _spanning(world.means, _measured_noise(world))
+    mean, std, noise_std = _gaussian_covering(world.means, _measured_noise(world))
     return linear_bandit(np.eye(arms), mean, std**2, noise_std)
 
 
 @vague_prior.register
 def _mdp_prior(world: MDPEnvironment) -> Belief:
-    layout, rewards = world.layout, world.reward_table
+    layout = world.layout
+    rewards = world.reward_table
     settings: dict[str, Any] = {"start": world.start, "by_step": layout.by_step}
     if rewards.success is None:
         settings["reward_prior"] = gaussian_rewards(
-            *_spanning(rewards.mean, _largest_noise(rewards))
+            *_gaussian_covering(rewards.mean, _largest_noise(rewards))
         )
     else:
         settings["reward_scale"] = rewards.success
@@ -98,7 +100,7 @@ def _mdp_prior(world: MDPEnvironment) -> Belief:
     )
 
 
-def _spanning(means: Any, noise_std: float) -> tuple[float, float, float]:
+def _gaussian_covering(means: Numbers, noise_std: float) -> tuple[float, float, float]:
     """A Gaussian prior's mean, standard deviation and noise."""
     means = np.asarray(means, np.float64)
     # A centre above the typical reward would be a bonus for whatever has not been tried.
@@ -123,7 +125,8 @@ def _measured_noise(world: BanditEnvironment) -> float:
 
 
 def _noise_of_pulls(world: BanditEnvironment) -> float:
-    world, keys = in_working_precision(world), jax.random.split(jax.random.key(0), _PULLS)
+    world = in_working_precision(world)
+    keys = jax.random.split(jax.random.key(0), _PULLS)
     # A new function each time, so that JAX's cache cannot run an earlier version of ``step``.
     outcomes = jax.lax.map(
         lambda arm: jax.vmap(world.step, (0, None))(keys, arm),

@@ -1,11 +1,12 @@
 """Stops XLA from computing an array again inside every kernel that reads it."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 import jax
-from jax import lax
+from jax import Array, lax
 
 from itcb_jax.numerics.target import current_target
 
@@ -28,6 +29,31 @@ def computed_once(function: Callable[Arguments, Tree]) -> Callable[Arguments, Tr
         return materialise(function(*positional, **named))
 
     return call
+
+
+def own_kernel(
+    *, stored: tuple[str, ...]
+) -> Callable[[Callable[Arguments, Tree]], Callable[Arguments, Tree]]:
+    """:func:`computed_once`, for a formula that reads the ``stored`` arguments many times."""
+
+    def decorate(function: Callable[Arguments, Tree]) -> Callable[Arguments, Tree]:
+        signature = inspect.signature(function)
+
+        @functools.wraps(function)
+        def call(*positional: Arguments.args, **named: Arguments.kwargs) -> Tree:
+            given = signature.bind(*positional, **named)
+            for name in stored:
+                given.arguments[name] = materialise(given.arguments[name])
+            return function(*given.args, **given.kwargs)
+
+        return computed_once(call)
+
+    return decorate
+
+
+def entrywise(formula: Callable[[Array], Array], array: Array) -> Array:
+    """``formula(array)``. A long one vectorises only over one stored, flat array."""
+    return materialise(formula(materialise(array.ravel()))).reshape(array.shape)
 
 
 def together(tree: Tree) -> Tree:

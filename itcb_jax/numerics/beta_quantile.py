@@ -43,7 +43,9 @@ def beta_upper_logit(a: Array, b: Array, tail: Array) -> Array:
 
 
 def _upper_logit(a: Array, b: Array, tail: Array) -> Array:
-    total, lesser, side = a + b, jnp.minimum(a, b), jnp.where(a <= b, 1, -1).astype(a.dtype)
+    total = a + b
+    lesser = jnp.minimum(a, b)
+    side = jnp.where(a <= b, 1, -1).astype(a.dtype)
     curvature = a * (b / total)
     remainders = stirling_remainder(jnp.stack([a, b, total]))
     log_mass = jnp.log(2 * math.pi / curvature) / 2 + remainders[0] + remainders[1] - remainders[2]

@@ -3,19 +3,21 @@
 import contextlib
 import numbers
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+Choice = TypeVar("Choice", bound=str)
+
 LARGEST_COUNT = 2**31 - 1
 LARGEST_TABLE = 2**27
 """The most entries in any array that one seed needs: half a gibibyte of float32."""
 
 
-def is_traced(*trees: Any) -> bool:
+def is_traced(*trees: object) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
@@ -110,10 +112,10 @@ def failure_probability(delta: Any) -> Any:
     return probability("delta", positive("delta", delta))
 
 
-def one_of(name: str, value: Any, *choices: str) -> str:
+def one_of(name: str, value: object, *choices: Choice) -> Choice:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
-    return value
+    return cast(Choice, value)
 
 
 def broadcast(name: str, array: Any, shape: tuple[int, ...], axes: str) -> Any:
@@ -169,7 +171,7 @@ def indices(name: str, value: Any, size: int, shape: tuple[int, ...] | None = No
     return jnp.asarray(array.astype(np.int32))
 
 
-def flag(name: str, value: Any) -> bool:
+def flag(name: str, value: object) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be true or false, not {value!r}")
     return bool(value)

@@ -105,7 +105,8 @@ def random_argmax(key: Array, scores: ArrayLike, axis: int | None = None) -> Arr
 
 @jax.jit
 def _random_argmax(key: Array, scores: Array) -> Array:
-    scores, count = materialise(scores), len(scores)
+    scores = materialise(scores)
+    count = len(scores)
     # On an accelerator a branch would wait for the host.
     if count not in _TALLIED or target_platform() != "cpu":
         return choose(tie_breakers(key), scores)[1]

@@ -29,7 +29,8 @@ def polynomial(lowest_first: Sequence[Any], x: Any) -> Any:
 
 def logarithm(x: Array, less_one: Array | None = None) -> Array:
     """log(x) for positive, finite x. Pass ``x - 1`` too where it is known more precisely."""
-    integer, digits = f"int{8 * x.dtype.itemsize}", jnp.finfo(x.dtype).nmant
+    integer = f"int{8 * x.dtype.itemsize}"
+    digits = jnp.finfo(x.dtype).nmant
     bits = lax.bitcast_convert_type(x, integer)
     exponent = (bits - np.array(0.5**0.5, x.dtype).view(integer)) >> digits
     fraction = lax.bitcast_convert_type(bits - (exponent << digits), x.dtype) - 1

@@ -43,7 +43,8 @@ class ValueScale(NamedTuple):
         means = np.asarray(means, float)
         best = means.max()
         # An arm that is ruled out by a huge penalty says nothing about the others' rounding.
-        size, gaps = abs(float(best)), np.sort(best - means[means > -np.inf])[1:]
+        size = abs(float(best))
+        gaps = np.sort(best - means[means > -np.inf])[1:]
         if not gaps.size:
             return cls(size, size, float(noise))
         least = gaps.min(initial=math.inf, where=gaps > 0) if is_exact else gaps[0]
@@ -54,9 +55,11 @@ def unresolved(
     dtype: Any, world: ValueScale, prior: ValueScale, periods: int, has_plain_totals: bool
 ) -> str | None:
     """What ``dtype`` would get wrong in such a run, as a clause, if anything."""
-    eps, visits = float(np.finfo(dtype).eps), periods * world.visits
+    eps = float(np.finfo(dtype).eps)
+    visits = periods * world.visits
     reward = max(world.reward, prior.reward)
-    value, noise = max(world.value, reward), min(world.noise, prior.noise)
+    value = max(world.value, reward)
+    noise = min(world.noise, prior.noise)
     learnable = max(noise / math.sqrt(visits), world.least_gap)
     narrowest = prior.noise / math.sqrt(visits)
     for size, limit, difference, what in (

@@ -51,7 +51,8 @@ def scaled_gap_rise(x: Array, step: Array) -> Array:
 def stirling_remainder(x: Array) -> Array:
     """log Gamma(x) less Stirling's (x - 1/2) log x - x + log(2 pi) / 2."""
     shift = 4 if _is_single(x) else 16
-    small, inverse = jnp.minimum(x, shift), 1 / jnp.maximum(x, shift)
+    small = jnp.minimum(x, shift)
+    inverse = 1 / jnp.maximum(x, shift)
     direct = gammaln(small) - (small - 0.5) * jnp.log(small) + small - math.log(2 * math.pi) / 2
     series = [term / (2 * k + 1) for k, term in enumerate(_SERIES)]
     return jnp.where(x < shift, direct, inverse * polynomial(series, inverse * inverse))

@@ -1,12 +1,11 @@
 """A world that also learns."""
 
-from typing import Any, ClassVar, Generic, Self
+from typing import Any, ClassVar, Generic, Self, cast
 
-from jax import Array
 from jax.typing import ArrayLike
 
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.axes import Key, Scalar
+from itcb_jax.numerics.axes import Flag, Key, Scalar, Setting
 from itcb_jax.protocols.confidence import Confidence, ConfidenceSet, Construction
 from itcb_jax.protocols.environment import Drawn, Environment, World
 from itcb_jax.protocols.errors import lacks, optional
@@ -60,13 +59,16 @@ class Belief(World[Drawn], Learner[Action, Outcome], Generic[Drawn, Action, Outc
         lacks(self, "confidence_set")
 
     @staticmethod
-    def checked_confidence(delta: Any, construction: Any, scale: Any) -> tuple[Array, Any, Array]:
+    def checked_confidence(
+        delta: ArrayLike, construction: Construction, scale: ArrayLike
+    ) -> tuple[Scalar, Construction, Scalar]:
         """The arguments of :meth:`confidence_set`, checked."""
-        given = Confidence(delta, construction, scale)
-        for name in (name for name, value in given._asdict().items() if value is None):
-            raise ValueError(f"{name} must be given, not None")
-        delta, construction, scale = given.checked()
-        return checks.floats(delta), construction, checks.floats(scale)
+        given = Confidence(cast(Setting, delta), construction, cast(Setting, scale))
+        for name, value in given._asdict().items():
+            if value is None:
+                raise ValueError(f"{name} must be given, not None")
+        checked = given.checked()
+        return checks.floats(checked.delta), construction, checks.floats(checked.scale)
 
     @optional
     def guarantee(self) -> Guarantee:
@@ -80,7 +82,7 @@ class Belief(World[Drawn], Learner[Action, Outcome], Generic[Drawn, Action, Outc
     def check_world(self, environment: Environment) -> None:
         """Raise a ValueError if this belief cannot learn from the environment's outcomes."""
 
-    def explains(self, outcome: Outcome) -> Array | bool:
+    def explains(self, outcome: Outcome) -> Flag | bool:
         """Whether an outcome is possible. It is asked of users' worlds, whose outcomes are unknown."""
         return True
 

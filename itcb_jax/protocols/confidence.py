@@ -3,11 +3,10 @@
 from typing import Any, Generic, Literal, NamedTuple, Self
 
 import jax.numpy as jnp
-from jax import Array
 from typing_extensions import TypeVar
 
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.axes import Key, Scalar
+from itcb_jax.numerics.axes import Flag, Key, Scalar, Setting
 from itcb_jax.numerics.struct import Struct
 from itcb_jax.protocols.errors import UnsupportedError, lacks, optional
 from itcb_jax.protocols.space import Learner
@@ -21,9 +20,9 @@ Around = TypeVar("Around", bound=Learner, default=Any)
 class Confidence(NamedTuple):
     """The arguments of ``confidence_set``. None leaves one open."""
 
-    delta: Any = None
-    construction: Any = None
-    scale: Any = None
+    delta: Setting | None = None
+    construction: Construction | None = None
+    scale: Setting | None = None
 
     def or_else(self, other: "Confidence") -> "Confidence":
         return Confidence(*(b if a is None else a for a, b in zip(self, other, strict=True)))
@@ -49,7 +48,7 @@ class ConfidenceSet(Struct, Generic[Around, Action]):
     belief: Around
 
     @optional
-    def contains(self, environment: Any) -> Array:
+    def contains(self, environment: Any) -> Flag:
         """Whether the environment meets every constraint of the set."""
         lacks(self, "contains")
 

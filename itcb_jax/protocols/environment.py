@@ -24,7 +24,7 @@ class Environment(Struct, Generic[Action, Outcome]):
         lacks(self, "step")
 
     @optional
-    def value(self, action: Action) -> Array:
+    def value(self, action: Action) -> Scalar:
         """The action's exact expected reward."""
         lacks(self, "value")
 
@@ -33,7 +33,7 @@ class Environment(Struct, Generic[Action, Outcome]):
         """An action of the highest value, with ties broken at random."""
         lacks(self, "best_action")
 
-    def optimal_value(self) -> Array:
+    def optimal_value(self) -> Scalar:
         """The highest value of any action."""
         return self.value(self.best_action(jax.random.key(0)))
 
@@ -95,7 +95,7 @@ def drawn_from(world: World | Environment, key: Key) -> Environment:
     return world.sample(key) if isinstance(world, World) else world
 
 
-def optimal_value(world: Environment) -> Array:
+def optimal_value(world: Environment) -> Scalar:
     """The highest expected reward of one period in an environment."""
     if not isinstance(world, Environment):
         mend = ": draw one with world.sample(key)" if isinstance(world, World) else ""

@@ -29,7 +29,8 @@ def information_ceiling(
     >>> information_ceiling(itcb.tabular_mdp(10, 2, 10), 1000)
     Lemma 20, sharpened: 581.2
     """
-    guarantee, periods = guarantee_of(prior), whole_numbers("periods", periods)
+    guarantee = guarantee_of(prior)
+    periods = whole_numbers("periods", periods)
     checks.one_of("form", form, "sharp", "paper", "mass")
     name, value, caveats = guarantee.ceiling(periods, form)
     return Bound(name, value[()], (*caveats, *world_faults(prior, world)))

@@ -88,8 +88,16 @@ def _true_means(environment: Any) -> Array:
     return environment.means
 
 
-def _created(
-    belief: Any, rate: Any, delta: Any, span: Any, lipschitz: Any, *rules: Any
+def _information_set(
+    belief: Belief,
+    rate: ArrayLike | RateRule,
+    delta: ArrayLike,
+    reward_range: ArrayLike,
+    *,
+    lipschitz: ArrayLike,
+    centre: PerAction,
+    truth: PerAction | None,
+    norm: float,
 ) -> InformationSet:
     if not isinstance(belief, Belief) or not defines(belief, "action_information"):
         raise ValueError(
@@ -98,11 +106,13 @@ def _created(
     return InformationSet(
         belief,
         checks.floats(checks.failure_probability(delta)),
-        checks.floats(checks.nonnegative("reward_range", span)),
+        checks.floats(checks.nonnegative("reward_range", reward_range)),
         checks.floats(checks.nonnegative("lipschitz", lipschitz)),
-        None if callable(rate) else checks.floats(checks.nonnegative("rate", rate)),
-        rate if callable(rate) else None,
-        *rules,
+        fixed_rate=None if callable(rate) else checks.floats(checks.nonnegative("rate", rate)),
+        rate_of=rate if callable(rate) else None,
+        centre_of=centre,
+        truth_of=truth,
+        norm=norm,
     )
 
 
@@ -135,7 +145,9 @@ def reward_confidence_set(
     >>> [bool(confidence.contains(prior.environment([0.5, x]))) for x in (0.9, 0.95)]
     [True, False]
     """
-    return _created(belief, rate, delta, reward_range, 1.0, centre, None, 1)
+    return _information_set(
+        belief, rate, delta, reward_range, lipschitz=1.0, centre=centre, truth=None, norm=1
+    )
 
 
 def outcome_confidence_set(
@@ -165,7 +177,16 @@ def outcome_confidence_set(
         checks.require(
             "norm", checks.finite("norm", norm, 0), lambda p: p >= 1, "must be at least 1"
         )
-    return _created(belief, rate, delta, reward_range, lipschitz, centre, truth, norm)
+    return _information_set(
+        belief,
+        rate,
+        delta,
+        reward_range,
+        lipschitz=lipschitz,
+        centre=centre,
+        truth=truth,
+        norm=norm,
+    )
 
 
 def subgaussian_rate(proxies: ArrayLike, information: ArrayLike, delta: ArrayLike) -> Array:

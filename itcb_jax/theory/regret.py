@@ -93,7 +93,8 @@ def regret_bound(
     >>> regret_bound(itcb.linear_bandit([[1.0, 0.0], [0.0, 1.0]]), 1000)
     Proposition 6, unclipped: 567.9
     """
-    guarantee, periods = guarantee_of(prior), whole_numbers("periods", periods)
+    guarantee = guarantee_of(prior)
+    periods = whole_numbers("periods", periods)
     if not isinstance(agent, Agent | None):
         raise ValueError(f"agent must be an agent, such as itcb.thompson(), not {agent!r:.60}")
     own = (agent.confidence_settings() if agent else Confidence()).with_defaults(periods.max())
@@ -101,8 +102,10 @@ def regret_bound(
     faults = [*prior.broken_assumptions(), *world_faults(prior, world), *guarantee.caveats()]
     information = information_ceiling(prior, periods) if information is None else information
     if isinstance(information, Bound):
-        faults, information = [*faults, *information.caveats], information.value
-    coefficient, slack = _terms(guarantee, chosen).coefficient, slack_sum(prior, periods, chosen)
+        faults = [*faults, *information.caveats]
+        information = information.value
+    coefficient = _terms(guarantee, chosen).coefficient
+    slack = slack_sum(prior, periods, chosen)
     return Bound(
         guarantee.name,
         cumulative_bound(coefficient, periods, information, slack),

@@ -108,7 +108,8 @@ def _scan_operands(equation: JaxprEqn, operands: Sequence[Any]) -> tuple[list[An
 
 
 def _scan_flow(equation: JaxprEqn, flags: list[bool], visit: Visitor | None) -> list[bool]:
-    body, visit = equation.params["jaxpr"], _repeated(visit, equation.params["length"])
+    body = equation.params["jaxpr"]
+    visit = _repeated(visit, equation.params["length"])
     constants, carry, inputs = _scan_operands(equation, flags)
     carry = _fixed_point(lambda c: varying(body, constants + c + inputs)[: len(c)], carry)
     return carry + varying(body, constants + carry + inputs, visit)[len(carry) :]
@@ -126,7 +127,8 @@ def _scan_flow(equation: JaxprEqn, flags: list[bool], visit: Visitor | None) -> 
 )
 def _scan(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
     constants, initial, inputs = _scan_operands(equation, _settle(values))
-    flags, carried = _scan_flow(equation, _flags(values), None), len(initial)
+    flags = _scan_flow(equation, _flags(values), None)
+    carried = len(initial)
 
     def step(carry: list[Array], slices: list[Array]) -> tuple[list[Array], list[Array]]:
         # JAX 0.10 does not vectorise a kernel that has a dynamic slice fused into it.
@@ -152,7 +154,8 @@ def _while_operands(equation: JaxprEqn, operands: Sequence[Any]) -> tuple[list[A
 
 
 def _while_flow(equation: JaxprEqn, flags: list[bool], visit: Visitor | None) -> list[bool]:
-    test, body = equation.params["cond_jaxpr"], pruned(equation.params["body_jaxpr"])
+    test = equation.params["cond_jaxpr"]
+    body = pruned(equation.params["body_jaxpr"])
     test_constants, constants, carry = _while_operands(equation, flags)
     carry = _fixed_point(lambda c: varying(body, constants + c), carry)
     if varying(test, test_constants + carry)[0]:

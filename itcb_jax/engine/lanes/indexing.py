@@ -58,7 +58,8 @@ def _paired(numbers: Any, field: str, operand: Array, indices: Array) -> Any:
 
 
 def _read(operand: Value, indices: Array, numbers: Any, sizes: Any, **options: Any) -> Value:
-    array, lanes = operand.settled(), indices.shape[-2]
+    array = operand.settled()
+    lanes = indices.shape[-2]
     is_contiguous = lanes == 1 and sizes[-1] >= LONG_ROW
     if operand.varies:
         numbers = _paired(numbers, "start_indices_batching_dims", array, indices)
@@ -76,7 +77,8 @@ def _read(operand: Value, indices: Array, numbers: Any, sizes: Any, **options: A
     **_INDEXING_PARAMETERS,
 )
 def _gather(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
-    (operand, indices), given = values, equation.params
+    operand, indices = values
+    given = equation.params
     vectors = _index_vectors(indices, lanes)
     options = {name: given[name] for name in ("mode", "fill_value")}
     return [_read(operand, vectors, given["dimension_numbers"], given["slice_sizes"], **options)]
@@ -84,7 +86,8 @@ def _gather(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Val
 
 @rule("dynamic_slice", where=_indexes_an_array, slice_sizes=anything)
 def _dynamic_slice(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
-    (operand, *starts), sizes = values, equation.params["slice_sizes"]
+    operand, *starts = values
+    sizes = equation.params["slice_sizes"]
     if not any(start.varies for start in starts):
         corner = [start.array for start in starts]
         corner.append(jnp.zeros_like(corner[0]))
@@ -109,7 +112,8 @@ def _dynamic_slice(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> l
 )
 def _scatter(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
     numbers = equation.params["dimension_numbers"]
-    array, vectors = values[0].spread(lanes), _index_vectors(values[1], lanes)
+    array = values[0].spread(lanes)
+    vectors = _index_vectors(values[1], lanes)
     values[2].settled()
     updates = values[2].spread(lanes)
     is_simple = is_plain(array.dtype) and vectors.dtype == np.int32
@@ -122,7 +126,8 @@ def _scatter(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Va
 
 def _write_in_turn(equation: JaxprEqn, array: Array, vectors: Array, updates: Array) -> Array:
     """A scatter as a loop, which unlike a scatter can be part of a larger kernel."""
-    numbers, adds = equation.params["dimension_numbers"], equation.primitive.name == "scatter-add"
+    numbers = equation.params["dimension_numbers"]
+    adds = equation.primitive.name == "scatter-add"
     window = numbers.update_window_dims
     lengths = (updates.shape[axis] for axis in window)
     sizes = [

@@ -58,7 +58,8 @@ def _keeps_entries(equation: JaxprEqn) -> bool:
     y=anything,
 )
 def _elementwise(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
-    name, shape = equation.primitive.name, shape_of(equation.outvars[0])
+    name = equation.primitive.name
+    shape = shape_of(equation.outvars[0])
     operands = [
         _expand(value, shape, range(len(shape_of(variable))), lanes)
         for value, variable in zip(values, equation.invars, strict=True)
@@ -77,7 +78,8 @@ def _polynomial(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list
     shape = shape_of(equation.outvars[0])
     operands = []
     for value, variable in zip(values, equation.invars, strict=True):
-        array, rank = value.settled(), len(shape_of(variable))
+        array = value.settled()
+        rank = len(shape_of(variable))
         is_number = not (rank or value.varies)
         operands.append(array if is_number else _expand(value, shape, range(rank), lanes))
     return [Value(bind(equation, *operands)[0], True)]

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from itcb_jax.conjugate.dirichlet import DirichletTable, refreshed
+from itcb_jax.conjugate.dirichlet import DirichletTable
 from itcb_jax.conjugate.reward_beliefs import BetaTable
 from itcb_jax.conjugate.rewards import BernoulliRewards
 from itcb_jax.models.assumptions import reward_faults
@@ -15,8 +15,20 @@ from itcb_jax.models.bandit import BanditBelief, BanditEnvironment, Intervals
 from itcb_jax.models.bernoulli.guarantee import BernoulliGuarantee
 from itcb_jax.models.rates import tabular_rates
 from itcb_jax.numerics import checks, gamma
+from itcb_jax.numerics.axes import (
+    Arm,
+    ArmDraws,
+    Flag,
+    Key,
+    Margins,
+    Numbers,
+    PerArm,
+    Scalar,
+    Setting,
+)
 from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.numerics.recipe import remembered
+from itcb_jax.numerics.refresh import refreshed
 from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.numerics.struct import is_built_in
 from itcb_jax.protocols import Construction, Environment
@@ -25,7 +37,7 @@ from itcb_jax.protocols import Construction, Environment
 class BernoulliEnvironment(BanditEnvironment, kind="bernoulli_bandit.environment"):
     """Arm a pays 1 with probability ``means[a]``."""
 
-    def step(self, key: Array, action: Array) -> Array:
+    def step(self, key: Key, action: Arm) -> Scalar:
         return BernoulliRewards(self.means).draw(key, jnp.asarray(action))
 
     def value_scale(self) -> ValueScale:
@@ -60,53 +72,53 @@ class BernoulliBandit(BanditBelief[BernoulliEnvironment], kind="bernoulli_bandit
         )
         return BernoulliEnvironment(checks.floats(chances))
 
-    def sample(self, key: Array) -> BernoulliEnvironment:
+    def sample(self, key: Key) -> BernoulliEnvironment:
         return BernoulliEnvironment(self.rewards.sample(key).mean)
 
-    def sample_means(self, key: Array, count: int) -> Array:
+    def sample_means(self, key: Key, count: int) -> ArmDraws:
         alpha = self.rewards.table.alpha
         return gamma.dirichlet(key, jnp.broadcast_to(alpha[..., None], (*alpha.shape, count)))[0]
 
     def mean_environment(self) -> BernoulliEnvironment:
         return BernoulliEnvironment(self.action_means())
 
-    def checked(self, action: ArrayLike, outcome: ArrayLike, ndim: int = 0) -> tuple[Array, Array]:
+    def checked(self, action: Numbers, outcome: Numbers, ndim: int = 0) -> tuple[Array, Array]:
         self.rewards.check_observed("outcome", checks.finite("outcome", outcome))
         return super().checked(action, outcome, ndim)
 
-    def update(self, action: ArrayLike, outcome: ArrayLike) -> Self:
+    def update(self, action: Numbers, outcome: Numbers) -> Self:
         return self.replace(rewards=self.rewards.update(*self.checked(action, outcome)))
 
-    def information(self, action: Array, outcome: Array | None = None) -> Array:
+    def information(self, action: Arm, outcome: Scalar | None = None) -> Scalar:
         return self.rewards.table.take(jnp.asarray(action)).min_information(1)
 
-    def divergence(self) -> Array:
+    def divergence(self) -> Scalar:
         return self.rewards.divergence()
 
     def as_prior(self) -> Self:
         return self.replace(rewards=self.rewards.as_prior())
 
-    def action_means(self) -> Array:
+    def action_means(self) -> PerArm:
         return self.rewards.mean()
 
-    def action_variances(self) -> Array:
+    def action_variances(self) -> PerArm:
         return self.rewards.variance()
 
-    def action_quantiles(self, tail: Array) -> Array:
+    def action_quantiles(self, tail: Scalar) -> PerArm:
         return self.rewards.upper_quantile(tail)
 
-    def quantile_ranks(self, tail: Array, scale: Array) -> Array:
+    def quantile_ranks(self, tail: Scalar, scale: Setting) -> PerArm:
         return -self.rewards.bonus_and_shortfall(tail, scale)[1]
 
-    def action_information(self) -> Array:
+    def action_information(self) -> PerArm:
         return self.rewards.table.min_information(1)
 
     def confidence_set(
         self, delta: ArrayLike, construction: Construction = "information", scale: ArrayLike = 1.0
     ) -> "BernoulliIntervals":
-        settings = self.checked_confidence(delta, construction, scale)
-        unset = BernoulliIntervals(self, *settings, jnp.zeros((1, self.arms)))
-        return unset.replace(margins=unset.margins_of(self.rewards))
+        delta, construction, scale = self.checked_confidence(delta, construction, scale)
+        margins = _margins(self.rewards, self.arms, delta, construction, scale)
+        return BernoulliIntervals(self, delta, construction, scale, margins)
 
     def guarantee(self) -> BernoulliGuarantee:
         return BernoulliGuarantee(self.rewards, self.arms)
@@ -121,51 +133,59 @@ class BernoulliBandit(BanditBelief[BernoulliEnvironment], kind="bernoulli_bandit
                 "a Beta prior learns from rewards of 0 or 1: world must be a Bernoulli bandit"
             )
 
-    def explains(self, outcome: ArrayLike) -> Array:
+    def explains(self, outcome: ArrayLike) -> Flag:
         return self.rewards.explains(jnp.asarray(outcome, float))
 
     def value_scale(self) -> ValueScale:
         return self.rewards.value_scale()
 
 
-class BernoulliIntervals(Intervals):
+class BernoulliIntervals(Intervals[BernoulliBandit]):
     """The tabular sets at one state and one step. The tight set bounds each mean from above only."""
 
-    delta: Array
+    delta: Scalar
     construction: Construction
-    scale: Array
-    margins: Array
+    scale: Scalar
+    margins: Margins
     """[1, arm]: the widths. A tight set has a second row, each bound's shortfall from 1."""
 
     @property
-    def width(self) -> Array:
+    def width(self) -> PerArm:
         return self.margins[0]
 
-    def margins_of(self, rewards: BetaTable) -> Array:
-        arms = self.belief.arms
-        if self.construction == "tight":
-            return rewards.bonus_and_shortfall(self.delta / (4 * arms), self.scale)
-        rate = tabular_rates(1, arms, 1, self.delta).reward
-        return self.scale * rewards.information_width(rate, 1)[None]
+    def margins_of(self, rewards: BetaTable) -> Margins:
+        return _margins(rewards, self.belief.arms, self.delta, self.construction, self.scale)
 
-    def contains(self, environment: BanditEnvironment) -> Array:
+    def contains(self, environment: BanditEnvironment) -> Flag:
         if self.construction == "tight":
             return jnp.all(environment.means <= self.centre + self.width)
         return super().contains(environment)
 
-    def optimistic_action(self, key: Array) -> Array:
+    def optimistic_action(self, key: Key) -> Arm:
         if self.construction == "tight":
             return random_argmax(key, -jnp.maximum(self.margins[1], 0))
         return random_argmax(key, jnp.minimum(self.centre + self.width, 1))
 
-    def update(self, action: Array, outcome: Array) -> Self:
+    def update(self, action: Arm, outcome: Scalar) -> Self:
         belief = self.belief.update(action, outcome)
         margins = refreshed(self.margins, belief.rewards, jnp.asarray(action), self.margins_of)
         return self.replace(belief=belief, margins=margins)
 
 
+def _margins(
+    rewards: BetaTable, arms: int, delta: Scalar, construction: Construction, scale: Scalar
+) -> Margins:
+    """For some of a bandit's ``arms``, or all of them."""
+    if construction == "tight":
+        return rewards.bonus_and_shortfall(delta / (4 * arms), scale)
+    rate = tabular_rates(1, arms, 1, delta).reward
+    return scale * rewards.information_width(rate, 1)[None]
+
+
 @remembered
-def bernoulli_bandit(arms: int, *, reward_prior: ArrayLike = (1.0, 1.0)) -> BernoulliBandit:  # type: ignore[assignment]
+def bernoulli_bandit(
+    arms: int, *, reward_prior: ArrayLike | tuple[float, float] = (1.0, 1.0)
+) -> BernoulliBandit:
     """The prior of a bandit whose arms pay 0 or 1.
 
     Args:

@@ -1,30 +1,34 @@
 """Random sets of actions, for bandits whose actions are drawn for each seed or period."""
 
 import math
+from collections.abc import Callable
 
 import jax.numpy as jnp
 from jax import Array
 
 from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.axes import Features, Key, Scalar
 from itcb_jax.numerics.limits import require_fits
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.struct import Struct, static
 
+ActionDrawer = Callable[[Array], Array]
+
 
 class SphereActions(Struct, kind="sphere_actions"):
-    radius: Array
+    radius: Scalar
     shape: tuple[int, int] = static()
 
-    def __call__(self, key: Array) -> Array:
+    def __call__(self, key: Key) -> Features:
         directions = random.normal(key, self.shape)
         return directions * (self.radius / jnp.linalg.norm(directions, axis=1, keepdims=True))
 
 
 class UniformActions(Struct, kind="uniform_actions"):
-    radius: Array
+    radius: Scalar
     shape: tuple[int, int] = static()
 
-    def __call__(self, key: Array) -> Array:
+    def __call__(self, key: Key) -> Features:
         return (2 * random.uniform(key, self.shape) - 1) * (self.radius / self.shape[1] ** 0.5)
 
 

@@ -20,7 +20,19 @@ from itcb_jax.models.linear.extremes import Extremes
 from itcb_jax.models.linear.guarantee import LinearGuarantee
 from itcb_jax.models.linear.moments import ActionMoments
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.axes import Covariance, Features, Key, PerArm, Vector, VectorDraws
+from itcb_jax.numerics.axes import (
+    Arm,
+    ArmDraws,
+    Count,
+    Covariance,
+    Features,
+    Key,
+    Numbers,
+    PerArm,
+    Scalar,
+    Vector,
+    VectorDraws,
+)
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.numerics.special import clipped_normal_mean
@@ -31,9 +43,9 @@ class LinearBandit(BanditBelief[LinearEnvironment], kind="linear_bandit"):
     """Made by :func:`linear_bandit`. Actions are row numbers of ``actions``."""
 
     gaussian: Gaussian
-    noise_std: Array
+    noise_std: Scalar
     clip: Array | None
-    known_actions: Array | None
+    known_actions: Features | None
     """None until :meth:`with_context`, if the actions are drawn.
 
     ``gaussian`` may be built around fixed actions, so other actions need a new :func:`linear_bandit`.
@@ -63,7 +75,7 @@ class LinearBandit(BanditBelief[LinearEnvironment], kind="linear_bandit"):
         return len(self.actions)
 
     @property
-    def rank(self) -> Array:
+    def rank(self) -> Count:
         """The number of directions in which the prior leaves theta uncertain."""
         return jnp.any(jnp.atleast_2d(self.gaussian.basis) != 0, axis=0).sum()
 
@@ -83,7 +95,7 @@ class LinearBandit(BanditBelief[LinearEnvironment], kind="linear_bandit"):
     def tracking(self) -> Self:
         return self.replace(moments=ActionMoments.exact(self.gaussian, self.actions))
 
-    def isotropic(self, std: Array) -> Self:
+    def isotropic(self, std: Scalar) -> Self:
         """The same actions and noise, under the prior N(0, std^2 I)."""
         origin = jnp.zeros_like(self.gaussian.origin)
         return self.replace(gaussian=gaussian_prior(origin, origin + std), moments=None)
@@ -108,7 +120,7 @@ class LinearBandit(BanditBelief[LinearEnvironment], kind="linear_bandit"):
         noise = random.normal(key, (basis.shape[-1], count), basis.dtype)
         return jax.vmap(self.gaussian.from_noise, 1, 1)(noise)
 
-    def sample_means(self, key: Array, count: int) -> Array:
+    def sample_means(self, key: Key, count: int) -> ArmDraws:
         return product(self.actions, self.sample_parameters(key, count))
 
     def best_action_moments(self, key: Key, count: int) -> BestActionMoments:
@@ -140,42 +152,44 @@ class LinearBandit(BanditBelief[LinearEnvironment], kind="linear_bandit"):
         return self.replace(gaussian=gaussian, moments=moments)
 
     @jax.jit
-    def _updated(self, action: Array, outcome: Array) -> tuple[Gaussian, ActionMoments | None]:
+    def _updated(self, action: Arm, outcome: Scalar) -> tuple[Gaussian, ActionMoments | None]:
         gaussian, correction = self.gaussian.update(self.actions[action], outcome, self.noise_std)
         moments = self.moments and self.moments.corrected(correction, gaussian, self.actions)
         return gaussian, moments
 
     @remembered
-    def update_from_log(self, actions: Any, outcomes: Any, contexts: Any = None) -> Self:
+    def update_from_log(
+        self, actions: Numbers, outcomes: Numbers, contexts: Numbers | None = None
+    ) -> Self:
         return super().update_from_log(*self.checked_log(actions, outcomes, contexts)[:2])
 
     def checked_log(
-        self, actions: Any, outcomes: Any, contexts: Any = None
+        self, actions: Numbers, outcomes: Numbers, contexts: Numbers | None = None
     ) -> tuple[Array, Array, Array | None]:
         if contexts is not None:
             raise ValueError("contexts are for a contextual_linear_bandit: leave them out")
         return super().checked_log(actions, outcomes)
 
-    def information(self, action: Array, outcome: Any = None) -> Array:
+    def information(self, action: Arm, outcome: Scalar | None = None) -> Scalar:
         return variance_information(self.gaussian.variance(self.actions[action]), self.noise_std)
 
-    def divergence(self) -> Array:
+    def divergence(self) -> Scalar:
         return self.gaussian.divergence()
 
     def as_prior(self) -> Self:
         return self.replace(gaussian=self.gaussian.as_prior())
 
-    def action_means(self) -> Array:
+    def action_means(self) -> PerArm:
         return self.moments.means if self.moments else product(self.actions, self.mean)
 
-    def action_variances(self) -> Array:
+    def action_variances(self) -> PerArm:
         return self.moments.variances if self.moments else self.gaussian.variance(self.actions)
 
-    def action_quantiles(self, tail: Array) -> Array:
+    def action_quantiles(self, tail: Scalar) -> PerArm:
         std = jnp.sqrt(self.action_variances())
         return self.action_means() - jnp.where(std > 0, ndtri(tail) * std, 0)
 
-    def action_information(self) -> Array:
+    def action_information(self) -> PerArm:
         return variance_information(self.action_variances(), self.noise_std)
 
     def confidence_set(
@@ -215,12 +229,14 @@ class LinearBandit(BanditBelief[LinearEnvironment], kind="linear_bandit"):
 
 
 @jax.jit
-def _size_and_gap(gaussian: Gaussian, actions: Array) -> tuple[Array, Array]:
+def _size_and_gap(gaussian: Gaussian, actions: Features) -> tuple[Scalar, Scalar]:
     """The largest mean outcome that is likely, and the typical difference between two."""
     differences = actions[1:] - actions[:1]
     both = jnp.concatenate([actions, differences])
-    means, stds = jnp.abs(product(both, gaussian.mean)), jnp.sqrt(gaussian.variance(both))
-    sizes, gaps = (means + 2 * stds)[: len(actions)], (means + stds)[len(actions) :]
+    means = jnp.abs(product(both, gaussian.mean))
+    stds = jnp.sqrt(gaussian.variance(both))
+    sizes = (means + 2 * stds)[: len(actions)]
+    gaps = (means + stds)[len(actions) :]
     # Large terms may cancel in an outcome, but their rounding does not.
     widths = jnp.abs(gaussian.basis).reshape(len(gaussian.origin), -1).max(1, initial=0)
     terms = jnp.abs(actions) * (jnp.abs(gaussian.origin) + widths)[None]

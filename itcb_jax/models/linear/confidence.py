@@ -1,12 +1,18 @@
 """Confidence intervals for a linear bandit's mean outcomes."""
 
+from typing import TYPE_CHECKING
+
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import ndtri
 from jax.typing import ArrayLike
 
 from itcb_jax.models.bandit import BanditEnvironment, Intervals
+from itcb_jax.numerics.axes import Flag, PerArm, Scalar
 from itcb_jax.protocols import Construction
+
+if TYPE_CHECKING:
+    from itcb_jax.models.linear.belief import LinearBandit  # noqa: F401
 
 
 def linear_rate(
@@ -19,22 +25,23 @@ def linear_rate(
     return 4 * noise_std * jnp.sqrt(ratio * (jnp.log(4.0 * count) - jnp.log(delta)))
 
 
-class LinearIntervals(Intervals):
+class LinearIntervals(Intervals["LinearBandit"]):
     """Lemma 5's half-widths, (Gamma / 2) sqrt(I), or exact normal quantiles if ``tight``."""
 
-    delta: Array
+    delta: Scalar
     construction: Construction
-    scale: Array
+    scale: Scalar
 
     @property
-    def width(self) -> Array:
-        belief, variances = self.belief, self.belief.action_variances()
+    def width(self) -> PerArm:
+        belief = self.belief
+        variances = self.belief.action_variances()
         if self.construction == "tight":
             return -self.scale * ndtri(self.delta / (4 * belief.arms)) * jnp.sqrt(variances)
         rate = linear_rate(variances.max(), belief.noise_std, belief.arms, self.delta)
         return self.scale * rate / 2 * jnp.sqrt(belief.action_information())
 
-    def contains(self, environment: BanditEnvironment) -> Array:
+    def contains(self, environment: BanditEnvironment) -> Flag:
         # Under a singular prior, an action's interval may be narrower than its mean's rounding.
         terms = (jnp.abs(self.belief.actions) * jnp.abs(self.belief.mean)[None]).sum(1)
         size = jnp.maximum(terms, jnp.abs(environment.means).max())

@@ -5,14 +5,14 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.typing import ArrayLike
 
 from itcb_jax.models.arms import Arms
+from itcb_jax.models.linear.actions import ActionDrawer
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.models.linear.environment import LinearEnvironment
 from itcb_jax.models.linear.extremes import Extremes
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.axes import Features, Key, Vector
+from itcb_jax.numerics.axes import Arm, Features, Key, Numbers, Vector
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.protocols import Environment
 
@@ -20,7 +20,7 @@ from itcb_jax.protocols import Environment
 class DrawnLinearBandit(LinearBandit, kind="linear_bandit"):
     """Each seed draws its own actions, which are unknown until :meth:`with_context`."""
 
-    draw_actions: Any
+    draw_actions: ActionDrawer
 
     guarantee = LinearBandit.guarantee
 
@@ -36,7 +36,7 @@ class DrawnLinearBandit(LinearBandit, kind="linear_bandit"):
     def specification(self) -> dict[str, Any]:
         return super().specification() | {"drawn_by": self.draw_actions}
 
-    def with_context(self, context: ArrayLike) -> Self:
+    def with_context(self, context: Numbers) -> Self:
         actions = checks.floats(checks.finite("the actions", context, 2))
         if actions.shape[1] != len(self.gaussian.origin):
             raise ValueError(
@@ -56,7 +56,7 @@ class DrawnLinearBandit(LinearBandit, kind="linear_bandit"):
     def environment_at(self, theta: Vector) -> LinearEnvironment:
         return super().environment_at(theta).replace(drawn=True)
 
-    def logged_action(self, action: Array) -> Vector:
+    def logged_action(self, action: Arm) -> Vector:
         """An action's number says nothing without its features."""
         return self.actions[action]
 
@@ -96,7 +96,9 @@ class ContextualLinearBandit(DrawnLinearBandit, kind="linear_bandit"):
         return Extremes.of_drawn(self.gaussian, self.draw_actions)
 
     @remembered
-    def update_from_log(self, actions: Any, outcomes: Any, contexts: Any = None) -> Self:
+    def update_from_log(
+        self, actions: Numbers, outcomes: Numbers, contexts: Numbers | None = None
+    ) -> Self:
         """The posterior after many periods. ``contexts`` holds each one's actions."""
         if contexts is None:
             return super().update_from_log(actions, outcomes)
@@ -108,7 +110,7 @@ class ContextualLinearBandit(DrawnLinearBandit, kind="linear_bandit"):
         return chosen.update_from_log(periods, outcomes).with_context(contexts[-1])
 
     def checked_log(
-        self, actions: Any, outcomes: Any, contexts: Any = None
+        self, actions: Numbers, outcomes: Numbers, contexts: Numbers | None = None
     ) -> tuple[Array, Array, Array | None]:
         if contexts is None:
             return super().checked_log(actions, outcomes)

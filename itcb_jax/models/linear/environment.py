@@ -1,13 +1,15 @@
 """A linear bandit with a known parameter."""
 
-from typing import Any, Self
+from typing import Self
 
 import jax.numpy as jnp
 from jax import Array
 
 from itcb_jax.conjugate.gaussian import product
 from itcb_jax.models.bandit import BanditEnvironment
+from itcb_jax.models.linear.actions import ActionDrawer
 from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.axes import Arm, Features, Key, Scalar, Vector
 from itcb_jax.numerics.overrides import overrides
 from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.numerics.special import clipped_normal_mean
@@ -17,34 +19,34 @@ from itcb_jax.numerics.struct import static
 class LinearEnvironment(BanditEnvironment, kind="linear_bandit.environment"):
     """The outcome of action a is ``actions[a] @ parameter`` plus Gaussian noise."""
 
-    parameter: Array
-    actions: Array
-    noise_std: Array
+    parameter: Vector
+    actions: Features
+    noise_std: Scalar
     clip: Array | None = None
     """The bounds of the reward, if it is the clipped outcome."""
-    redraw: Any = None
+    redraw: ActionDrawer | None = None
     """Draws each period's actions, in a contextual bandit."""
     drawn: bool = static(default=False)
     """Whether the actions were drawn, so that an agent must be shown them."""
 
-    def step(self, key: Array, action: Array) -> Array:
+    def step(self, key: Key, action: Arm) -> Scalar:
         return self.means[action] + self.noise_std * random.normal(key, (), self.means.dtype)
 
     def mean_reward(self, mean: Array) -> Array:
         """The expected reward of an action with this mean outcome."""
         return mean if self.clip is None else clipped_normal_mean(mean, self.noise_std, *self.clip)
 
-    def value(self, action: Array) -> Array:
+    def value(self, action: Arm) -> Scalar:
         return self.mean_reward(self.means[action])
 
     def is_ranked_by_means(self) -> bool:
         return not overrides(self, LinearEnvironment, "mean_reward", "value", "best_action")
 
-    def optimal_value(self) -> Array:
+    def optimal_value(self) -> Scalar:
         best = super().optimal_value()
         return self.mean_reward(best) if self.is_ranked_by_means() else best
 
-    def reward(self, outcome: Array) -> Array:
+    def reward(self, outcome: Scalar) -> Scalar:
         return outcome if self.clip is None else jnp.clip(outcome, *self.clip)
 
     def value_scale(self) -> ValueScale:
@@ -52,10 +54,10 @@ class LinearEnvironment(BanditEnvironment, kind="linear_bandit.environment"):
         # Other actions will have other gaps.
         return scale if self.redraw is None else scale._replace(least_gap=0.0)
 
-    def context(self) -> Array:
+    def context(self) -> Features:
         return self.actions
 
-    def advance(self, key: Array) -> Self | None:
+    def advance(self, key: Key) -> Self | None:
         if self.redraw is None:
             return None
         actions = checks.floats(self.redraw(key))

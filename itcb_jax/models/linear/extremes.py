@@ -1,14 +1,13 @@
 """The extremes of a linear bandit's actions, whether they are fixed or drawn."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import numpy as np
-from jax import Array
 
 from itcb_jax.conjugate.gaussian import Gaussian, product
-from itcb_jax.models.linear.actions import SphereActions, UniformActions
+from itcb_jax.models.linear.actions import ActionDrawer, SphereActions, UniformActions
+from itcb_jax.numerics.axes import Covariance, Features, Vectors
 
 _SAMPLED_SETS = 64
 
@@ -24,14 +23,15 @@ class Extremes(NamedTuple):
     faults: list[str]
 
     @classmethod
-    def of_fixed(cls, prior: Gaussian, actions: Array) -> "Extremes":
+    def of_fixed(cls, prior: Gaussian, actions: Features) -> "Extremes":
         means = np.asarray(product(actions, prior.mean), float)
         used = np.asarray(prior.project(actions)).any(0).sum()
-        rank, variance = int(np.clip(used, 1, len(actions))), float(prior.variance(actions).max())
+        rank = int(np.clip(used, 1, len(actions)))
+        variance = float(prior.variance(actions).max())
         return cls(_largest_norm(actions), variance, float(np.ptp(means)), rank, [])
 
     @classmethod
-    def of_drawn(cls, prior: Gaussian, draw: Callable[[Array], Array]) -> "Extremes":
+    def of_drawn(cls, prior: Gaussian, draw: ActionDrawer) -> "Extremes":
         faults = []
         if isinstance(draw, SphereActions | UniformActions):
             norm = float(draw.radius)
@@ -44,9 +44,9 @@ class Extremes(NamedTuple):
         return cls(norm, norm**2 * largest_eigenvalue(prior.cov), span, len(prior.mean), faults)
 
 
-def largest_eigenvalue(cov: Array) -> float:
+def largest_eigenvalue(cov: Covariance) -> float:
     return max(float(np.linalg.eigvalsh(np.asarray(cov, float))[-1]), 0.0)
 
 
-def _largest_norm(vectors: Array) -> float:
+def _largest_norm(vectors: Vectors) -> float:
     return float(np.linalg.norm(np.asarray(vectors, float), axis=-1).max())

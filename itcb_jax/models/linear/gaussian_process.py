@@ -13,6 +13,7 @@ from itcb_jax.models.linear.environment import LinearEnvironment
 from itcb_jax.models.linear.kernels import KernelFunction, KernelName, kernel_matrix
 from itcb_jax.models.linear.priors import linear_bandit
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.axes import PerArm
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.resolution import ValueScale
 
@@ -26,7 +27,7 @@ class GaussianProcessBandit(LinearBandit, kind="gaussian_process_bandit"):
     guarantee = LinearBandit.guarantee
 
     @property
-    def point_means(self) -> Array:
+    def point_means(self) -> PerArm:
         """The posterior mean of the function at each point."""
         return self.action_means()
 
@@ -37,7 +38,8 @@ class GaussianProcessBandit(LinearBandit, kind="gaussian_process_bandit"):
         return product(root, root.T)
 
     def value_scale(self) -> ValueScale:
-        scale, root = super().value_scale(), np.asarray(self.actions, float)[:, :-1]
+        scale = super().value_scale()
+        root = np.asarray(self.actions, float)[:, :-1]
         if root.shape[1] == len(root):
             return scale
         variance = np.square(root).sum(1).max()
@@ -47,7 +49,9 @@ class GaussianProcessBandit(LinearBandit, kind="gaussian_process_bandit"):
     def environment(self, values: ArrayLike) -> LinearEnvironment:
         """The environment whose function has these values: a fixed world to run in."""
         means = checks.broadcast("values", checks.finite("values", values), (self.arms,), "points")
-        means, root, prior_means = checks.floats(means), self.actions[:, :-1], self.actions[:, -1]
+        means = checks.floats(means)
+        root = self.actions[:, :-1]
+        prior_means = self.actions[:, -1]
         weights = jnp.linalg.lstsq(root, means - prior_means)[0]
         return self.environment_at(jnp.append(weights, 1)).replace(means=means)
 
@@ -92,7 +96,7 @@ def gaussian_process_bandit(
 
 @remembered
 def _process(
-    kernel: Any,
+    kernel: KernelName | ArrayLike,
     points: ArrayLike | None,
     length_scale: ArrayLike,
     variance: float,

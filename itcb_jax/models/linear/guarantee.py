@@ -60,11 +60,9 @@ class LinearGuarantee(Guarantee):
     def ceiling(self, periods: np.ndarray, form: Form) -> Ceiling:
         if form == "mass":
             raise ValueError("form 'mass' is for Dirichlet priors: use 'sharp' or 'paper' here")
-        name, actions, noise = (
-            ceiling_name(7, form),
-            self._actions,
-            float(self.belief.noise_std) ** 2,
-        )
+        name = ceiling_name(7, form)
+        actions = self._actions
+        noise = float(self.belief.noise_std) ** 2
         if form == "sharp":
             value = gaussian_ceiling(actions.rank, actions.variance / noise, periods)
             return Ceiling(name, value, actions.faults)

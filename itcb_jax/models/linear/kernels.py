@@ -23,7 +23,11 @@ _MATERN: dict[str, tuple[int, Callable[[Any], Any]]] = {
 }
 
 
-def kernel_matrix(kernel: Any, points: ArrayLike | None, length_scale: ArrayLike) -> Any:
+def kernel_matrix(
+    kernel: KernelName | ArrayLike | KernelFunction,
+    points: ArrayLike | None,
+    length_scale: ArrayLike,
+) -> Any:
     """[count, count], in double precision unless it is traced."""
     lengths = checks.positive("length_scale", length_scale, None)
     if not (isinstance(kernel, str) or callable(kernel)):
@@ -38,7 +42,7 @@ def kernel_matrix(kernel: Any, points: ArrayLike | None, length_scale: ArrayLike
         scaled = places / lengths[None]
         return _square(checks.finite("kernel(points, points)", kernel(scaled, scaled)), len(scaled))
     name = checks.one_of("kernel", kernel, "rbf", *_MATERN)
-    return _named(name, sum(gaps**2 for gaps in map(_scaled_gaps, places.T, lengths)))
+    return _stationary_kernel(name, sum(gaps**2 for gaps in map(_scaled_gaps, places.T, lengths)))
 
 
 def _checked_points(points: ArrayLike | None) -> Any:
@@ -64,7 +68,7 @@ def _scaled_gaps(column: Any, length: Any) -> Any:
     return np.subtract.outer(column / length, column / length)
 
 
-def _named(name: str, squared: Any) -> Any:
+def _stationary_kernel(name: str, squared: Any) -> Any:
     xp: Any = jnp if checks.is_traced(squared) else np
     if name == "rbf":
         return xp.exp(-squared / 2)

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from itcb_jax.conjugate.gaussian import Correction, Gaussian, product
+from itcb_jax.numerics.axes import Count, Features, PerArm
 from itcb_jax.numerics.struct import Struct
 
 # Subtracting leaves errors of the size of the old variance's rounding. So recompute once a variance
@@ -15,22 +16,22 @@ _UPDATES = 1024
 
 
 class ActionMoments(Struct):
-    prior_means: Array
-    shifts: Array
+    prior_means: PerArm
+    shifts: PerArm
     """Kept apart from the prior means, whose rounding would swallow small steps."""
-    variances: Array
-    floors: Array
-    age: Array
+    variances: PerArm
+    floors: PerArm
+    age: Count
 
     @property
-    def means(self) -> Array:
+    def means(self) -> PerArm:
         return self.prior_means + self.shifts
 
     @classmethod
-    def exact(cls, gaussian: Gaussian, actions: Array) -> Self:
+    def exact(cls, gaussian: Gaussian, actions: Features) -> Self:
         return cls(product(actions, gaussian.origin), *_recomputed(gaussian, actions), jnp.int32(0))
 
-    def corrected(self, correction: Correction, posterior: Gaussian, actions: Array) -> Self:
+    def corrected(self, correction: Correction, posterior: Gaussian, actions: Features) -> Self:
         covariances = product(actions, correction.gain)
         variances = self.variances - covariances * (covariances * (1 / correction.total))
         age = (self.age + 1) % _UPDATES
@@ -42,7 +43,7 @@ class ActionMoments(Struct):
         return type(self)(self.prior_means, *kept, age)
 
 
-def _recomputed(gaussian: Gaussian, actions: Array) -> tuple[Array, Array, Array]:
+def _recomputed(gaussian: Gaussian, actions: Features) -> tuple[PerArm, PerArm, PerArm]:
     variances = gaussian.variance(actions)
     return (
         product(actions, gaussian.lift(gaussian.whitened_mean)),

@@ -1,6 +1,5 @@
 """Constructors of linear bandits."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -11,7 +10,7 @@ from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.gaussian import covariance_root
 from itcb_jax.conjugate.gaussian_forms import gaussian_prior
-from itcb_jax.models.linear.actions import require_drawable
+from itcb_jax.models.linear.actions import ActionDrawer, require_drawable
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.models.linear.drawn import ContextualLinearBandit, DrawnLinearBandit
 from itcb_jax.numerics import checks
@@ -19,7 +18,6 @@ from itcb_jax.numerics.elementary import flat_root
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.struct import Struct
 
-ActionDrawer = Callable[[Array], Array]
 LARGEST_DIMENSION = 10_000
 
 
@@ -101,7 +99,7 @@ def _basis(cov: ArrayLike, dim: int) -> Any:
     return covariance_root("cov", array)
 
 
-def _clip(clip: Any) -> Array | None:
+def _clip(clip: tuple[float, float] | None) -> Array | None:
     if clip is None:
         return None
     bounds = checks.finite("clip", clip)

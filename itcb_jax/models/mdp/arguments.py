@@ -6,9 +6,9 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.axes import Numbers, PerState
 from itcb_jax.numerics.limits import require_fits
 from itcb_jax.planning.layout import Layout, Scope
 from itcb_jax.planning.ordering import elimination_plan
@@ -17,22 +17,23 @@ Check = Callable[[str, Any], Any]
 MOST_VARIABLES = 30
 
 
-def _listed(name: str, value: Any, least: int = 1) -> list[Any]:
+def _listed(name: str, value: Any, may_be_empty: bool = False) -> list[Any]:
     is_list = isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
-    if not is_list or len(value) < least:
-        raise ValueError(f"{name} must be a {'non-empty ' * least}list, not {value!r}")
+    if not is_list or not (len(value) or may_be_empty):
+        wanted = "a list" if may_be_empty else "a non-empty list"
+        raise ValueError(f"{name} must be {wanted}, not {value!r}")
     return list(value)
 
 
-def _sizes(name: str, sizes: Any) -> tuple[int, ...]:
+def _sizes(name: str, sizes: Sequence[int]) -> tuple[int, ...]:
     return tuple(checks.count(f"{name}[{i}]", size) for i, size in enumerate(_listed(name, sizes)))
 
 
-def _scopes(name: str, scopes: Any, variables: int) -> tuple[Scope, ...]:
+def _scopes(name: str, scopes: Sequence[Sequence[int]], variables: int) -> tuple[Scope, ...]:
     result = []
     for index, given in enumerate(_listed(name, scopes)):
         label = f"{name}[{index}]"
-        listed = _listed(label, given, least=0)
+        listed = _listed(label, given, may_be_empty=True)
         scope = tuple(
             checks.count(f"each variable in {label}", v, 0, variables - 1) for v in listed
         )
@@ -43,12 +44,12 @@ def _scopes(name: str, scopes: Any, variables: int) -> tuple[Scope, ...]:
 
 
 def layout(
-    state_sizes: Any,
-    action_sizes: Any,
-    transition_scopes: Any,
-    reward_scopes: Any,
-    horizon: Any,
-    by_step: Any = False,
+    state_sizes: Sequence[int],
+    action_sizes: Sequence[int],
+    transition_scopes: Sequence[Sequence[int]],
+    reward_scopes: Sequence[Sequence[int]],
+    horizon: int,
+    by_step: bool = False,
 ) -> Layout:
     states, actions = _sizes("state_sizes", state_sizes), _sizes("action_sizes", action_sizes)
     variables = checks.count("the number of variables", len(states + actions), most=MOST_VARIABLES)
@@ -77,7 +78,7 @@ def layout(
     return result
 
 
-def start(layout: Layout, given: Any) -> Array:
+def start(layout: Layout, given: Numbers | None) -> PerState:
     """The first state's distribution, from one, from a state's number, or uniform from None."""
     if given is None:
         return checks.floats(np.full(layout.states, 1 / layout.states))
@@ -99,12 +100,12 @@ class Tables:
     layout: Layout
     factored: bool
 
-    def transitions(self, name: str, given: Any, check: Check) -> Any:
+    def transitions(self, name: str, given: object, check: Check) -> Any:
         return self._table(
             name, given, check, self.layout.transition_scopes, self.layout.state_sizes
         )
 
-    def rewards(self, name: str, given: Any, check: Check, columns: int | None = None) -> Any:
+    def rewards(self, name: str, given: object, check: Check, columns: int | None = None) -> Any:
         scopes = self.layout.reward_scopes
         table = self._table(name, given, check, scopes, [columns] * len(scopes))
         return table if columns else table[0]
@@ -117,7 +118,8 @@ class Tables:
         scopes: Sequence[Scope],
         columns: Sequence[int | None],
     ) -> Any:
-        layout, factors = self.layout, []
+        layout = self.layout
+        factors = []
         per_factor = self.factored and isinstance(given, list)
         if per_factor and len(given) != len(scopes):
             raise ValueError(
@@ -127,7 +129,8 @@ class Tables:
         for index, (scope, count) in enumerate(zip(scopes, columns, strict=True)):
             label = f"{name}[{index}]" if per_factor else name
             rows = [layout.sizes[variable] for variable in scope]
-            shape = (*[layout.horizon] * layout.by_step, *rows, *([count] if count else []))
+            steps = [layout.horizon] if layout.by_step else []
+            shape = (*steps, *rows, *([count] if count else []))
             axes = ["step"] if layout.by_step else []
             axes.append("scope sizes" if self.factored else "state, action")
             array = checks.finite(label, given[index] if per_factor else given)

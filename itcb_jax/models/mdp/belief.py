@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import jax.numpy as jnp
-from jax import Array
 from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.reward_beliefs import NormalTable
@@ -15,6 +14,7 @@ from itcb_jax.models.mdp.guarantee import MDPGuarantee
 from itcb_jax.models.mdp.policies import Trajectory
 from itcb_jax.models.mdp.posterior import MDPPosterior
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.axes import Flag
 from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.protocols import Construction, Environment
 
@@ -23,7 +23,8 @@ class MDP(MDPPosterior, kind="tabular_mdp"):
     """Made by :func:`tabular_mdp` or :func:`factored_mdp`."""
 
     def specification(self) -> dict[str, Any]:
-        layout, rewards = self.layout, self.rewards.as_prior()
+        layout = self.layout
+        rewards = self.rewards.as_prior()
         if isinstance(rewards, NormalTable):
             moments = {"mean": rewards.prior_mean, "variance": rewards.prior_variance}
             paid = {name: layout.reward_arrays(x) for name, x in moments.items()}
@@ -44,7 +45,8 @@ class MDP(MDPPosterior, kind="tabular_mdp"):
         return MDPGuarantee(self)
 
     def broken_assumptions(self) -> list[str]:
-        layout, faults = self.layout, reward_faults(self.rewards)
+        layout = self.layout
+        faults = reward_faults(self.rewards)
         arrays = layout.arrays(layout.transition_scopes, self.transitions.prior)
         for factor, (prior, size) in enumerate(zip(arrays, layout.state_sizes, strict=True)):
             name = f"transition_prior[{factor}]" if self.factored else "transition_prior"
@@ -79,11 +81,12 @@ class MDP(MDPPosterior, kind="tabular_mdp"):
     def check_periods(self, periods: int) -> None:
         checks.count("periods times the horizon", periods * self.layout.horizon)
 
-    def explains(self, outcome: Trajectory) -> Array:
+    def explains(self, outcome: Trajectory) -> Flag:
         return jnp.all(self.rewards.explains(jnp.asarray(outcome.rewards, float)))
 
     def value_scale(self) -> ValueScale:
-        layout, step = self.layout, self.rewards.value_scale()
+        layout = self.layout
+        step = self.rewards.value_scale()
         factors = len(layout.reward_scopes)
         # Drawn transitions spread an episode's steps over a reward's states.
         states = min(

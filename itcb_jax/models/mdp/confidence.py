@@ -1,19 +1,34 @@
 """Confidence sets around MDPs, and planning with the best member of each."""
 
 import math
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from itcb_jax.conjugate.dirichlet import DirichletTable, refreshed
+from itcb_jax.conjugate.dirichlet import DirichletTable
 from itcb_jax.conjugate.reward_beliefs import BetaTable, RewardBelief
 from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.models.mdp.policies import Trajectory
-from itcb_jax.models.mdp.posterior import MDPPosterior
-from itcb_jax.numerics.axes import Key, PerPair, PerState, PerStepPair, Policy, Scalar
+from itcb_jax.models.mdp.posterior import Arrays, MDPPosterior
+from itcb_jax.numerics.axes import (
+    Flag,
+    Key,
+    Margins,
+    PerPair,
+    PerRewardRow,
+    PerRow,
+    PerState,
+    PerStepPair,
+    Policy,
+    RowTable,
+    RowValues,
+    Scalar,
+    Step,
+)
+from itcb_jax.numerics.refresh import refreshed
 from itcb_jax.numerics.struct import compiled
 from itcb_jax.planning import Transitions, action_values, greedy_policy
 from itcb_jax.planning.bellman import bellman_backup
@@ -26,21 +41,21 @@ from itcb_jax.protocols import Belief, ConfidenceSet, Construction
 class Parts(NamedTuple):
     """Arrays shaped as an environment's are. A transition width has no axis of next states."""
 
-    rewards: Any
-    transitions: Any
+    rewards: Arrays
+    transitions: Arrays
 
 
 class MDPConfidenceSet(ConfidenceSet[MDPPosterior, Array]):
     """Holds one bonus for each row of each table. Subclasses say what the transitions' means."""
 
-    delta: Array
+    delta: Scalar
     construction: Construction
-    scale: Array
-    reward_bonus: Array
-    reward_shortfall: Array | None
+    scale: Scalar
+    reward_bonus: PerRewardRow
+    reward_shortfall: PerRewardRow | None
     """For a tight set around Beta rewards: how far each bound lies below the ceiling."""
-    transition_bonus: Array
-    transition_means: Array
+    transition_bonus: PerRow
+    transition_means: RowTable
 
     @property
     def layout(self) -> Layout:
@@ -75,21 +90,21 @@ class MDPConfidenceSet(ConfidenceSet[MDPPosterior, Array]):
         """A transition width from which on a row is not constrained."""
         raise NotImplementedError
 
-    def log_term(self) -> Array:
+    def log_term(self) -> Scalar:
         """Each constraint of a tight set fails with probability exp(-log_term)."""
         raise NotImplementedError
 
-    def transition_bonus_of(self, table: DirichletTable) -> Array:
+    def transition_bonus_of(self, table: DirichletTable) -> RowValues:
         raise NotImplementedError
 
-    def best_expectation(self, values: PerState, step: Array) -> PerPair:
+    def best_expectation(self, values: PerState, step: Step) -> PerPair:
         """The highest expectation of ``values`` that the set allows."""
         raise NotImplementedError
 
-    def contains_transitions(self, environment: MDPEnvironment) -> Array:
+    def contains_transitions(self, environment: MDPEnvironment) -> Flag:
         raise NotImplementedError
 
-    def reward_margins_of(self, table: RewardBelief) -> Array:
+    def reward_margins_of(self, table: RewardBelief) -> Margins:
         """[1 or 2, row]: the bonus, and the shortfall if this set has one."""
         if self.construction == "information":
             rate = self.scale * self.belief.rates(self.delta).reward
@@ -99,20 +114,21 @@ class MDPConfidenceSet(ConfidenceSet[MDPPosterior, Array]):
             return table.bonus_and_shortfall(tail, self.scale)
         return self.scale * (table.upper_quantile(tail) - table.mean())[None]
 
-    def with_reward_margins(self, margins: Array) -> Self:
+    def with_reward_margins(self, margins: Margins) -> Self:
         shortfall = margins[1] if len(margins) == 2 else None
         return self.replace(reward_bonus=margins[0], reward_shortfall=shortfall)
 
-    def paper_bonus(self, table: DirichletTable) -> Array:
+    def paper_bonus(self, table: DirichletTable) -> RowValues:
         """Gamma_P sqrt(I^min), or infinity for a cold row."""
-        horizon, rate = self.layout.horizon, self.belief.rates(self.delta).transition
+        horizon = self.layout.horizon
+        rate = self.belief.rates(self.delta).transition
         bonus = self.scale * rate * jnp.sqrt(table.min_information(horizon))
         return jnp.where(table.is_cold(horizon), jnp.inf, bonus)
 
-    def _backup(self, rewards: Array) -> Backup:
+    def _backup(self, rewards: PerRewardRow) -> Backup:
         return bellman_backup(self.layout, rewards, self.best_expectation)
 
-    def _upper_rewards(self) -> Array:
+    def _upper_rewards(self) -> PerRewardRow:
         rewards = self.belief.rewards
         return jnp.minimum(rewards.mean() + self.reward_bonus, rewards.ceiling)
 
@@ -130,7 +146,7 @@ class MDPConfidenceSet(ConfidenceSet[MDPPosterior, Array]):
             key, self.layout, lambda step, values: backup(step, values - values.max())
         )
 
-    def contains(self, environment: MDPEnvironment) -> Array:
+    def contains(self, environment: MDPEnvironment) -> Flag:
         if environment.layout != self.layout:
             raise ValueError(
                 "the environment's sizes and scopes must be those of the confidence set"
@@ -139,8 +155,9 @@ class MDPConfidenceSet(ConfidenceSet[MDPPosterior, Array]):
         deviation = excess if self.construction == "tight" else jnp.abs(excess)
         return jnp.all(deviation <= self.reward_bonus) & self.contains_transitions(environment)
 
-    def update(self, action: Any, outcome: Trajectory) -> Self:
-        belief, visits = self.belief.update(action, outcome), self.belief.visits(outcome)
+    def update(self, action: Array | None, outcome: Trajectory) -> Self:
+        belief = self.belief.update(action, outcome)
+        visits = self.belief.visits(outcome)
         margins = jnp.stack(jax.tree.leaves([self.reward_bonus, self.reward_shortfall]))
         margins = refreshed(margins, belief.rewards, visits.reward_rows, self.reward_margins_of)
         transitions = belief.transitions, visits.transition_rows
@@ -156,19 +173,21 @@ class MDPConfidenceSet(ConfidenceSet[MDPPosterior, Array]):
 class _TabularSet(MDPConfidenceSet):
     """Constrains the expectation of one value function for each step."""
 
-    def expectation(self, values: PerState, step: Array) -> tuple[PerPair, PerPair]:
+    def expectation(self, values: PerState, step: Step) -> tuple[PerPair, PerPair]:
         """The expectation of ``values`` under the posterior mean, and how far the true one may be."""
         raise NotImplementedError
 
-    def best_expectation(self, values: PerState, step: Array) -> PerPair:
+    def best_expectation(self, values: PerState, step: Step) -> PerPair:
         expected, bonus = self.expectation(values, step)
         return jnp.minimum(expected + bonus, values.max())
 
-    def deviations(self, environment: MDPEnvironment, q: Array) -> tuple[Array, Array]:
+    def deviations(
+        self, environment: MDPEnvironment, q: PerStepPair
+    ) -> tuple[PerStepPair, PerStepPair]:
         """For the values that follow each step of ``q``: true less centre, and the bonus."""
         error = Transitions.of(self.layout, environment.dynamics.table - self.transition_means)
 
-        def at(now: tuple[Array, Array]) -> tuple[Array, Array]:
+        def at(now: tuple[PerState, Step]) -> tuple[PerPair, PerPair]:
             # The difference is exactly 0 where the transition is known, and so is the bonus.
             return error.expect(*now), self.expectation(*now)[1]
 
@@ -186,18 +205,19 @@ class TabularInformationSet(_TabularSet):
     def vacuous_width(self) -> float:
         return self.layout.horizon
 
-    def transition_bonus_of(self, table: DirichletTable) -> Array:
+    def transition_bonus_of(self, table: DirichletTable) -> RowValues:
         return self.paper_bonus(table)
 
-    def expectation(self, values: PerState, step: Array) -> tuple[PerPair, PerPair]:
+    def expectation(self, values: PerState, step: Step) -> tuple[PerPair, PerPair]:
         # Gamma_P holds the horizon as a bound on the values' span. Gaussian rewards have none.
-        rewards, bonus = self.belief.rewards, self.layout.pairs_at(self.transition_bonus, step)
+        rewards = self.belief.rewards
+        bonus = self.layout.pairs_at(self.transition_bonus, step)
         span = (values.max() - values.min()) / self.layout.horizon
         unit = rewards.scale if isinstance(rewards, BetaTable) else span
         bonus = jnp.where(jnp.isinf(bonus), bonus, unit * bonus)
         return self.mean_dynamics.expect(values, step), bonus
 
-    def contains_transitions(self, environment: MDPEnvironment) -> Array:
+    def contains_transitions(self, environment: MDPEnvironment) -> Flag:
         difference, bonus = self.deviations(environment, environment.action_values())
         return jnp.all(jnp.abs(difference) <= bonus)
 
@@ -212,22 +232,22 @@ class TabularTightSet(_TabularSet):
     def vacuous_width(self) -> float:
         return 1
 
-    def log_term(self) -> Array:
+    def log_term(self) -> Scalar:
         layout = self.layout
         events = layout.states * layout.actions * (layout.horizon + layout.blocks)
         return math.log(2 * events) - jnp.log(self.delta)
 
-    def transition_bonus_of(self, table: DirichletTable) -> Array:
+    def transition_bonus_of(self, table: DirichletTable) -> RowValues:
         return self.scale * jnp.sqrt(self.log_term() / (2 * (table.alpha.sum(0) + 1)))
 
-    def expectation(self, values: PerState, step: Array) -> tuple[PerPair, PerPair]:
+    def expectation(self, values: PerState, step: Step) -> tuple[PerPair, PerPair]:
         mass = self.layout.pairs_at(self.belief.transitions.alpha.sum(0), step)
         expected, bonus = fixed_value_deviation(
             self.mean_dynamics, mass, self.log_term(), values, step
         )
         return expected, self.scale * bonus
 
-    def contains_transitions(self, environment: MDPEnvironment) -> Array:
+    def contains_transitions(self, environment: MDPEnvironment) -> Flag:
         q = self.optimistic_values()
         difference, bonus = self.deviations(environment, q - q.max((1, 2), keepdims=True))
         return jnp.all(difference <= bonus)
@@ -240,29 +260,29 @@ class FactoredSet(MDPConfidenceSet):
     def vacuous_width(self) -> float:
         return 2
 
-    def log_term(self) -> Array:
+    def log_term(self) -> Scalar:
         return math.log(2 * (self.layout.reward_rows + self.layout.transition_rows)) - jnp.log(
             self.delta
         )
 
-    def transition_bonus_of(self, table: DirichletTable) -> Array:
+    def transition_bonus_of(self, table: DirichletTable) -> RowValues:
         if self.construction == "information":
             return self.paper_bonus(table)
         # Pinsker's inequality bounds the mean distance, and Azuma's its deviation.
         deviation = jnp.sqrt(2 * self.log_term() / table.alpha.sum(0))
         return self.scale * (jnp.sqrt(2 * table.min_information(1)) + deviation)
 
-    def best_expectation(self, values: PerState, step: Array) -> PerPair:
+    def best_expectation(self, values: PerState, step: Step) -> PerPair:
         return nested_optimism(self.mean_dynamics, self.transition_bonus, values, step)
 
-    def contains_transitions(self, environment: MDPEnvironment) -> Array:
+    def contains_transitions(self, environment: MDPEnvironment) -> Flag:
         distance = jnp.abs(environment.dynamics.table - self.transition_means).sum(0)
         return jnp.all(distance <= self.transition_bonus)
 
 
 @jax.jit(static_argnames="construction")
 def confidence_set(
-    belief: MDPPosterior, delta: Array, construction: Construction, scale: Array
+    belief: MDPPosterior, delta: Scalar, construction: Construction, scale: Scalar
 ) -> MDPConfidenceSet:
     tabular = TabularTightSet if construction == "tight" else TabularInformationSet
     empty = jnp.zeros(0)  # The set's own methods compute its margins.
@@ -281,7 +301,7 @@ def confidence_set(
     )
 
 
-def optimistic_values(belief: MDPPosterior, delta: ArrayLike) -> Array:
+def optimistic_values(belief: MDPPosterior, delta: ArrayLike) -> PerStepPair:
     """An MDP's optimistic Q under the paper's confidence sets, [horizon, state, action]."""
     confidence = belief.confidence_set(delta) if isinstance(belief, Belief) else None
     if not isinstance(confidence, MDPConfidenceSet):

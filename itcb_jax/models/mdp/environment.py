@@ -15,11 +15,13 @@ from itcb_jax.numerics.axes import (
     Flag,
     Key,
     PerPair,
+    PerRewardRow,
     PerState,
     PerStepPair,
     Policy,
     RowTable,
     Scalar,
+    Step,
 )
 from itcb_jax.numerics.choice import categorical, running_total
 from itcb_jax.numerics.overrides import overrides
@@ -41,7 +43,7 @@ class MDPEnvironment(Environment[Array, Trajectory], LaidOut, kind="from_arrays"
 
     dynamics: Transitions
     reward_table: Rewards
-    start: Array
+    start: PerState
     layout: Layout = static()
 
     @staticmethod
@@ -69,7 +71,7 @@ class MDPEnvironment(Environment[Array, Trajectory], LaidOut, kind="from_arrays"
     def specification(self) -> dict[str, Any]:
         return self.layout.specification() | self.named_arrays() | {"payments": self.reward_table}
 
-    def backup(self, step: Array, values: PerState) -> PerPair:
+    def backup(self, step: Step, values: PerState) -> PerPair:
         """The step's Q, [state, action], given the next step's values."""
         backup = bellman_backup(self.layout, self.reward_table.mean, self.dynamics.expect)
         return backup(step, values)
@@ -81,7 +83,7 @@ class MDPEnvironment(Environment[Array, Trajectory], LaidOut, kind="from_arrays"
     def best_action(self, key: Key) -> Policy:
         return planning.greedy_policy(key, self, self.backup)
 
-    def value(self, action: Array) -> Scalar:
+    def value(self, action: Policy | PerStepPair) -> Scalar:
         return (self.start * planning.policy_values(self, self.backup, action)).sum()
 
     def optimal_value(self) -> Scalar:
@@ -89,11 +91,12 @@ class MDPEnvironment(Environment[Array, Trajectory], LaidOut, kind="from_arrays"
             return super().optimal_value()
         return (self.start * planning.optimal_values(self, self.backup)).sum()
 
-    def admits(self, action: Array) -> Flag:
+    def admits(self, action: Policy | PerStepPair) -> Flag:
         return Policies(self.layout).admits(action)
 
-    def step(self, key: Key, action: Array) -> Trajectory:
-        layout, dtype = self.layout, self.start.dtype
+    def step(self, key: Key, action: Policy | PerStepPair) -> Trajectory:
+        layout = self.layout
+        dtype = self.start.dtype
         policy = checked_policy(action, self.horizon, self.states, self.actions)
         if is_stochastic(policy):
             key, action_key = random.split(key)
@@ -123,8 +126,10 @@ class MDPEnvironment(Environment[Array, Trajectory], LaidOut, kind="from_arrays"
         with jax.enable_x64(True):
             exact = in_working_precision(remade(self))
             q, variances = map(np.asarray, _values_and_variances(exact))
-        values, table = q.max(2, keepdims=True), exact.reward_table
-        size, gaps = float(np.abs(values).max()), values - q
+        values = q.max(2, keepdims=True)
+        table = exact.reward_table
+        size = float(np.abs(values).max())
+        gaps = values - q
         is_certain = np.isin(exact.dynamics.table, (0, 1)).all() and not variances.any()
         return ValueScale(
             reward=table.success or min(size, float(np.abs(np.asarray(table.mean)).max())),
@@ -137,7 +142,7 @@ class MDPEnvironment(Environment[Array, Trajectory], LaidOut, kind="from_arrays"
 
 
 @compiled
-def _values_and_variances(world: MDPEnvironment) -> tuple[Array, Array]:
+def _values_and_variances(world: MDPEnvironment) -> tuple[PerStepPair, PerRewardRow]:
     return world.action_values(), world.reward_table.variance()
 
 
@@ -147,14 +152,14 @@ class LargeTabularEnvironment(MDPEnvironment, kind="from_arrays"):
     transition_rows: Array
     """[row, next state]: the table's transpose, in which a row is contiguous."""
 
-    def value(self, action: Array) -> Scalar:
+    def value(self, action: Policy | PerStepPair) -> Scalar:
         policy = checked_policy(action, self.horizon, self.states, self.actions)
         if is_stochastic(policy) or overrides(self, MDPEnvironment, "backup"):
             return super().value(action)
         tables = self.transition_rows, self.reward_table.mean
         return occupancy_value(self.layout, *tables, self.start, policy)
 
-    def optimal_value(self) -> Array:
+    def optimal_value(self) -> Scalar:
         if overrides(self, MDPEnvironment, "best_action"):
             return super().optimal_value()
         # The same sums as for any policy, so that their rounding cancels in the best one's regret.

@@ -9,6 +9,7 @@ from jax import Array
 from itcb_jax.conjugate.rewards import BernoulliRewards, GaussianRewards, Rewards
 from itcb_jax.models.mdp import arguments
 from itcb_jax.models.mdp.environment import MDPEnvironment
+from itcb_jax.numerics.axes import Key, RowValues, Step
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.planning.bellman import total_rewards
@@ -21,7 +22,7 @@ class FlattenedWorlds(World[MDPEnvironment], kind="flatten"):
 
     factored: World
 
-    def sample(self, key: Array) -> MDPEnvironment:
+    def sample(self, key: Key) -> MDPEnvironment:
         return flatten(self.factored.sample(key))
 
     def as_prior(self) -> Self:
@@ -59,7 +60,7 @@ def flatten(world: Any) -> Any:
 def _flattened(world: MDPEnvironment) -> MDPEnvironment:
     layout = world.layout
 
-    def block(step: Array) -> tuple[Array, Array]:
+    def block(step: Step) -> tuple[Array, Array]:
         joint = jnp.ones((1, *layout.grid(layout.axes)), world.start.dtype)
         for factor in transition_factors(layout, world.dynamics.table, step):
             joint = (joint[:, None] * factor[None]).reshape(-1, *joint.shape[1:])
@@ -73,7 +74,7 @@ def _flattened(world: MDPEnvironment) -> MDPEnvironment:
     return MDPEnvironment.create(layout.flat, table, rewards, world.start)
 
 
-def _summed(rewards: Rewards, means: Array, factors: int) -> Rewards:
+def _summed(rewards: Rewards, means: RowValues, factors: int) -> Rewards:
     if isinstance(rewards, GaussianRewards):
         return GaussianRewards(means, rewards.noise_std * factors**0.5)
     assert isinstance(rewards, BernoulliRewards)

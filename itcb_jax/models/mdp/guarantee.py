@@ -13,6 +13,7 @@ from itcb_jax.conjugate.reward_beliefs import BetaTable, NormalTable
 from itcb_jax.models.mdp.policies import Trajectory
 from itcb_jax.models.mdp.posterior import MDPPosterior
 from itcb_jax.models.rates import ceiling_name
+from itcb_jax.numerics.axes import Scalar
 from itcb_jax.protocols import Ceiling, Form, Guarantee, Terms
 
 
@@ -37,7 +38,7 @@ class MDPGuarantee(Guarantee):
         rate = self._unit * self.belief.rates(delta).regret
         return Terms(rate, rate, delta * self._episode_range)
 
-    def outcome_slack(self, outcome: Trajectory) -> Array:
+    def outcome_slack(self, outcome: Trajectory) -> Scalar:
         return self._cold_cost(*self.belief.cold_visits(outcome))
 
     def total_outcome_slack(self) -> float:
@@ -51,7 +52,9 @@ class MDPGuarantee(Guarantee):
             return np.where(lacking > 0, lacking - 1 + last_episode, 0)
 
         return float(
-            self._cold_cost(most_visits(self._rewards()), most_visits(self._transitions()))
+            self._cold_cost(
+                most_visits(self._reward_alphas()), most_visits(self._transition_alphas())
+            )
         )
 
     def _cold_cost(self, rewards: Any, transitions: Any) -> Any:
@@ -65,11 +68,13 @@ class MDPGuarantee(Guarantee):
         return self._episode_range if isinstance(self.belief.rewards, BetaTable) else np.inf
 
     def ceiling(self, periods: np.ndarray, form: Form) -> Ceiling:
-        belief, layout = self.belief, self.belief.layout
-        name, steps = ceiling_name(22 if belief.factored else 20, form), layout.horizon * periods
+        belief = self.belief
+        layout = self.belief.layout
+        name = ceiling_name(22 if belief.factored else 20, form)
+        steps = layout.horizon * periods
         if form == "paper":
-            return Ceiling(name, self._as_printed(steps), belief.broken_assumptions())
-        tables = self._rewards() + self._transitions()
+            return Ceiling(name, self._paper_ceiling(steps), belief.broken_assumptions())
+        tables = self._reward_alphas() + self._transition_alphas()
         total: Any = sum(dirichlet_table_ceiling(x, steps, form == "mass") for x in tables)
         if isinstance(belief.rewards, NormalTable):
             signals = belief.rewards.variance() / belief.rewards.noise_std**2
@@ -77,7 +82,7 @@ class MDPGuarantee(Guarantee):
                 total = total + gaussian_ceiling(signal.size, float(signal.max()), steps)
         return Ceiling(name, total, [])
 
-    def _as_printed(self, steps: np.ndarray) -> Any:
+    def _paper_ceiling(self, steps: np.ndarray) -> np.ndarray:
         layout = self.belief.layout
         if not self.belief.factored:
             return (layout.states + 2) * layout.reward_rows * np.log1p(steps / layout.reward_rows)
@@ -85,15 +90,16 @@ class MDPGuarantee(Guarantee):
         rows = layout.reward_rows + layout.transition_rows
         return max(2, *layout.sizes) * rows * np.log1p(steps)
 
-    def _rewards(self) -> list[np.ndarray]:
+    def _reward_alphas(self) -> list[np.ndarray]:
         """Each factor's Beta parameters, [row, category]. There are none for Gaussian rewards."""
-        rewards, layout = self.belief.rewards, self.belief.layout
+        rewards = self.belief.rewards
+        layout = self.belief.layout
         if not isinstance(rewards, BetaTable):
             return []
         alpha: Any = np.asarray(rewards.table.alpha, float)
         return [np.reshape(x, (-1, 2)) for x in layout.arrays(layout.reward_scopes, alpha)]
 
-    def _transitions(self) -> list[np.ndarray]:
+    def _transition_alphas(self) -> list[np.ndarray]:
         layout = self.belief.layout
         alpha: Any = np.asarray(self.belief.transitions.alpha, float)
         padded = zip(

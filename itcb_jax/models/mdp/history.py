@@ -8,7 +8,7 @@ from jax import Array
 
 from itcb_jax.conjugate.tally import RewardRange, Tally
 from itcb_jax.models.mdp.policies import Policies, Steps, Trajectory
-from itcb_jax.numerics.axes import Key, Policy, RowTable
+from itcb_jax.numerics.axes import Count, Key, Policy, RowCounts, RowTable
 from itcb_jax.numerics.barrier import computed_once
 from itcb_jax.planning import Transitions, greedy_policy
 from itcb_jax.planning.bellman import bellman_backup
@@ -21,10 +21,10 @@ class EpisodeHistory(History[Array, Trajectory]):
 
     space: Policies
     reward_range: RewardRange
-    transition_counts: Array
+    transition_counts: RowCounts
     """[next value, row]."""
     rewards: Tally
-    episodes: Array
+    episodes: Count
 
     @classmethod
     def empty(cls, space: Policies, reward_range: RewardRange) -> Self:
@@ -44,7 +44,7 @@ class EpisodeHistory(History[Array, Trajectory]):
         self.reward_range.check_observed("rewards", trajectory.rewards)
         return policy, trajectory
 
-    def update(self, action: Any, outcome: Trajectory) -> Self:
+    def update(self, action: Array | None, outcome: Trajectory) -> Self:
         steps = Steps.of(self.layout, outcome)
         self.reward_range.check_observed("rewards", steps.rewards)
         visits = steps.visits(self.layout)
@@ -65,5 +65,5 @@ class EpisodeHistory(History[Array, Trajectory]):
 
 
 @computed_once
-def _frequencies(counts: Array) -> RowTable:
+def _frequencies(counts: RowCounts) -> RowTable:
     return counts.astype(float) / jnp.maximum(counts.sum(0, keepdims=True), 1).astype(float)

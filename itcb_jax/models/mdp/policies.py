@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.axes import Flag, Key, Policy
+from itcb_jax.numerics.axes import Flag, Key, Policy, VisitIndices
 from itcb_jax.numerics.struct import static
 from itcb_jax.planning.layout import Layout
 from itcb_jax.planning.policies import is_valid
@@ -29,8 +29,8 @@ class Trajectory(NamedTuple):
 class Visits(NamedTuple):
     """What trajectories say about each table, as [..., step, factor] arrays."""
 
-    transition_rows: Array
-    successors: Array
+    transition_rows: VisitIndices
+    successors: VisitIndices
     reward_rows: Array
     rewards: Array
 
@@ -38,11 +38,11 @@ class Visits(NamedTuple):
 class Steps(NamedTuple):
     """Observed steps, as equally shaped arrays. Rewards have a further axis of factors."""
 
-    steps: Any
-    states: Any
-    actions: Any
-    successors: Any
-    rewards: Any
+    steps: Array
+    states: Array
+    actions: Array
+    successors: Array
+    rewards: Array
 
     @classmethod
     def of(cls, layout: Layout, trajectory: Trajectory) -> "Steps":

@@ -13,7 +13,7 @@ from itcb_jax.models.mdp.history import EpisodeHistory
 from itcb_jax.models.mdp.policies import Policies, Steps, Trajectory, Visits
 from itcb_jax.models.rates import Rates, factored_rates, tabular_rates
 from itcb_jax.numerics import random
-from itcb_jax.numerics.axes import Index, Key, Policy, Scalar
+from itcb_jax.numerics.axes import Index, Key, PerState, Policy, Scalar
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.struct import static
 from itcb_jax.planning.layout import LaidOut, Layout
@@ -31,7 +31,7 @@ class MDPPosterior(Belief[MDPEnvironment, Array, Trajectory], LaidOut):
 
     transitions: DirichletTable
     rewards: RewardBelief
-    start: Array
+    start: PerState
     layout: Layout = static()
     factored: bool = static(default=False)
     """Whether the confidence sets are those of section 5.3, even with one factor."""
@@ -79,7 +79,7 @@ class MDPPosterior(Belief[MDPEnvironment, Array, Trajectory], LaidOut):
         rewards = self.rewards.with_means(self.rewards.mean())
         return MDPEnvironment.create(self.layout, self.transitions.mean(), rewards, self.start)
 
-    def update(self, action: Any, outcome: Trajectory) -> Self:
+    def update(self, action: Array | None, outcome: Trajectory) -> Self:
         """The posterior after a trajectory. The policy adds nothing to it, and may be None."""
         visits = self.visits(outcome)
         return self.replace(
@@ -88,10 +88,10 @@ class MDPPosterior(Belief[MDPEnvironment, Array, Trajectory], LaidOut):
         )
 
     @remembered
-    def update_from_log(self, actions: Any, outcomes: Trajectory) -> Self:
+    def update_from_log(self, actions: Array | None, outcomes: Trajectory) -> Self:
         return self.update(actions, outcomes)
 
-    def information(self, action: Any, outcome: Trajectory) -> Scalar:
+    def information(self, action: Array | None, outcome: Trajectory) -> Scalar:
         visits = self.visits(outcome)
         transitions = self.transitions.path_information(visits.transition_rows, visits.successors)
         return transitions + self.rewards.path_information(visits.reward_rows, visits.rewards)

@@ -10,15 +10,16 @@ from itcb_jax.conjugate.reward_beliefs import BetaTable, NormalTable, RewardBeli
 from itcb_jax.models.mdp import arguments
 from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.axes import Numbers, Setting
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.struct import Struct
 from itcb_jax.planning.layout import Layout
 
 
 class GaussianRewardPrior(Struct):
-    mean: Any
-    std: Any
-    noise_std: Any
+    mean: Numbers
+    std: Numbers
+    noise_std: Setting
 
 
 def gaussian_rewards(
@@ -101,7 +102,12 @@ def factored_mdp(
 
 
 def _prior(
-    layout: Layout, transitions: Any, rewards: Any, scale: float, start: Any, factored: bool
+    layout: Layout,
+    transitions: object,
+    rewards: object,
+    scale: float,
+    start: Numbers | None,
+    factored: bool,
 ) -> MDP:
     if transitions is None:
         transitions = [2 / size for size in layout.state_sizes] if factored else 2 / layout.states
@@ -118,7 +124,7 @@ def _prior(
     )
 
 
-def _reward_belief(tables: arguments.Tables, prior: Any, scale: float) -> RewardBelief:
+def _reward_belief(tables: arguments.Tables, prior: object, scale: float) -> RewardBelief:
     scale = float(checks.positive("reward_scale", scale))
     if isinstance(prior, GaussianRewardPrior):
         if scale != 1:
