@@ -74,7 +74,7 @@ class Processes:
                 self._measured[task] = self._ask(task)
             except (subprocess.CalledProcessError, FileNotFoundError) as error:
                 cause = getattr(error, "stderr", str(error))[-500:]
-                mend = "pass --python with a Python 3.11"
+                mend = "pass --python with an older Python that it supports"
                 return {"error": f"{cause}\ncould not install {task.by}: {mend}"}
         return self._measured[task]
 

@@ -111,7 +111,11 @@ def trace_agents(prior):
         "hoeffding": itcb.ucbvi("hoeffding", monotone=False),
     }
     agents = itcb.suitable_agents(prior) | suited(other_branches, prior)
-    assert {"thompson", "tight_ucb", "empirical" if prior.action_space().has_history else "ridge"} <= set(agents)
+    assert {
+        "thompson",
+        "tight_ucb",
+        "empirical" if prior.action_space().has_history else "ridge",
+    } <= set(agents)
     for agent in agents.values():
         trace(prior, agent)
 

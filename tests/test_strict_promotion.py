@@ -1,16 +1,15 @@
-"""Everything built in runs when JAX refuses to promote ranks and types. Most tests only trace."""
+"""Under strict promotion: what the test of named axes, which traces every pair, leaves out."""
 
 import jax
 import numpy as np
 import pytest
 from agents.driving import KEY
-from agents.test_support_and_settings import LINEAR, MODELS, SUPPORT, TABULAR
+from agents.test_support_and_settings import MODELS
 
 import itcb_jax as itcb
 from itcb_jax import worlds
 from itcb_jax.simulation.loop import Setup
 from itcb_jax.simulation.preparation import checked_setup
-from itcb_jax.simulation.registry import RECORDERS
 
 
 @pytest.fixture(autouse=True)
@@ -22,25 +21,6 @@ def strict(precision):
 def trace(prior, agent, record="regret", world=None):
     setup = checked_setup(prior, agent, 5, world, record, None)[0]
     assert jax.eval_shape(Setup.run, setup, KEY)["regret"].dtype == jax.numpy.result_type(float)
-
-
-AGENTS = [
-    *SUPPORT.values(),
-    *((make(), MODELS) for make in (itcb.thompson, itcb.information_ucb, itcb.tight_ucb)),
-    (itcb.lin_ucb(), LINEAR),
-    (itcb.ucbvi("hoeffding", monotone=False), TABULAR),
-]
-FOR_MDPS = {"transition_width", "cold_visits"}
-
-
-@pytest.mark.parametrize("model", MODELS)
-def test_every_agent_and_recorder(model):
-    prior = MODELS[model]()
-    for agent, supported in AGENTS:
-        if model in supported:
-            trace(prior, agent)
-    left_out = set() if model in {*TABULAR, "factored"} else FOR_MDPS
-    trace(prior, itcb.uniform_random(), sorted(RECORDERS.keys() - left_out))
 
 
 @pytest.mark.parametrize(

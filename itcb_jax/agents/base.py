@@ -1,25 +1,19 @@
 """The protocol of agents."""
 
-from typing import Any, Generic, Self, cast
+from typing import Any, Self, cast
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.typing import ArrayLike
-from typing_extensions import TypeVar
 
 from itcb_jax.capabilities import Capability, require
 from itcb_jax.numerics.axes import Key
 from itcb_jax.numerics.struct import IDENTITIES, Struct, compiled
-from itcb_jax.protocols import Belief, Confidence, Environment, Learner, UnsupportedError
-from itcb_jax.protocols.variables import Action, Outcome, State
-
-Prior = TypeVar("Prior", bound=Belief, default=Any)
-Model = Belief[Environment[Action, Outcome], Action, Outcome]
-"""Any belief, for an agent that takes its actions and outcomes from the model."""
+from itcb_jax.protocols import Belief, Confidence, Learner, UnsupportedError
 
 
-class Agent(Struct, Generic[Prior, State, Action, Outcome]):
+class Agent[Prior: Belief, State, Action, Outcome](Struct):
     """A decision rule, which never sees the environment. Its fields are its settings.
 
     Define ``act``. By default the state is the posterior; to keep another, define ``init`` and
@@ -126,5 +120,5 @@ class Agent(Struct, Generic[Prior, State, Action, Outcome]):
 
 
 @compiled
-def _greedy_action(learned: Learner[Action, Outcome], key: Key) -> Action:
+def _greedy_action[Action, Outcome](learned: Learner[Action, Outcome], key: Key) -> Action:
     return learned.greedy_action(key)

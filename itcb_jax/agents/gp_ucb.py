@@ -22,7 +22,7 @@ class GPUCB(Optimist[BanditBelief, TimedPosterior, Array, Array], kind="gp_ucb")
 
     def init(self, key: Key, prior: BanditBelief, periods: ArrayLike) -> TimedPosterior:
         self.check_prior(prior)
-        return TimedPosterior.starting_from(prior, self.resolved(periods).delta)
+        return TimedPosterior.starting_from(prior, self.settings_for(periods).delta)
 
     def scores(self, state: TimedPosterior) -> PerArm:
         """Each action's upper confidence bound."""

@@ -1,6 +1,6 @@
 """Agents that act on a point estimate, and explore by chance or not at all."""
 
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,12 +12,11 @@ from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.axes import Key, Setting
 from itcb_jax.numerics.struct import compiled
 from itcb_jax.protocols import Belief, Learner
-from itcb_jax.protocols.variables import Action, Outcome
 
 Estimate = Literal["posterior", "empirical"]
 
 
-class Greedy(Agent[Belief, Learner], kind="greedy"):
+class Greedy(Agent[Belief, Learner, Any, Any], kind="greedy"):
     estimate: Estimate
 
     def needs(self) -> list[Capability]:
@@ -28,7 +27,7 @@ class Greedy(Agent[Belief, Learner], kind="greedy"):
         return prior if self.estimate == "posterior" else prior.empty_history()
 
     @compiled
-    def act(self, key: Key, state: Learner[Action, Outcome]) -> Action:
+    def act[Action, Outcome](self, key: Key, state: Learner[Action, Outcome]) -> Action:
         return state.greedy_action(key)
 
     def posterior(self, state: Learner) -> Belief | None:
@@ -42,7 +41,7 @@ class EpsilonGreedy(Greedy, kind="epsilon_greedy"):
         return [*super().needs(), RANDOM_ACTIONS]
 
     @compiled
-    def act(self, key: Key, state: Learner[Action, Outcome]) -> Action:
+    def act[Action, Outcome](self, key: Key, state: Learner[Action, Outcome]) -> Action:
         greedy_key, coin_key, random_key = random.split(key, 3)
         best = state.greedy_action(greedy_key)
         other = state.random_action(random_key)

@@ -51,7 +51,7 @@ class LinUCB(Optimist[LinearBandit, Ellipsoid, Array, Array], kind="lin_ucb"):
 
     def init(self, key: Key, prior: LinearBandit, periods: ArrayLike) -> Ellipsoid:
         self.check_prior(prior)
-        log_term = checks.floats(-jnp.log(self.resolved(periods).delta))
+        log_term = checks.floats(-jnp.log(self.settings_for(periods).delta))
         bound = self.norm_bound
         if bound is None:
             # A Gaussian vector's norm concentrates like its widest coordinate.

@@ -2,14 +2,15 @@
 
 from typing import Any, Self
 
-from itcb_jax.agents.base import Agent, Prior
+from jax.typing import ArrayLike
+
+from itcb_jax.agents.base import Agent
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Setting
-from itcb_jax.protocols import Confidence
-from itcb_jax.protocols.variables import Action, Outcome, State
+from itcb_jax.protocols import Belief, Confidence, SetSettings
 
 
-class Optimist(Agent[Prior, State, Action, Outcome]):
+class Optimist[Prior: Belief, State, Action, Outcome](Agent[Prior, State, Action, Outcome]):
     delta: Setting | None
     """The confidence bounds' failure probability, or None for 1 / periods."""
     scale: Setting
@@ -20,6 +21,9 @@ class Optimist(Agent[Prior, State, Action, Outcome]):
         checked = Confidence(delta).checked().delta
         return cls(checked, checks.nonnegative("scale", scale), **others)
 
-    def resolved(self, periods: Any) -> Self:
-        periods = periods if checks.is_traced(periods) else checks.count("periods", periods)
-        return self.replace(delta=self.confidence_settings().with_defaults(periods).delta)
+    def settings_for(self, periods: ArrayLike) -> SetSettings:
+        planned = periods if checks.is_traced(periods) else checks.count("periods", periods)
+        return self.confidence_settings().with_defaults(planned)
+
+    def resolved(self, periods: ArrayLike) -> Self:
+        return self.replace(delta=self.settings_for(periods).delta)

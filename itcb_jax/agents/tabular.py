@@ -8,10 +8,9 @@ from itcb_jax.conjugate.reward_beliefs import RANGE_DEVIATIONS
 from itcb_jax.models.mdp.history import EpisodeHistory
 from itcb_jax.models.mdp.policies import Trajectory
 from itcb_jax.models.mdp.posterior import MDPPosterior
-from itcb_jax.protocols.variables import State
 
 
-class TabularFrequentist(Agent[MDPPosterior, State, Array, Trajectory]):
+class TabularFrequentist[State](Agent[MDPPosterior, State, Array, Trajectory]):
     """It takes only the sizes and a range of rewards from the prior."""
 
     def needs(self) -> list[Capability]:

@@ -1,20 +1,21 @@
 """Thompson sampling."""
 
-from itcb_jax.agents.base import Agent, Model
+from typing import Any
+
+from itcb_jax.agents.base import Agent
 from itcb_jax.capabilities import POSTERIOR_DRAWS, Capability
 from itcb_jax.numerics import random
 from itcb_jax.numerics.axes import Key
 from itcb_jax.numerics.struct import compiled
 from itcb_jax.protocols import Belief
-from itcb_jax.protocols.variables import Action, Outcome
 
 
-class Thompson(Agent[Belief, Belief], kind="thompson"):
+class Thompson(Agent[Belief, Belief, Any, Any], kind="thompson"):
     def needs(self) -> list[Capability]:
         return [POSTERIOR_DRAWS]
 
     @compiled
-    def act(self, key: Key, state: Model[Action, Outcome]) -> Action:
+    def act(self, key: Key, state: Belief) -> Any:
         sample_key, tie_key = random.split(key)
         return state.sample(sample_key).best_action(tie_key)
 

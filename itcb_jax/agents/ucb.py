@@ -9,10 +9,9 @@ from itcb_jax.capabilities import CONFIDENCE_SETS, Capability
 from itcb_jax.numerics.axes import Key
 from itcb_jax.numerics.struct import compiled
 from itcb_jax.protocols import Belief, Confidence, ConfidenceSet, Construction
-from itcb_jax.protocols.variables import Action
 
 
-class ConfidenceSetUCB(Optimist[Belief, ConfidenceSet], kind="information_ucb"):
+class ConfidenceSetUCB(Optimist[Belief, ConfidenceSet, Any, Any], kind="information_ucb"):
     construction: Construction
 
     def specification(self) -> dict[str, Any]:
@@ -30,10 +29,10 @@ class ConfidenceSetUCB(Optimist[Belief, ConfidenceSet], kind="information_ucb"):
 
     def init(self, key: Key, prior: Belief, periods: ArrayLike) -> ConfidenceSet:
         self.check_prior(prior)
-        return prior.confidence_set(*self.resolved(periods).confidence_settings())
+        return prior.confidence_set(*self.settings_for(periods))
 
     @compiled
-    def act(self, key: Key, state: ConfidenceSet[Belief, Action]) -> Action:
+    def act[Action](self, key: Key, state: ConfidenceSet[Belief, Action]) -> Action:
         return state.optimistic_action(key)
 
     def update(self, state: ConfidenceSet, action: Any, outcome: Any) -> ConfidenceSet:

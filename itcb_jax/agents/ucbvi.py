@@ -50,7 +50,7 @@ class UCBVI(TabularFrequentist[UCBVIState], Optimist, kind="ucbvi"):
         shape = prior.horizon, prior.states, prior.actions
         require_fits("this MDP", "Q for ucbvi", math.prod(shape))
         events = 5.0 * prior.layout.reward_rows * prior.horizon * jnp.asarray(periods, float)
-        log_term = checks.floats(jnp.log(events) - jnp.log(self.resolved(periods).delta))
+        log_term = checks.floats(jnp.log(events) - jnp.log(self.settings_for(periods).delta))
         most = jnp.arange(prior.horizon, 0, -1, dtype=float) * history.reward_range.high
         q = jnp.broadcast_to(most[:, None, None], shape)
         return UCBVIState(history, log_term, jnp.zeros(shape[:2], jnp.int32), q)

@@ -28,7 +28,9 @@ class UCRL2State(Struct):
 
 class UCRL2(TabularFrequentist[UCRL2State], Optimist, kind="ucrl2"):
     def init(self, key: Key, prior: MDPPosterior, periods: ArrayLike) -> UCRL2State:
-        return UCRL2State(self.empty_history(prior), checks.floats(self.resolved(periods).delta))
+        return UCRL2State(
+            self.empty_history(prior), checks.floats(self.settings_for(periods).delta)
+        )
 
     def backup(self, state: UCRL2State) -> Backup:
         """One step of extended value iteration."""

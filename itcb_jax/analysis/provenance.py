@@ -37,7 +37,9 @@ class Run:
 
     def delta(self, recorder: str | None = None) -> float:
         """The recorder's own delta, or the agent's, or 1 / periods."""
-        return Confidence(self.job.given_delta(recorder)).with_defaults(self.job.periods).delta
+        return float(
+            Confidence(self.job.given_delta(recorder)).with_defaults(self.job.periods).delta
+        )
 
     @property
     def world_faults(self) -> list[str]:

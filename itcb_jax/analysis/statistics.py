@@ -161,7 +161,7 @@ def summarise(
     >>> [round(float(summary[name]), 2) for name in ("low", "mean", "high")]
     [-0.48, 2.0, 4.48]
     """
-    tail, method = _tail(level), checks.one_of("method", method, "t", "bootstrap")  # type: ignore[assignment]
+    tail, method = _tail(level), checks.one_of("method", method, "t", "bootstrap")
     moments = _moments(seed_blocks(_checked(data)))
     if method == "t":
         return _with_t_interval(moments, tail)

@@ -9,7 +9,6 @@ from jax import Array, lax
 from itcb_jax.conjugate.gaussian import Correction, Gaussian, potter_factors, product
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import (
-    Basis,
     Count,
     PerVector,
     Scalar,
@@ -36,7 +35,7 @@ class DeferredGaussian(Gaussian):
     pending: Count
 
     @classmethod
-    def from_prior(cls, mean: Vector, basis: Basis) -> Self:
+    def from_prior(cls, mean: Array | np.ndarray, basis: Array | np.ndarray) -> Self:
         rows = checks.floats(np.zeros((_PENDING, basis.shape[-1])))
         prior = vars(Gaussian.from_prior(mean, basis))
         return cls(**prior, left=rows, right=rows, drift=rows[0], pending=jnp.int32(0))

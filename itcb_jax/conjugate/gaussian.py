@@ -52,7 +52,7 @@ class Gaussian(Struct):
     """The mean and root of w from which the divergence is measured, unless they are 0 and I."""
 
     @classmethod
-    def from_prior(cls, mean: Vector, basis: Basis) -> Self:
+    def from_prior(cls, mean: Array | np.ndarray, basis: Array | np.ndarray) -> Self:
         rank = basis.shape[-1]
         shift, root = (checks.floats(x) for x in (np.zeros(rank), np.eye(rank)))
         sums = CompensatedSum.starting_at(shift), UnitSum.starting_at(root)

@@ -14,7 +14,7 @@ _DEFERRED_RANK = 384
 def gaussian_prior(mean: Vector, basis: Basis, features: Features | None = None) -> Gaussian:
     """N(mean, basis basis'). ``features``, if given, are all that it will ever be observed by."""
     rank = basis.shape[-1]
-    is_known = features is not None and not checks.is_traced(basis, features)
-    if is_known and rank >= max(_SPANNED_RANK, 2 * len(features)):
+    is_known = not checks.is_traced(basis, features)
+    if features is not None and is_known and rank >= max(_SPANNED_RANK, 2 * len(features)):
         return SpannedGaussian.seen_through(mean, basis, features)
     return (DeferredGaussian if rank >= _DEFERRED_RANK else Gaussian).from_prior(mean, basis)

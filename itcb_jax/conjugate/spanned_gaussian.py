@@ -31,9 +31,9 @@ class SpannedGaussian(Gaussian):
 
     @classmethod
     def seen_through(cls, mean: Vector, basis: Basis, features: Features) -> Self:
-        features = np.asarray(features, float)
+        rows = np.asarray(features, float)
         root = np.asarray(basis, float)
-        whitened = features * root if root.ndim == 1 else features @ root
+        whitened = rows * root if root.ndim == 1 else rows @ root
         # A coordinate that no feature reads stays exactly out of the span.
         is_read = whitened.any(0)
         span = np.zeros(whitened.T.shape)

@@ -5,13 +5,12 @@ import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import chardet
 import pydantic
 
 Table = dict[str, Any]
-Model = TypeVar("Model", bound=pydantic.BaseModel)
 STRICT = pydantic.ConfigDict(extra="forbid", strict=True, protected_namespaces=())
 
 
@@ -47,7 +46,9 @@ def dotted(*keys: object) -> str:
     return ".".join(str(key) for key in keys if key != "")
 
 
-def validated(model: type[Model], table: Table, place: str = "") -> Model:
+def validated[Model: pydantic.BaseModel](
+    model: type[Model], table: Table, place: str = ""
+) -> Model:
     """``table``, found at the key ``place``, as a ``model``."""
     try:
         return model.model_validate(table)

@@ -1,7 +1,7 @@
 """What there is to fit: a prior's settings, and the logs' sufficient statistics."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -28,12 +28,11 @@ class Problem(NamedTuple):
     prior_with: Callable[[Values], Belief]
 
 
-Maker = TypeVar("Maker", bound=Callable[..., Problem])
 PROBLEMS: dict[type, Callable[..., Problem]] = {}
 """By the exact class of prior, since a subclass may have another likelihood."""
 
 
-def fits(*priors: type) -> Callable[[Maker], Maker]:
+def fits[Maker: Callable[..., Problem]](*priors: type) -> Callable[[Maker], Maker]:
     """Register ``make(prior, logs, tie)`` for these classes."""
 
     def register(make: Maker) -> Maker:

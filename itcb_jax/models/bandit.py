@@ -1,11 +1,10 @@
 """What bandits share: their actions are indices, and each has a mean outcome."""
 
-from typing import Any, ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from typing_extensions import TypeVar
 
 from itcb_jax.conjugate.tally import Tally
 from itcb_jax.models import best_action
@@ -54,10 +53,7 @@ class BanditEnvironment(Environment[Array, Array]):
         return Arms(len(self.means)).admits(action)
 
 
-Bandit = TypeVar("Bandit", bound=BanditEnvironment, default=BanditEnvironment, covariant=True)
-
-
-class BanditBelief(Belief[Bandit, Array, Array]):
+class BanditBelief[Bandit: BanditEnvironment](Belief[Bandit, Array, Array]):
     """A belief about a bandit, with the marginal of each action's mean outcome."""
 
     marginal_family: ClassVar[Literal["beta", "normal"] | None] = None
@@ -146,18 +142,12 @@ class BanditBelief(Belief[Bandit, Array, Array]):
             )
 
 
-Learned = TypeVar("Learned", bound=BanditBelief)
-
-
 @compiled
-def _replay(belief: Learned, actions: Array, outcomes: Array) -> Learned:
+def _replay[Learned: BanditBelief](belief: Learned, actions: Array, outcomes: Array) -> Learned:
     return lax.scan(lambda b, seen: (b.update(*seen), None), belief, (actions, outcomes))[0]
 
 
-Marginals = TypeVar("Marginals", bound=BanditBelief, default=Any)
-
-
-class Intervals(ConfidenceSet[Marginals, Array]):
+class Intervals[Marginals: BanditBelief](ConfidenceSet[Marginals, Array]):
     """For each action, its mean outcome lies within ``width`` of ``centre``."""
 
     @property

@@ -3,25 +3,23 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
 
 import jax
 from jax import Array, lax
 
 from itcb_jax.numerics.target import current_target
 
-Tree = TypeVar("Tree")
-Arguments = ParamSpec("Arguments")
-
 _called_barrier = jax.jit(lax.optimization_barrier)
 
 
-def materialise(tree: Tree) -> Tree:
+def materialise[Tree](tree: Tree) -> Tree:
     """Have each array computed once."""
     return jax.tree.map(together, tree)
 
 
-def computed_once(function: Callable[Arguments, Tree]) -> Callable[Arguments, Tree]:
+def computed_once[**Arguments, Tree](
+    function: Callable[Arguments, Tree],
+) -> Callable[Arguments, Tree]:
     """Materialise a function's results, so that its body shows only the formula."""
 
     @functools.wraps(function)
@@ -31,7 +29,7 @@ def computed_once(function: Callable[Arguments, Tree]) -> Callable[Arguments, Tr
     return call
 
 
-def own_kernel(
+def own_kernel[**Arguments, Tree](
     *, stored: tuple[str, ...]
 ) -> Callable[[Callable[Arguments, Tree]], Callable[Arguments, Tree]]:
     """:func:`computed_once`, for a formula that reads the ``stored`` arguments many times."""
@@ -56,7 +54,7 @@ def entrywise(formula: Callable[[Array], Array], array: Array) -> Array:
     return materialise(formula(materialise(array.ravel()))).reshape(array.shape)
 
 
-def together(tree: Tree) -> Tree:
+def together[Tree](tree: Tree) -> Tree:
     """Have every array computed before any of them is read."""
     if current_target().is_old_cpu:
         from jax.experimental.xla_metadata import set_xla_metadata  # Only the lanes need it.

@@ -3,14 +3,12 @@
 import contextlib
 import numbers
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-
-Choice = TypeVar("Choice", bound=str)
 
 LARGEST_COUNT = 2**31 - 1
 LARGEST_TABLE = 2**27
@@ -112,7 +110,7 @@ def failure_probability(delta: Any) -> Any:
     return probability("delta", positive("delta", delta))
 
 
-def one_of(name: str, value: object, *choices: Choice) -> Choice:
+def one_of[Choice: str](name: str, value: object, *choices: Choice) -> Choice:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
     return cast(Choice, value)

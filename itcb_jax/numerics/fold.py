@@ -6,13 +6,13 @@ from typing import Any
 import jax
 from jax import lax
 
-from itcb_jax.numerics.barrier import Tree, materialise
+from itcb_jax.numerics.barrier import materialise
 
 # Each stage is one fused kernel. More ways mean fewer stages but longer compilation.
 WAYS = 16
 
 
-def fold(
+def fold[Tree](
     combine: Callable[[Tree, Tree], Tree],
     tree: Any,
     prepare: Callable[..., Tree] = lambda slab: slab,
@@ -38,7 +38,7 @@ def fold(
     return total
 
 
-def _pairwise(combine: Callable[[Tree, Tree], Tree], terms: list[Tree]) -> Tree:
+def _pairwise[Tree](combine: Callable[[Tree, Tree], Tree], terms: list[Tree]) -> Tree:
     if len(terms) == 1:
         return terms[0]
     half = len(terms) // 2

@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import numbers
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,10 +17,6 @@ import numpy as np
 
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.struct import Struct, is_built_in
-
-Arguments = ParamSpec("Arguments")
-Made = TypeVar("Made")
-Tree = TypeVar("Tree")
 
 # A posterior that is updated log after log must not keep every one of them.
 _LONGEST_CHAIN = 8
@@ -49,7 +45,7 @@ def recipe_of(part: Any) -> Recipe | None:
     return vars(part).get("_recipe") if isinstance(part, Struct) else None
 
 
-def remembered(function: Callable[Arguments, Made]) -> Callable[Arguments, Made]:
+def remembered[**Arguments, Made](function: Callable[Arguments, Made]) -> Callable[Arguments, Made]:
     """Give the function's results a recipe. It must depend on its arguments' values alone."""
 
     @functools.wraps(function)
@@ -67,7 +63,7 @@ def remembered(function: Callable[Arguments, Made]) -> Callable[Arguments, Made]
     return making
 
 
-def remade(tree: Tree) -> Tree:
+def remade[Tree](tree: Tree) -> Tree:
     """``tree``, with each part that was made in another precision made again in this one."""
 
     def again(part: Any) -> Any:
@@ -77,7 +73,7 @@ def remade(tree: Tree) -> Tree:
     return jax.tree.map(again, tree, is_leaf=_has_recipe)
 
 
-def in_working_precision(tree: Tree) -> Tree:
+def in_working_precision[Tree](tree: Tree) -> Tree:
     """The same numbers as JAX's arrays, with real ones converted. It regains no digits."""
 
     def converted(leaf: Any) -> jax.Array:

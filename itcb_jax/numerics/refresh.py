@@ -1,7 +1,7 @@
 """Keeps a function of a table's rows up to date, when only a few rows change."""
 
 from collections.abc import Callable
-from typing import Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 from jax import Array
 
@@ -12,10 +12,7 @@ class HasRows(Protocol):
     def take(self, rows: VisitIndices) -> Self: ...
 
 
-Table = TypeVar("Table", bound=HasRows)
-
-
-def refreshed(
+def refreshed[Table: HasRows](
     values: Array, table: Table, rows: VisitIndices, compute: Callable[[Table], Array]
 ) -> Array:
     """``compute(table)``, given its ``values`` from before ``rows`` changed."""

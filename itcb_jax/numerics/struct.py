@@ -3,11 +3,9 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable
-from typing import Any, Self, TypeVar, cast, dataclass_transform
+from typing import Any, Self, cast, dataclass_transform
 
 import jax
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 IDENTITIES: dict[type, tuple[str, int]] = {}
 """The kind and revision of each built-in part."""
@@ -73,7 +71,7 @@ def has_users_code(structure: Any) -> bool:
     return not is_known or any(map(has_users_code, structure.children()))
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """``jax.jit``, so that a call by hand does not compile its loops again.
 
     With users' code it is the plain function, since a cached trace would outlive their edits.

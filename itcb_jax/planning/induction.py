@@ -1,7 +1,7 @@
 """Backward induction: one scan, for any backup and any choice."""
 
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,6 @@ from itcb_jax.numerics.choice import choose, tie_breakers
 from itcb_jax.planning.policies import checked_policy, of_chosen
 from itcb_jax.planning.tuning import stored_by_action
 
-Decision = TypeVar("Decision")
 Backup = Callable[[Array, PerState], PerPair]
 """Maps a step and the next step's values to the step's Q."""
 
@@ -30,7 +29,7 @@ class Sizes(Protocol):
     def actions(self) -> int: ...
 
 
-def backward_induction(
+def backward_induction[Decision](
     mdp: Sizes, backup: Backup, choice: Callable[[Array, PerPair], tuple[PerState, Decision]]
 ) -> tuple[PerState, Decision]:
     """Go back from the last step, after which every value is 0.

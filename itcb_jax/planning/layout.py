@@ -107,7 +107,9 @@ class Layout:
         """An array on the stored axes as [state, action]."""
         return jnp.broadcast_to(array, self.grid(self.axes)).reshape(self.actions, self.states).T
 
-    def rows(self, scopes: Sequence[Scope], step: Array, state: Array, action: Array) -> Array:
+    def rows(
+        self, scopes: Sequence[Scope], step: Array | np.ndarray, state: Array, action: Array
+    ) -> Array:
         """The row of every factor, on a new last axis, for equally shaped steps, states, actions."""
         offsets, grids = self.offsets(scopes), np.array([self.grid(scope) for scope in scopes])
         strides = np.cumprod(grids[:, ::-1], axis=1)[:, ::-1] // grids * (grids > 1)

@@ -5,7 +5,7 @@ policy and whose outcome is a trajectory.
 """
 
 from itcb_jax.protocols.belief import Belief
-from itcb_jax.protocols.confidence import Confidence, ConfidenceSet, Construction
+from itcb_jax.protocols.confidence import Confidence, ConfidenceSet, Construction, SetSettings
 from itcb_jax.protocols.environment import Environment, World, drawn_from, optimal_value
 from itcb_jax.protocols.errors import AssumptionWarning, UnsupportedError, lacks, optional
 from itcb_jax.protocols.guarantee import Ceiling, Form, Guarantee, Terms
@@ -24,6 +24,7 @@ __all__ = [
     "Guarantee",
     "History",
     "Learner",
+    "SetSettings",
     "Terms",
     "UnsupportedError",
     "World",

@@ -1,20 +1,19 @@
 """A world that also learns."""
 
-from typing import Any, ClassVar, Generic, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 from jax.typing import ArrayLike
 
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Flag, Key, Scalar, Setting
 from itcb_jax.protocols.confidence import Confidence, ConfidenceSet, Construction
-from itcb_jax.protocols.environment import Drawn, Environment, World
+from itcb_jax.protocols.environment import Environment, World
 from itcb_jax.protocols.errors import lacks, optional
 from itcb_jax.protocols.guarantee import Guarantee
 from itcb_jax.protocols.space import History, Learner
-from itcb_jax.protocols.variables import Action, Outcome
 
 
-class Belief(World[Drawn], Learner[Action, Outcome], Generic[Drawn, Action, Outcome]):
+class Belief[Drawn: Environment, Action, Outcome](World[Drawn], Learner[Action, Outcome]):
     """A prior or posterior. Define ``sample`` and ``update``; the rest enable more agents.
 
     ``itcb.capabilities`` says which methods each agent and recorder needs.

@@ -1,35 +1,42 @@
 """Confidence sets, and the settings that choose one."""
 
-from typing import Any, Generic, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import jax.numpy as jnp
-from typing_extensions import TypeVar
 
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Flag, Key, Scalar, Setting
 from itcb_jax.numerics.struct import Struct
 from itcb_jax.protocols.errors import UnsupportedError, lacks, optional
 from itcb_jax.protocols.space import Learner
-from itcb_jax.protocols.variables import Action
 
 Construction = Literal["information", "tight"]
 """The paper's confidence sets, or the narrower ones that are valid too."""
-Around = TypeVar("Around", bound=Learner, default=Any)
+
+
+class SetSettings(NamedTuple):
+    """The arguments of ``confidence_set``."""
+
+    delta: Setting
+    construction: Construction
+    scale: Setting
 
 
 class Confidence(NamedTuple):
-    """The arguments of ``confidence_set``. None leaves one open."""
+    """Some of the :class:`SetSettings`. None leaves one open."""
 
     delta: Setting | None = None
     construction: Construction | None = None
     scale: Setting | None = None
 
     def or_else(self, other: "Confidence") -> "Confidence":
-        return Confidence(*(b if a is None else a for a, b in zip(self, other, strict=True)))
+        chosen: list[Any] = [b if a is None else a for a, b in zip(self, other, strict=True)]
+        return Confidence(*chosen)
 
-    def with_defaults(self, periods: Any) -> "Confidence":
+    def with_defaults(self, periods: Any) -> SetSettings:
         """The paper's set, unscaled, which fails with probability 1 / periods."""
-        return self.or_else(Confidence(1 / periods, "information", 1.0))
+        filled: Any = self.or_else(Confidence(1 / periods, "information", 1.0))
+        return SetSettings(*filled)
 
     def checked(self) -> "Confidence":
         delta, construction, scale = self
@@ -42,7 +49,7 @@ class Confidence(NamedTuple):
         )
 
 
-class ConfidenceSet(Struct, Generic[Around, Action]):
+class ConfidenceSet[Around: Learner, Action](Struct):
     """The environments that a belief finds plausible. Each has a ``centre`` and a ``width``."""
 
     belief: Around

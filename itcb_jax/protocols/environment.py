@@ -1,21 +1,19 @@
 """One true parameter, and anything that draws one."""
 
-from typing import Any, Generic, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from typing_extensions import TypeVar
 
 from itcb_jax.numerics.axes import Flag, Key, Scalar
 from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.numerics.struct import Struct, compiled
 from itcb_jax.protocols.errors import lacks, optional
 from itcb_jax.protocols.space import ActionSpace
-from itcb_jax.protocols.variables import Action, Outcome
 
 
-class Environment(Struct, Generic[Action, Outcome]):
+class Environment[Action, Outcome](Struct):
     """One true parameter. Define ``step``, ``value`` and ``best_action``."""
 
     @optional
@@ -43,7 +41,7 @@ class Environment(Struct, Generic[Action, Outcome]):
 
     def admits(self, action: Action) -> Flag:
         """Whether an action is valid. Negative integers are not: they stand for NaN scores."""
-        return ActionSpace().admits(action)
+        return ActionSpace[Action, Outcome]().admits(action)
 
     def context(self) -> Any:
         """What agents may see before they act, such as the actions drawn for this seed."""
@@ -70,10 +68,7 @@ class Environment(Struct, Generic[Action, Outcome]):
         return None
 
 
-Drawn = TypeVar("Drawn", bound=Environment, default=Environment, covariant=True)
-
-
-class World(Struct, Generic[Drawn]):
+class World[Drawn: Environment](Struct):
     """A distribution of environments, from which each seed draws its own. Define ``sample``."""
 
     @optional

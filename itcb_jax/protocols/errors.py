@@ -2,9 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar
-
-Method = TypeVar("Method", bound=Callable[..., Any])
+from typing import Any, NoReturn
 
 
 class UnsupportedError(ValueError):
@@ -19,7 +17,7 @@ def lacks(model: object, method: str) -> NoReturn:
     raise UnsupportedError(f"{type(model).__name__} does not define {method}(), which this needs")
 
 
-def optional(method: Method) -> Method:
+def optional[Method: Callable[..., Any]](method: Method) -> Method:
     """Mark a protocol's method that only a subclass can define."""
     vars(method)["is_placeholder"] = True
     return method

@@ -1,6 +1,6 @@
 """What an agent may do, and what can be learned from doing it with no prior."""
 
-from typing import Any, ClassVar, Generic, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +9,9 @@ from jax import Array
 from itcb_jax.numerics.axes import Flag, Key
 from itcb_jax.numerics.struct import Struct
 from itcb_jax.protocols.errors import lacks, optional
-from itcb_jax.protocols.variables import Action, Outcome
 
 
-class ActionSpace(Struct, Generic[Action, Outcome]):
+class ActionSpace[Action, Outcome](Struct):
     """It owns random actions, validity and the checking of observations. This one knows no sizes."""
 
     is_tabular: ClassVar[bool] = False
@@ -46,7 +45,7 @@ class ActionSpace(Struct, Generic[Action, Outcome]):
         return action, outcome
 
 
-class Learner(Struct, Generic[Action, Outcome]):
+class Learner[Action, Outcome](Struct):
     """What takes in observations: a belief, or a history."""
 
     def action_space(self) -> ActionSpace[Action, Outcome]:
@@ -83,7 +82,7 @@ class Learner(Struct, Generic[Action, Outcome]):
         return *self.checked(actions, outcomes, 1), contexts
 
 
-class History(Learner[Action, Outcome]):
+class History[Action, Outcome](Learner[Action, Outcome]):
     """Counts and sample means: the knowledge of an agent that takes only sizes from the prior."""
 
     def random_action(self, key: Key) -> Action:

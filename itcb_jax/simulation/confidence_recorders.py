@@ -8,7 +8,14 @@ from jax import Array
 from itcb_jax.capabilities import CONFIDENCE_SETS, GAMMA, GUARANTEE, TRANSITION_ROWS, Capability
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Scalar
-from itcb_jax.protocols import Belief, Confidence, Construction, Terms, UnsupportedError
+from itcb_jax.protocols import (
+    Belief,
+    Confidence,
+    Construction,
+    SetSettings,
+    Terms,
+    UnsupportedError,
+)
 from itcb_jax.simulation.recorders import Moment, Recorder, Snapshot
 
 
@@ -22,7 +29,7 @@ class AtConfidence(Snapshot):
     def own_settings(self) -> Confidence:
         return Confidence(self.delta)
 
-    def settings_at(self, moment: Moment) -> Confidence:
+    def settings_at(self, moment: Moment) -> SetSettings:
         chosen = self.own_settings().or_else(moment.agent.confidence_settings())
         return chosen.with_defaults(moment.periods)
 

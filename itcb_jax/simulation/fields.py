@@ -1,6 +1,6 @@
 """Turns the numbers in a run's fields into arrays of the working precision, or names one that won't."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,10 +8,8 @@ import numpy as np
 
 from itcb_jax.numerics import checks
 
-Tree = TypeVar("Tree")
 
-
-def as_arrays(tree: Tree) -> Tree:
+def as_arrays[Tree](tree: Tree) -> Tree:
     """In 32 bits, it is for a tree without an :func:`overflowing_field`."""
     with np.errstate(over="ignore"):
         return jax.tree.map_with_path(_converted, tree)

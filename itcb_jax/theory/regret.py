@@ -9,7 +9,7 @@ from itcb_jax.agents.base import Agent
 from itcb_jax.agents.thompson import Thompson
 from itcb_jax.agents.ucb import ConfidenceSetUCB
 from itcb_jax.numerics import checks
-from itcb_jax.protocols import Belief, Confidence, Environment, Guarantee, Terms, World
+from itcb_jax.protocols import Belief, Confidence, Environment, Guarantee, SetSettings, Terms, World
 from itcb_jax.theory.bound import Bound, guarantee_of, whole_numbers, world_faults
 from itcb_jax.theory.ceilings import information_ceiling
 
@@ -98,7 +98,7 @@ def regret_bound(
     if not isinstance(agent, Agent | None):
         raise ValueError(f"agent must be an agent, such as itcb.thompson(), not {agent!r:.60}")
     own = (agent.confidence_settings() if agent else Confidence()).with_defaults(periods.max())
-    chosen = own.delta if delta is None else delta
+    chosen = float(own.delta) if delta is None else delta
     faults = [*prior.broken_assumptions(), *world_faults(prior, world), *guarantee.caveats()]
     information = information_ceiling(prior, periods) if information is None else information
     if isinstance(information, Bound):
@@ -115,7 +115,7 @@ def regret_bound(
 
 
 def _agent_faults(
-    guarantee: Guarantee, agent: Agent | None, own: Confidence, delta: float
+    guarantee: Guarantee, agent: Agent | None, own: SetSettings, delta: float
 ) -> list[str]:
     if agent is None or type(agent) is Thompson:
         return []

@@ -72,7 +72,9 @@ def test_ucbvi(problem):
         np.testing.assert_allclose(state.q, expected, rtol=1e-4, atol=1e-4)
         assert is_greedy(agent.act(KEY, state), expected)
         # The last pair is never visited, and most others are not saturated.
-        np.testing.assert_allclose(np.asarray(state.q)[:, -1, -1], problem.high * np.arange(H, 0, -1))
+        np.testing.assert_allclose(
+            np.asarray(state.q)[:, -1, -1], problem.high * np.arange(H, 0, -1)
+        )
         assert np.mean(expected < expected[:, -1:, -1:]) > 0.5
 
 

@@ -74,7 +74,9 @@ class Problem:
 
         self.transitions, self.rewards = map(np.array, zip(*map(flat, range(H)), strict=True))
         # Some actions are never taken.
-        weights = rng.exponential(size=(H, S, A)) * (rng.permuted(np.indices((H, S, A))[2], axis=2) > 0)
+        weights = rng.exponential(size=(H, S, A)) * (
+            rng.permuted(np.indices((H, S, A))[2], axis=2) > 0
+        )
         self.policy = normalised(weights)
 
     def occupancies(self, policy):

@@ -26,7 +26,9 @@ def random_log(factors):
 
 def assert_arrays(found, expected):
     for ours, theirs in zip(jax.tree.leaves(found), expected, strict=True):
-        np.testing.assert_allclose(np.asarray(ours, float), theirs, rtol=1e-5, atol=1e-6, strict=True)
+        np.testing.assert_allclose(
+            np.asarray(ours, float), theirs, rtol=1e-5, atol=1e-6, strict=True
+        )
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -46,7 +48,10 @@ def test_the_arrays_equal_counts_made_by_hand(form):
     scopes, reward_scopes = ([[0, 1]], [[0, 1]]) if is_dense else (SCOPES, REWARD_SCOPES)
     counts, alphas = counted(problem.moves, scopes, np.unravel_index(log.states[:, 1:], sizes))
     failures = np.moveaxis(1 - log.rewards.astype(int), 2, 0)
-    betas = [stats.beta(*np.moveaxis(x, -1, 0)) for x in counted(problem.paid, reward_scopes, failures)[1]]
+    betas = [
+        stats.beta(*np.moveaxis(x, -1, 0))
+        for x in counted(problem.paid, reward_scopes, failures)[1]
+    ]
 
     found = shown(problem.prior, log)
     assert all(isinstance(arrays, list) != is_dense for arrays in found.values())

@@ -57,7 +57,6 @@ def test_tabular_ucb_matches_numpy(name, settings):
     run = numpy_runs.TabularRun.under_the_default_prior(1024, 10, 2, 10, periods=64)
     reference = run.regret(getattr(numpy_runs, name), **settings)
     ours = final(tabular_sweep(getattr(itcb, name)(**settings), 64, 2048))
-    print("ERR", ours.mean(), reference.mean(), errors_between(ours, reference), errors_between(1.08 * ours, reference))
     assert errors_between(ours, reference) < 4 < errors_between(1.08 * ours, reference)
 
 

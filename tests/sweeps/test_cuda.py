@@ -54,12 +54,13 @@ def model_of():
 @pytest.mark.parametrize("name", default_agents())
 def test_every_agent_and_model_lowers_for_cuda(name, model_of):
     text = lowered(MODELS[model_of[name]](), default_agents()[name])
-    print("ERR", name, model_of[name], len(products(text)))
     assert not faults(text)
 
 
 @pytest.mark.parametrize(
-    "settings", [{"engine": "vmap"}, {"world": itcb.worlds.river_swim(40, 2)}], ids=["vmap", "lanes"]
+    "settings",
+    [{"engine": "vmap"}, {"world": itcb.worlds.river_swim(40, 2)}],
+    ids=["vmap", "lanes"],
 )
 def test_tabular_thompsons_products_keep_full_precision(settings):
     # The lanes make a matrix product only of a table that all seeds share.

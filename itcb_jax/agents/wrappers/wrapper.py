@@ -1,6 +1,6 @@
 """What every wrapper passes on to the agent inside it."""
 
-from typing import Any, Generic, Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +11,9 @@ from itcb_jax.agents.base import Agent
 from itcb_jax.capabilities import Capability
 from itcb_jax.numerics.axes import Key
 from itcb_jax.protocols import Belief, Confidence, Learner
-from itcb_jax.protocols.variables import State
 
 
-class Wrapper(Agent[Belief, State], Generic[State]):
+class Wrapper[State](Agent[Belief, State, Any, Any]):
     agent: Agent
 
     def __post_init__(self) -> None:
@@ -62,5 +61,5 @@ class Wrapper(Agent[Belief, State], Generic[State]):
         return self.replace(agent=self.agent.with_first_context(context))
 
 
-def either(condition: Array, if_true: State, if_false: State) -> State:
+def either[State](condition: Array, if_true: State, if_false: State) -> State:
     return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), if_true, if_false)

@@ -16,7 +16,6 @@ from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from itcb_jax.engine.lanes.interpreter import equations_in
 from itcb_jax.engine.lanes.shapes import ELEMENTWISE, REARRANGING
 from itcb_jax.engine.lanes.value import shape_of
-from itcb_jax.numerics.barrier import Tree
 from itcb_jax.numerics.target import current_target, targeting
 
 # The emitter fails on scatters, sorts and library calls, which floating-point reductions and matrix
@@ -33,7 +32,7 @@ SUPPORTED = {
 _UNTHREADED_ENTRIES = 2**14
 
 
-def as_one_kernel(loop: Callable[[], Tree]) -> Tree:
+def as_one_kernel[Tree](loop: Callable[[], Tree]) -> Tree:
     """Call ``loop``, and have its work compiled as one kernel where that is safe and helps."""
     target = current_target()
     if not target.is_old_cpu:

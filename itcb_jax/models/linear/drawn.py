@@ -102,12 +102,13 @@ class ContextualLinearBandit(DrawnLinearBandit, kind="linear_bandit"):
         """The posterior after many periods. ``contexts`` holds each one's actions."""
         if contexts is None:
             return super().update_from_log(actions, outcomes)
-        actions, outcomes, contexts = self.checked_log(actions, outcomes, contexts)
+        actions, outcomes, _ = self.checked_log(actions, outcomes, contexts)
+        shown = checks.floats(contexts)
         if not len(actions):
             return self
         periods = jnp.arange(len(actions))
-        chosen = self.with_context(contexts[periods, actions])
-        return chosen.update_from_log(periods, outcomes).with_context(contexts[-1])
+        chosen = self.with_context(shown[periods, actions])
+        return chosen.update_from_log(periods, outcomes).with_context(shown[-1])
 
     def checked_log(
         self, actions: Numbers, outcomes: Numbers, contexts: Numbers | None = None

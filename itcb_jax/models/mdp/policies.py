@@ -38,7 +38,7 @@ class Visits(NamedTuple):
 class Steps(NamedTuple):
     """Observed steps, as equally shaped arrays. Rewards have a further axis of factors."""
 
-    steps: Array
+    steps: Array | np.ndarray
     states: Array
     actions: Array
     successors: Array
