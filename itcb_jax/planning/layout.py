@@ -113,7 +113,7 @@ class Layout:
         """The row of every factor, on a new last axis, for equally shaped steps, states, actions."""
         offsets, grids = self.offsets(scopes), np.array([self.grid(scope) for scope in scopes])
         strides = np.cumprod(grids[:, ::-1], axis=1)[:, ::-1] // grids * (grids > 1)
-        terms = list(
+        terms: list[tuple[Any, Any]] = list(
             zip(
                 _digits(action, self.action_sizes) + _digits(state, self.state_sizes),
                 strides.T,
