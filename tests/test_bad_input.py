@@ -50,6 +50,7 @@ GOOD = {
     **dict.fromkeys(
         ["arms", "states", "actions", "horizon", "count", "dim", "n", "periods", "seeds"], 2
     ),
+    **{"size": 2, "lag": 2},
     **{
         "state_sizes": [2],
         "action_sizes": [2],

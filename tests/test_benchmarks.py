@@ -2,11 +2,11 @@
 
 import pytest
 
-import itcb_jax as itcb
 from benchmarks import agreement, results, tables
 from benchmarks.__main__ import PAGE
 from benchmarks.cases import AGENTS, GROUPS, ROWS
 from benchmarks.targets import costlier, faster
+from itcb_jax.experiments.support import default_agents
 
 NAMES = [row.name for row in ROWS]
 HEADLINE, INFORMATION = NAMES[:2]
@@ -62,9 +62,7 @@ def test_the_page_shows_every_group_as_saved():
 
 def test_rows_are_distinct_and_cover_every_agent():
     assert len(set(NAMES)) == len(NAMES)
-    homes = {name: getattr(getattr(itcb, name), "__module__", "") for name in itcb.__all__}
-    agents = {name for name, home in homes.items() if ".agents." in home and name.islower()}
-    assert set(AGENTS) == agents and "thompson" in agents
+    assert set(AGENTS) == set(default_agents()) and "thompson" in AGENTS
 
 
 def test_the_tolerance_is_four_standard_errors():

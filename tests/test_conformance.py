@@ -222,8 +222,11 @@ class Vectored(Arms):
 def test_tracing_alone_finds_missing_and_misshapen_methods():
     with pytest.raises(ConformanceError, match=r"Bare\.sample must return an itcb\.Environment"):
         check_model(Bare(), run=False)
-    with pytest.raises(ConformanceError, match="DeepSea does not define update"):
+    with pytest.raises(ConformanceError, match=r"instance of itcb\.Belief, not DeepSea"):
         check_model(itcb.worlds.deep_sea(3), run=False)
+    with pytest.raises(ConformanceError, match="Forgetful does not define update"):
+        members = {"sample": lambda self, key: itcb.worlds.chain(2)}
+        check_model(type("Forgetful", (itcb.Belief,), members)(), run=False)
     with pytest.raises(ConformanceError, match=r"Vectored\.value must return one number"):
         check_world(Vectored(jnp.zeros(2), normal().faults), run=False)
 

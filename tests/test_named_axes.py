@@ -203,8 +203,9 @@ def trace_everything():
         return faults | {name: fault_of(x, BANDIT | MDP) for name, x in controls().items()}
 
 
-@pytest.fixture(scope="module")
-def faults():
+@pytest.mark.slow
+def test_axes_and_types_agree_and_each_mistake_is_caught():
+    """One test, so that no second worker repeats the process."""
     root = str(Path(itcb.__file__).parents[1])
     done = subprocess.run(
         [sys.executable, "-P", __file__],
@@ -213,22 +214,11 @@ def faults():
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("model", MODELS)
-def test_axes_and_types_agree(faults, model):
-    own = {case: fault for case, fault in faults.items() if case.startswith(f"{model} ")}
-    assert len(own) >= 3
-    for case, fault in own.items():
-        assert fault is None, f"{case}:\n{fault}"
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("control", CONTROLS)
-def test_a_mistake_is_caught(faults, control):
-    assert CONTROLS[control] in faults[control]
+    faults = json.loads(done.stdout)
+    for control, words in CONTROLS.items():
+        assert words in faults.pop(control)
+    assert len(faults) >= 3 * len(MODELS)
+    assert not any(faults.values()), "\n".join(f"{case}: {x}" for case, x in faults.items() if x)
 
 
 if __name__ == "__main__":

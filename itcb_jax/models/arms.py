@@ -19,6 +19,8 @@ class Arms(ActionSpace[Array, Array]):
     count: int = static()
     drawn: Literal["never", "once", "each period"] = "never"
     """When the arms' features are drawn, to be shown to the agent as a context."""
+    is_binary: bool = static(default=False)
+    """Whether every outcome is 0 or 1."""
 
     @property
     def has_history(self) -> bool:  # type: ignore[override]
@@ -33,6 +35,9 @@ class Arms(ActionSpace[Array, Array]):
 
     def checked(self, action: Numbers, outcome: Numbers, ndim: int = 0) -> tuple[Array, Array]:
         outcome = checks.finite("outcome", outcome, ndim)
+        if self.is_binary:
+            demand = "must be 0 or 1 under a Beta prior"
+            checks.require("outcome", outcome, lambda x: (x == 0) | (x == 1), demand)
         return checks.indices("action", action, self.count, outcome.shape), checks.floats(outcome)
 
 

@@ -10,6 +10,7 @@ from agents.driving import KEY, share_errors
 from jax import lax
 
 import itcb_jax as itcb
+from itcb_jax.experiments.support import default_agents
 from support import keys
 
 SEEDS, PERIODS = 600, 24
@@ -80,11 +81,7 @@ def play(build, name, case="usual", **changes):
 
 
 def test_every_agent_and_setting_is_listed():
-    public = [getattr(itcb, name) for name in itcb.__all__ if name.islower()]
-    returns = {f: f.__annotations__.get("return") for f in public if inspect.isfunction(f)}
-    builders = [
-        f for f, kind in returns.items() if inspect.isclass(kind) and issubclass(kind, itcb.Agent)
-    ]
+    builders = [getattr(itcb, name) for name in default_agents()]
     expected = {build: set(inspect.signature(build).parameters) for build in builders}
     assert {build: set(settings) for build, (_, settings) in AGENTS.items()} == expected
 

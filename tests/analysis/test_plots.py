@@ -25,6 +25,7 @@ PLOTS = {
 
 @pytest.fixture(autouse=True)
 def closed_figures():
+    pyplot.close("all")
     yield
     pyplot.close("all")
 

@@ -124,7 +124,8 @@ class WithMeans(Narrow):
     [
         (Narrow(MEANS), itcb.bayes_ucb(), "regret", "Narrow does not define action_means"),
         (WithMeans(MEANS), itcb.bayes_ucb(), "regret", "action_quantiles"),
-        (Armless(), itcb.thompson(), "regret", "Armless does not define arms"),
+        (Armless(), itcb.thompson(), "regret", r"Armless does not define sample\(\), update"),
+        (Armless(), itcb.uniform_random(), "regret", "Armless does not define arms"),
         (Narrow(MEANS), itcb.thompson(), {"x": Unmeasured()}, "Unmeasured must define measure"),
         (Narrow(MEANS), itcb.thompson(), {"x": Unseen()}, "Unseen must define measure"),
         (WithMeans(MEANS), itcb.thompson(), "width", "has no width"),

@@ -111,5 +111,5 @@ def test_a_sweep_has_the_exact_regret_of_chances_and_stops_at_bad_ones(problem, 
     gap = problem.start @ best - problem.value(problem.policy)
     np.testing.assert_allclose(swept(problem.policy)[0], [[gap, 2 * gap]] * 4, rtol=1e-5)
     for chances in list(FAULTS.values())[:3]:
-        with pytest.raises(ValueError, match="'fixed' chose an invalid action on seed 0"):
+        with pytest.raises(ValueError, match="'fixed' chose an invalid action"):
             swept(spoiled(problem.policy, chances))

@@ -9,8 +9,7 @@ import xarray as xr
 import itcb_jax as itcb
 from benchmarks.cases import HEADLINE
 from itcb_jax.numerics.recipe import remade
-from itcb_jax.simulation.precision import is_double
-from itcb_jax.simulation.preparation import checked_run
+from itcb_jax.simulation.precision import Run, is_double
 from itcb_jax.worlds import default_prior, from_arrays
 from support import errors_between, errors_from, final, keys
 
@@ -74,9 +73,7 @@ def gaussian_mdp(*sizes, mean):
 
 def needs_float64(periods, prior=None, world=None, agent=None):
     prior = default_prior(world) if prior is None else prior
-    return is_double(
-        "auto", [checked_run(prior, agent or itcb.thompson(), periods, world, "regret")]
-    )
+    return is_double("auto", [Run(prior, agent or itcb.thompson(), world, {}, periods)])
 
 
 FINE = {

@@ -8,6 +8,8 @@ import itcb_jax as itcb
 from benchmarks.baselines import compiled_loops
 from support import errors_between, errors_from, final
 
+pytestmark = pytest.mark.optimised  # These run for longer than they compile.
+
 AGENTS = {
     "thompson": itcb.thompson(),
     "information_ucb": itcb.information_ucb(),

@@ -11,6 +11,7 @@ import xarray as xr
 
 import itcb_jax as itcb
 from itcb_jax.experiments.catalogue import kinds
+from itcb_jax.experiments.support import default_agents
 from itcb_jax.numerics.struct import IDENTITIES
 from itcb_jax.simulation.registry import RECORDERS
 from itcb_jax.sweeps.chunk_files import StoreError
@@ -114,10 +115,13 @@ def test_a_revised_agent_extends_an_old_store_only_where_its_results_stand(tmp_p
 
 
 def test_agents_and_recorders_are_known_by_their_public_names_and_arguments():
-    for name, make in kinds()["Agents"].items():
-        description = describe(make())
+    for name, agent in default_agents().items():
+        description = describe(agent)
         assert description["kind"] == name
-        assert describe(make(**description["arguments"])) == description
+        assert describe(kinds()["Agents"][name](**description["arguments"])) == description
+    inner = {"kind": "batched", "revision": 1, "arguments": {"agent": describe(agent), "size": 3}}
+    outer = {"kind": "delayed", "revision": 1, "arguments": {"agent": inner, "lag": 2}}
+    assert describe(itcb.delayed(itcb.batched(agent, 3), 2)) == outer
     assert [describe(recorder)["kind"] for recorder in RECORDERS.values()] == list(RECORDERS)
 
 

@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from itcb_jax.conjugate.dirichlet import DirichletTable
 from itcb_jax.conjugate.reward_beliefs import BetaTable
 from itcb_jax.conjugate.rewards import BernoulliRewards
+from itcb_jax.models.arms import Arms
 from itcb_jax.models.assumptions import reward_faults
 from itcb_jax.models.bandit import BanditBelief, BanditEnvironment, Intervals
 from itcb_jax.models.bernoulli.guarantee import BernoulliGuarantee
@@ -82,9 +83,8 @@ class BernoulliBandit(BanditBelief[BernoulliEnvironment], kind="bernoulli_bandit
     def mean_environment(self) -> BernoulliEnvironment:
         return BernoulliEnvironment(self.action_means())
 
-    def checked(self, action: Numbers, outcome: Numbers, ndim: int = 0) -> tuple[Array, Array]:
-        self.rewards.check_observed("outcome", checks.finite("outcome", outcome))
-        return super().checked(action, outcome, ndim)
+    def action_space(self) -> Arms:
+        return Arms(self.arms, is_binary=True)
 
     def update(self, action: Numbers, outcome: Numbers) -> Self:
         return self.replace(rewards=self.rewards.update(*self.checked(action, outcome)))

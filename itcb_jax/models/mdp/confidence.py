@@ -285,15 +285,15 @@ def confidence_set(
     belief: MDPPosterior, delta: Scalar, construction: Construction, scale: Scalar
 ) -> MDPConfidenceSet:
     tabular = TabularTightSet if construction == "tight" else TabularInformationSet
-    empty = jnp.zeros(0)  # The set's own methods compute its margins.
+    # The set's own methods then compute its bonuses.
     unset = (FactoredSet if belief.factored else tabular)(
         belief,
         delta,
         construction,
         scale,
-        reward_bonus=empty,
+        reward_bonus=jnp.zeros(belief.layout.reward_rows),
         reward_shortfall=None,
-        transition_bonus=empty,
+        transition_bonus=jnp.zeros(belief.layout.transition_rows),
         transition_means=belief.transitions.mean(),
     )
     return unset.with_reward_margins(unset.reward_margins_of(belief.rewards)).replace(
