@@ -67,9 +67,9 @@ class Problem(NamedTuple):
 
 
 def problems(sizes: Sizes) -> list[Problem]:
-    actions, run = unit_actions(20, 5), (sizes.periods, sizes.seeds)
+    actions = unit_actions(20, 5)
     # Bandits are cheap, and their bounds beat the trivial one only in long runs.
-    long_run = 10 * sizes.periods, sizes.seeds
+    long_periods = 10 * sizes.periods
     linear = "20 actions of norm 1 in 5 dimensions, with a standard normal prior and noise"
     others = THOMPSON if sizes.is_quick else BOTH
     found = [
@@ -78,35 +78,55 @@ def problems(sizes: Sizes) -> list[Problem]:
             "The linear bandit",
             f"{linear}. Rewards are clipped to ±{CLIP[1]:g}",
             linear_bandit(actions, clip=CLIP),
-            *("Lemma 5", 0.4, BOTH, *long_run),
+            set_source="Lemma 5",
+            shrinkage=0.4,
+            agents=BOTH,
+            periods=long_periods,
+            seeds=sizes.seeds,
         ),
         Problem(
             "unclipped",
             "The linear bandit with unclipped rewards",
             f"{linear}. Rewards have no range, so the bound has half of Γ and a Gaussian tail for ε",
             linear_bandit(actions),
-            *("Lemma 5", 0.4, others, *long_run),
+            set_source="Lemma 5",
+            shrinkage=0.4,
+            agents=others,
+            periods=long_periods,
+            seeds=sizes.seeds,
         ),
         Problem(
             "bernoulli",
             "The Bernoulli bandit",
             "5 arms with uniform priors. Lemma 3 and Proposition 2 give the bound",
             bernoulli_bandit(5),
-            *("Lemma 10", 0.1, others, *long_run),
+            set_source="Lemma 10",
+            shrinkage=0.1,
+            agents=others,
+            periods=long_periods,
+            seeds=sizes.seeds,
         ),
         Problem(
             "tabular",
             "The tabular MDP",
             f"{sizes.states} states, 2 actions and a horizon of {sizes.horizon}, with the default priors",
             tabular_mdp(sizes.states, 2, sizes.horizon),
-            *("Lemma 10", 0.06, BOTH, *run),
+            set_source="Lemma 10",
+            shrinkage=0.06,
+            agents=BOTH,
+            periods=sizes.periods,
+            seeds=sizes.seeds,
         ),
         Problem(
             "factored",
             "The factored MDP",
             f"a ring of {sizes.factors} binary factors, 2 actions, 2 reward factors and a horizon of 5",
             ring(sizes.factors),
-            *("Lemma 12", 0.06, BOTH, *run),
+            set_source="Lemma 12",
+            shrinkage=0.06,
+            agents=BOTH,
+            periods=sizes.periods,
+            seeds=sizes.seeds,
         ),
     ]
     smallest = Problem(
@@ -114,6 +134,10 @@ def problems(sizes: Sizes) -> list[Problem]:
         "A tabular MDP small enough for its bound to bite",
         "2 states, 2 actions and a horizon of 2, with the default priors",
         tabular_mdp(2, 2, 2),
-        *("Lemma 10", 0.04, BOTH, 10**6, 256),
+        set_source="Lemma 10",
+        shrinkage=0.04,
+        agents=BOTH,
+        periods=10**6,
+        seeds=256,
     )
     return found if sizes.is_quick else [*found[:-1], smallest, found[-1]]

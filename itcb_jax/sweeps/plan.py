@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import inspect
 import itertools
 import numbers
@@ -127,13 +128,15 @@ def plan_sweep(
 
     plan = Plan({}, {name: [] for name in varied}, axes, recorded, seeds, engine != "auto")
     double = is_double(precision, runs.values())
-    settings = seed, double, chosen_engine(engine), new_edition()
+    job_of = functools.partial(
+        Job, root_seed=seed, double=double, engine=chosen_engine(engine), edition=new_edition()
+    )
     with explaining_float64(double), jax.enable_x64(double):
         for (name, point), run in runs.items():
             # Periods past the end repeat it, so that every length shares one compiled program.
             setup, caveats = setup_of(run, np.minimum(recorded, run.periods))
             label, given = titles[name, point], remade({"prior": run.prior, "world": run.world})
-            plan.jobs[name, point] = job = Job(label, setup, *settings, given)
+            plan.jobs[name, point] = job = job_of(label, setup, given=given)
             plan.caveats[name] += [caveat for caveat in caveats if caveat not in plan.caveats[name]]
             with _naming(label):
                 names = job.kernel().program.outputs.keys() - FLAGS
