@@ -54,11 +54,11 @@ def _is_exact(prior: Belief) -> bool:
 
 
 def _is_tabular(prior: Belief) -> bool:
-    return prior.action_space().is_tabular
+    return not prior.get_action_space().is_factored
 
 
 def _has_history(prior: Belief) -> bool:
-    return prior.action_space().has_history
+    return prior.get_action_space().has_history
 
 
 def _has_own_guarantee(prior: Belief) -> bool:
@@ -67,7 +67,7 @@ def _has_own_guarantee(prior: Belief) -> bool:
 
 _INEXACT = "its posterior is an approximation"
 _NOT_TABULAR = (
-    "only a tabular_mdp prior has them. It can learn a factored world as world=itcb.flatten(world)"
+    "it is factored. A tabular_mdp prior can learn a factored world as world=itcb.flatten(world)"
 )
 
 POSTERIOR_DRAWS = Capability("posterior draws", ("sample", "update"))
@@ -92,7 +92,17 @@ ARM_QUANTILES = Capability("each arm's quantiles", ("action_means", "action_quan
 ARM_VARIANCES = Capability("each arm's variance", ("action_means", "action_variances", "arms"))
 JOINT_DRAWS = Capability("joint draws of a bandit's arms", ("sample", "arms", "sample_means"))
 LINEAR_FEATURES = Capability(
-    "a linear model", ("actions", "noise_std", "mean", "cov", "rank", "isotropic")
+    "a linear model",
+    (
+        "actions",
+        "noise_std",
+        "mean",
+        "cov",
+        "rank",
+        "isotropic",
+        "information",
+        *ARM_VARIANCES.methods,
+    ),
 )
 SAMPLE_MEANS = Capability(
     "sample means",

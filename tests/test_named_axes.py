@@ -114,7 +114,7 @@ def trace_agents(prior):
     assert {
         "thompson",
         "tight_ucb",
-        "empirical" if prior.action_space().has_history else "ridge",
+        "empirical" if prior.get_action_space().has_history else "ridge",
     } <= set(agents)
     for agent in agents.values():
         trace(prior, agent)

@@ -47,23 +47,23 @@ class Agent[Prior: Belief, State, Action, Outcome](Struct):
 
     def recommend(self, key: Key, state: State) -> Action:
         """The action to take if there were no more to learn: by default, the best by its estimate."""
-        if (learned := self.knowledge(state)) is None:
+        if (learned := self.learner_in(state)) is None:
             raise UnsupportedError(f"{type(self).__name__} must define recommend(key, state)")
-        return _greedy_action(learned, key)
+        return _best_by_estimate(learned, key)
 
     def posterior(self, state: State) -> Belief | None:
         """The posterior, if the state holds it: recorders then need not keep their own."""
         inherited = type(self).init is Agent.init and type(self).update is Agent.update
         return cast(Belief, state) if inherited else None
 
-    def knowledge(self, state: State) -> Learner[Action, Outcome] | None:
+    def learner_in(self, state: State) -> Learner[Action, Outcome] | None:
         """The belief or history in the state. It checks real observations, and recommends."""
         found = getattr(state, "belief", state)
         return found if isinstance(found, Learner) else self.posterior(state)
 
     def checked_period(self, state: State, action: Any, outcome: Any) -> tuple[Action, Outcome]:
         """One period's action and outcome as arrays."""
-        return (self.knowledge(state) or Learner()).checked(action, outcome)
+        return (self.learner_in(state) or Learner()).checked(action, outcome)
 
     def update_from_log(
         self, state: State, actions: Any, outcomes: Any, contexts: Any = None
@@ -72,7 +72,7 @@ class Agent[Prior: Belief, State, Action, Outcome](Struct):
 
         A contextual bandit's ``contexts`` are the actions of each period, [period, count, dim].
         """
-        parts = (self.knowledge(state) or Learner()).checked_log(actions, outcomes, contexts)
+        parts = (self.learner_in(state) or Learner()).checked_log(actions, outcomes, contexts)
         log: Any = tuple(jnp.asarray(part) if isinstance(part, list) else part for part in parts)
         if contexts is not None and len(log[2]):
             state = self.observe(state, log[2][0])
@@ -106,11 +106,11 @@ class Agent[Prior: Belief, State, Action, Outcome](Struct):
         """Those of its settings that the recorders of confidence sets take for their defaults."""
         return Confidence(getattr(self, "delta", None))
 
-    def assumed_prior(self, prior: Prior) -> Belief:
+    def prior_assumed_from(self, prior: Prior) -> Belief:
         """The prior that the agent starts from, if it makes another of the one that it is given."""
         return prior
 
-    def own_prior(self) -> Belief | None:
+    def find_own_prior(self) -> Belief | None:
         """A prior that it holds, and uses in place of the run's."""
         return None
 
@@ -120,5 +120,5 @@ class Agent[Prior: Belief, State, Action, Outcome](Struct):
 
 
 @compiled
-def _greedy_action[Action, Outcome](learned: Learner[Action, Outcome], key: Key) -> Action:
-    return learned.greedy_action(key)
+def _best_by_estimate[Action, Outcome](learned: Learner[Action, Outcome], key: Key) -> Action:
+    return learned.best_by_estimate(key)

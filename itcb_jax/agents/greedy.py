@@ -28,7 +28,7 @@ class Greedy(Agent[Belief, Learner, Any, Any], kind="greedy"):
 
     @compiled
     def act[Action, Outcome](self, key: Key, state: Learner[Action, Outcome]) -> Action:
-        return state.greedy_action(key)
+        return state.best_by_estimate(key)
 
     def posterior(self, state: Learner) -> Belief | None:
         return state if isinstance(state, Belief) else None
@@ -43,9 +43,9 @@ class EpsilonGreedy(Greedy, kind="epsilon_greedy"):
     @compiled
     def act[Action, Outcome](self, key: Key, state: Learner[Action, Outcome]) -> Action:
         greedy_key, coin_key, random_key = random.split(key, 3)
-        best = state.greedy_action(greedy_key)
+        best = state.best_by_estimate(greedy_key)
         other = state.random_action(random_key)
-        explores = random.uniform(coin_key, state.action_space().decisions()) < self.epsilon
+        explores = random.uniform(coin_key, state.get_action_space().decisions()) < self.epsilon
         return cast(Action, jax.tree.map(lambda *pair: jnp.where(explores, *pair), other, best))
 
 

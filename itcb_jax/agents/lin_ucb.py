@@ -59,12 +59,12 @@ class LinUCB(Optimist[LinearBandit, Ellipsoid, Array, Array], kind="lin_ucb"):
             bound = typical + widest * jnp.sqrt(2 * log_term)
         if self.ridge is not None:
             bound = bound / (prior.noise_std / jnp.sqrt(self.ridge))
-            prior = self.assumed_prior(prior)
+            prior = self.prior_assumed_from(prior)
         return Ellipsoid(
             prior.tracking(), CompensatedSum.starting_at(log_term), checks.floats(bound)
         )
 
-    def assumed_prior(self, prior: LinearBandit) -> LinearBandit:
+    def prior_assumed_from(self, prior: LinearBandit) -> LinearBandit:
         if self.ridge is None:
             return prior
         return prior.isotropic(prior.noise_std / jnp.sqrt(self.ridge))
@@ -72,7 +72,7 @@ class LinUCB(Optimist[LinearBandit, Ellipsoid, Array, Array], kind="lin_ucb"):
     def _parameter_norm(self, prior: LinearBandit) -> tuple[Scalar, Scalar | float]:
         """The root mean square of theta's norm, and a bound on its widest standard deviation."""
         if self.ridge is None:
-            return jnp.sqrt(prior.rank.astype(float)), 1.0
+            return jnp.sqrt(jnp.asarray(prior.rank, float)), 1.0
         cov = prior.cov
         typical = jnp.sqrt(jnp.square(prior.mean).sum() + jnp.trace(cov))
         return typical, jnp.sqrt(jnp.minimum(jnp.abs(cov).sum(0).max(), jnp.trace(cov)))

@@ -62,7 +62,7 @@ class UCBVI(TabularFrequentist[UCBVIState], Optimist, kind="ucbvi"):
     def update(self, state: UCBVIState, action: Array | None, outcome: Trajectory) -> UCBVIState:
         return self._replanned(state, self.checked_period(state, None, outcome)[1])
 
-    def knowledge(self, state: UCBVIState) -> EpisodeHistory:
+    def learner_in(self, state: UCBVIState) -> EpisodeHistory:
         return state.history
 
     @compiled

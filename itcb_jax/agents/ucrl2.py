@@ -59,7 +59,7 @@ class UCRL2(TabularFrequentist[UCRL2State], Optimist, kind="ucrl2"):
     def update(self, state: UCRL2State, action: Array | None, outcome: Trajectory) -> UCRL2State:
         return state.replace(history=state.history.update(action, outcome))
 
-    def knowledge(self, state: UCRL2State) -> EpisodeHistory:
+    def learner_in(self, state: UCRL2State) -> EpisodeHistory:
         return state.history
 
 

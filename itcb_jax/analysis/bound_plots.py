@@ -170,8 +170,6 @@ def plot_coverage(
 
 
 def _set_faults(run: Run, prior: Belief, quantity: str) -> tuple[str, ...]:
-    given = run.job.arguments(quantity)
-    scale = getattr(run.agent, "scale", 1) if given.get("scale") is None else given["scale"]
-    construction = given.get("construction") or getattr(run.agent, "construction", "information")
+    _, construction, scale = run.set_settings(quantity)
     broken = prior.broken_assumptions() if construction == "information" else []
     return *broken, *(["The set is shrunk"] if scale < 1 else [])

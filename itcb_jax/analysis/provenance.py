@@ -9,7 +9,7 @@ import xarray as xr
 from itcb_jax.agents.base import Agent
 from itcb_jax.agents.thompson import thompson
 from itcb_jax.agents.ucb import information_ucb, tight_ucb
-from itcb_jax.protocols import Belief, Confidence
+from itcb_jax.protocols import Belief, Confidence, SetSettings
 from itcb_jax.sweeps.description import is_described_by
 from itcb_jax.sweeps.manifest import JobRecord
 from itcb_jax.sweeps.migration import parsed_manifest
@@ -31,15 +31,19 @@ class Run:
     @property
     def agent(self) -> Agent:
         """The agent if the paper's bounds might cover it, and otherwise one that they do not."""
-        covered = {x.__name__: x for x in (thompson, information_ucb, tight_ucb)}
-        make: Any = covered.get(self.job.settings["agent"].get("kind"))
-        return make(**self.job.arguments()) if make else Agent()
+        return _rebuilt(self.job.settings["agent"])
+
+    def set_settings(self, recorder: str | None = None) -> SetSettings:
+        """The recorder's own, or else the agent's, or else the defaults."""
+        given = self.job.arguments(recorder) if recorder else {}
+        own = Confidence(*(_plain(given.get(name)) for name in Confidence._fields))
+        agent = self.job.unwrapped_agent
+        stated = Confidence(_plain(agent.get("arguments", {}).get("delta")))
+        chosen = own.or_else(_rebuilt(agent).confidence_settings()).or_else(stated)
+        return chosen.with_defaults(self.job.periods)
 
     def delta(self, recorder: str | None = None) -> float:
-        """The recorder's own delta, or the agent's, or 1 / periods."""
-        return float(
-            Confidence(self.job.given_delta(recorder)).with_defaults(self.job.periods).delta
-        )
+        return float(self.set_settings(recorder).delta)
 
     @property
     def world_faults(self) -> list[str]:
@@ -51,6 +55,17 @@ class Run:
             is_same = is_described_by(self.job.settings["prior"], prior)
         others = [] if is_same else ["The results were made with another prior"]
         return dataclasses.replace(bound, caveats=(*bound.caveats, *self.world_faults, *others))
+
+
+def _rebuilt(description: dict[str, Any]) -> Agent:
+    covered = {x.__name__: x for x in (thompson, information_ucb, tight_ucb)}
+    make: Any = covered.get(description.get("kind", ""))
+    return make(**description["arguments"]) if make else Agent()
+
+
+def _plain(argument: Any) -> Any:
+    """A user's field of the same name may hold anything."""
+    return argument if isinstance(argument, int | float | str) else None
 
 
 def runs(results: xr.Dataset, *needed: str) -> list[Run]:

@@ -80,7 +80,7 @@ def _trace_agent(agent: Agent, stage: Stage) -> None:
     agent = traced(agent, "with_first_context", stage.context)
     state = traced(agent, "init", KEY, stage.prior, np.int32(PERIODS))
     if stage.new_context is not None:
-        state = traced(agent, "observe", state, stage.context)
+        state = traced(agent, "observe", state, stage.new_context)
     action = traced(agent, "act", KEY, state)
     probing.check_action(agent, "act", action, stage.action, stage.other_forms)
     updated = traced(agent, "update", state, action, stage.outcome)
@@ -109,7 +109,7 @@ def _checksum(leaf: Any) -> Array:
 
 
 def _arms_are_alike(prior: Any) -> bool:
-    if not ARM_VARIANCES.is_offered_by(prior) or prior.action_space().drawn != "never":
+    if not ARM_VARIANCES.is_offered_by(prior) or prior.get_action_space().drawn != "never":
         return False
     marginals = np.stack([prior.action_means(), prior.action_variances()])
     return marginals.shape[1] > 1 and not np.ptp(marginals, axis=1).any()

@@ -9,7 +9,7 @@ from itcb_jax.agents.base import Agent
 from itcb_jax.conformance.probing import KEY
 from itcb_jax.conformance.rehearsal import Rehearsal, key_of
 from itcb_jax.protocols import Belief, Environment, World, drawn_from
-from itcb_jax.simulation.loop import Setup, shows_context
+from itcb_jax.simulation.loop import Setup, has_new_contexts
 from itcb_jax.simulation.preparation import checked_setup
 from itcb_jax.simulation.registry import Record
 
@@ -45,10 +45,9 @@ def _shapes(key: jax.Array, prior: Belief, world: World | Environment) -> Stage:
     prior.check_world(environment)
     action, context = environment.best_action(key), environment.context()
     outcome = environment.step(key, action)
-    changed = environment.react(action, outcome)
-    changed = changed.advance(key) or changed
-    forms = [jnp.zeros(x.shape, x.dtype) for x in prior.action_space().other_forms()]
-    new_context = changed.context() if shows_context(environment, changed) else None
+    forms = [jnp.zeros(x.shape, x.dtype) for x in prior.get_action_space().other_forms()]
+    later = environment.advance(key) or environment
+    new_context = later.context() if has_new_contexts(environment, key) else None
     return Stage(
         environment, prior.with_context(context), action, outcome, forms, context, new_context
     )

@@ -44,7 +44,7 @@ def linear_problem(prior: LinearBandit, logs: Any, tie: Tie) -> Problem:
     def read(actions: Any, outcomes: Any) -> np.ndarray:
         outcomes = checks.finite("outcomes", outcomes, 1)
         given = checks.finite("actions", actions)
-        if given.ndim == 1 and prior.action_space().drawn == "never":
+        if given.ndim == 1 and prior.get_action_space().drawn == "never":
             numbers = checks.indices("actions", given, prior.arms, outcomes.shape)
             given = np.asarray(prior.actions)[np.asarray(numbers)]
         if given.shape != (len(outcomes), dim):

@@ -47,11 +47,11 @@ class ArmHistory(History[Array, Array]):
     space: Arms
     outcomes: Tally
 
-    def action_space(self) -> Arms:
+    def get_action_space(self) -> Arms:
         return self.space
 
     def update(self, action: Numbers, outcome: Numbers) -> Self:
         return self.replace(outcomes=self.outcomes.add(*self.checked(action, outcome)))
 
-    def greedy_action(self, key: Key) -> Arm:
+    def best_by_estimate(self, key: Key) -> Arm:
         return random_argmax(key, self.outcomes.mean())

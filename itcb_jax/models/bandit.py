@@ -119,14 +119,14 @@ class BanditBelief[Bandit: BanditEnvironment](Belief[Bandit, Array, Array]):
         """The same belief, set up for an agent that reads every action's variance each period."""
         return self
 
-    def action_space(self) -> Arms:
+    def get_action_space(self) -> Arms:
         return Arms(self.arms)
 
     def random_action(self, key: Key) -> Arm:
-        return self.action_space().sample(key)
+        return self.get_action_space().sample(key)
 
     def empty_history(self) -> ArmHistory:
-        return ArmHistory(self.action_space(), Tally.empty(self.arms))
+        return ArmHistory(self.get_action_space(), Tally.empty(self.arms))
 
     def update_from_log(self, actions: Numbers, outcomes: Numbers) -> Self:
         return _replay(self, *self.checked(actions, outcomes, 1))

@@ -16,7 +16,7 @@ class Gain(NamedTuple):
     q: PerPair
     """Relative values. A policy that is greedy in them comes within the tolerance of the gain."""
     converged: Flag
-    """It is false if the optimal gain depends on the start."""
+    """False if the iterations ran out, as they do if the optimal gain depends on the start."""
 
 
 def relative_value_iteration(
@@ -25,10 +25,13 @@ def relative_value_iteration(
     """The optimal gain, for mean rewards [state, action] and transitions that never change.
 
     Under any values, the gain lies between the least and the largest rise that a backup brings.
-    Each iteration takes half of that rise, so that periodic chains converge too.
+    Each iteration takes half of that rise, so that periodic chains converge too. A tolerance finer
+    than the values' rounding is raised to that.
     """
     if transitions.layout.by_step:
         raise ValueError("transitions must be the same at every step, but these are by_step")
+    totals = transitions.expect(jnp.ones(transitions.layout.states))
+    checks.require("transitions", totals, lambda x: abs(x - 1) <= 1e-4, "need rows that sum to 1")
     shape = transitions.layout.states, transitions.layout.actions
     paid = checks.finite("rewards", rewards)
     paid = checks.floats(checks.broadcast("rewards", paid, shape, "state, action"))
@@ -37,8 +40,12 @@ def relative_value_iteration(
     def rise_of(values: PerState) -> PerState:
         return (paid + transitions.expect(values)).max(1) - values
 
+    def is_settled(values: PerState, rise: PerState) -> Flag:
+        rounding = 8 * jnp.finfo(values.dtype).eps * (abs(values).max() + abs(rise).max())
+        return jnp.ptp(rise) <= jnp.maximum(checks.floats(slack), rounding)
+
     def goes_on(now: tuple[Array, PerState, PerState]) -> Flag:
-        return (now[0] < most) & (jnp.ptp(now[2]) > checks.floats(slack))
+        return (now[0] < most) & ~is_settled(now[1], now[2])
 
     def iterate(now: tuple[Array, PerState, PerState]) -> tuple[Array, PerState, PerState]:
         count, values, rise = now
@@ -48,6 +55,4 @@ def relative_value_iteration(
     zeros = jnp.zeros(shape[0])
     _, values, rise = lax.while_loop(goes_on, iterate, (jnp.int32(0), zeros, rise_of(zeros)))
     gain = (rise.max() + rise.min()) / 2
-    return Gain(
-        gain, paid + transitions.expect(values) - gain, jnp.ptp(rise) <= checks.floats(slack)
-    )
+    return Gain(gain, paid + transitions.expect(values) - gain, is_settled(values, rise))

@@ -1,6 +1,6 @@
 """The transition operator: all that a planner or a rollout asks of an MDP's dynamics."""
 
-from typing import Self
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ from itcb_jax.numerics.axes import Index, Key, PerPair, PerState, RowTable
 from itcb_jax.numerics.choice import categorical, running_total
 from itcb_jax.numerics.struct import Struct, static
 from itcb_jax.planning.elimination import expectation, transition_factors
+from itcb_jax.planning.large_tables import prefers_occupancy
 from itcb_jax.planning.layout import Layout
 
 
@@ -22,12 +23,14 @@ class Transitions(Struct):
     """[next value, row]."""
     totals: RowTable | None
     """The table's running totals, if many draws will need them."""
+    rows: Array | None
+    """[row, next state]: a large table's transpose, in which a policy's own rows are contiguous."""
     layout: Layout = static()
 
     @staticmethod
     def of(layout: Layout, table: RowTable) -> "Transitions":
         form = Dense if len(layout.state_sizes) == 1 else Factored
-        return form(table, None, layout)
+        return form(table, totals=None, rows=None, layout=layout)
 
     def expect(self, values: PerState, step: Index = 0) -> PerPair:
         """The expectation of the next state's value, [state, action]."""
@@ -54,8 +57,14 @@ class Transitions(Struct):
         totals = running_total(self.table[:, rows]) if self.totals is None else self.totals[:, rows]
         return self.layout.state_of(categorical(uniforms, totals))
 
-    def for_drawing(self) -> Self:
-        return self.replace(totals=running_total(self.table))
+    def with_caches(self) -> Self:
+        """For an environment, which draws from it and evaluates policies in every period."""
+        rows = self.table.T if prefers_occupancy(self.layout) else None
+        return self.replace(totals=running_total(self.table), rows=rows)
+
+    def replace(self, **changes: Any) -> Self:
+        stale = {"totals": None, "rows": None} if "table" in changes else {}
+        return super().replace(**stale | changes)
 
     def _checked(self, name: str, value: ArrayLike, *axes: str) -> Array:
         sizes = {"state": self.layout.states, "action": self.layout.actions}

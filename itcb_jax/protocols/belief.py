@@ -47,7 +47,7 @@ class Belief[Drawn: Environment, Action, Outcome](World[Drawn], Learner[Action, 
         """Counts and sample means before any period, for agents that ignore the prior's numbers."""
         lacks(self, "empty_history")
 
-    def greedy_action(self, key: Key) -> Action:
+    def best_by_estimate(self, key: Key) -> Action:
         return self.mean_environment().best_action(key)
 
     @optional

@@ -14,8 +14,8 @@ from itcb_jax.protocols.errors import lacks, optional
 class ActionSpace[Action, Outcome](Struct):
     """It owns random actions, validity and the checking of observations. This one knows no sizes."""
 
-    is_tabular: ClassVar[bool] = False
-    """Whether the actions are the policies of an MDP with one state and one action variable."""
+    is_factored: ClassVar[bool] = False
+    """Whether the actions are the policies of an MDP that has no one table."""
     has_history: ClassVar[bool] = False
     """Whether an action means the same in every period, so that its outcomes can be averaged."""
 
@@ -48,7 +48,7 @@ class ActionSpace[Action, Outcome](Struct):
 class Learner[Action, Outcome](Struct):
     """What takes in observations: a belief, or a history."""
 
-    def action_space(self) -> ActionSpace[Action, Outcome]:
+    def get_action_space(self) -> ActionSpace[Action, Outcome]:
         """What an agent may do."""
         return ActionSpace()
 
@@ -67,13 +67,13 @@ class Learner[Action, Outcome](Struct):
         lacks(self, "random_action")
 
     @optional
-    def greedy_action(self, key: Key) -> Action:
+    def best_by_estimate(self, key: Key) -> Action:
         """The action that is best if the estimate of the environment is true."""
-        lacks(self, "greedy_action")
+        lacks(self, "best_by_estimate")
 
     def checked(self, action: Any, outcome: Any, ndim: int = 0) -> tuple[Action, Outcome]:
         """Real observations, checked while their values are visible: compiled code sees only shapes."""
-        return self.action_space().checked(action, outcome, ndim)
+        return self.get_action_space().checked(action, outcome, ndim)
 
     def checked_log(
         self, actions: Any, outcomes: Any, contexts: Any = None
@@ -86,4 +86,4 @@ class History[Action, Outcome](Learner[Action, Outcome]):
     """Counts and sample means: the knowledge of an agent that takes only sizes from the prior."""
 
     def random_action(self, key: Key) -> Action:
-        return self.action_space().sample(key)
+        return self.get_action_space().sample(key)

@@ -97,8 +97,9 @@ class Setup(Struct):
             impossible=jnp.bool_(False) if is_users else None,
             totals={},
         )
-        if shows_context(drawn, environment) or self._reacts_with_context(state):
-            state = self._shown(state)
+        # An agent without its own ``observe`` has seen the first context, through the prior.
+        if overrides(self.agent, Agent, "observe") and has_new_contexts(drawn, key):
+            state = state._replace(agent=self.agent.observe(agent, context))
         # Without jit the totals can join the loop later, so users' code is never given a tracer.
         return state if jax.config.jax_disable_jit else self._in_lasting_form(state)
 
@@ -127,7 +128,7 @@ class Setup(Struct):
         def one_period(state: RunState, _: None) -> tuple[RunState, dict[str, Any]]:
             after, action, outcome, amounts = self.play(state)
             seen = {"action": action, "outcome": outcome}
-            if shows_context(state.environment, after.environment):
+            if _shows_context(state.environment, after.environment):
                 seen["context"] = state.environment.context()
             snapshots = measured(self.recorders, Snapshot, self.moment(after))
             return after, seen | joined(amounts, snapshots)
@@ -173,27 +174,16 @@ class Setup(Struct):
         )
 
     def _priors(self) -> list[Belief]:
-        return [prior for prior in (self.prior, self.agent.own_prior()) if prior is not None]
+        return [prior for prior in (self.prior, self.agent.find_own_prior()) if prior is not None]
 
     def _moved_to(self, environment: Environment, state: RunState) -> RunState:
         if environment is state.environment:
             return state
         moved = state._replace(environment=environment, optimal_value=environment.optimal_value())
-        return self._shown(moved) if shows_context(state.environment, environment) else moved
-
-    def _reacts_with_context(self, state: RunState) -> bool:
-        if jax.config.jax_disable_jit or not overrides(state.environment, Environment, "react"):
-            return False
-
-        def new_context(state: RunState) -> Any:
-            after = self.play(state).after.environment
-            return after.context() if shows_context(state.environment, after) else None
-
-        return jax.eval_shape(new_context, state) is not None
-
-    def _shown(self, state: RunState) -> RunState:
-        context = state.environment.context()
-        return state._replace(
+        if not _shows_context(state.environment, environment):
+            return moved
+        context = environment.context()
+        return moved._replace(
             agent=self.agent.observe(state.agent, context),
             belief=None if state.belief is None else state.belief.with_context(context),
         )
@@ -214,7 +204,16 @@ class Setup(Struct):
         return state
 
 
-def shows_context(before: Environment, after: Environment) -> bool:
+def has_new_contexts(environment: Environment, key: Key) -> bool:
+    """Whether a context comes before every period."""
+    later = environment.advance(key) or environment
+    if overrides(environment, Environment, "react") and later.context() is not None:
+        action = later.best_action(key)
+        later = later.react(action, later.step(key, action))
+    return _shows_context(environment, later)
+
+
+def _shows_context(before: Environment, after: Environment) -> bool:
     """A world may change and still show the very same arrays."""
     old, new = (jax.tree.leaves(environment.context()) for environment in (before, after))
     is_same = len(old) == len(new) and all(map(operator.is_, old, new))

@@ -100,7 +100,7 @@ def _fault(
     # The caller's own transformation hides a traced prior's or world's numbers.
     if checks.is_traced(run.prior, run.world):
         return None
-    assumed = run.prior if checks.is_traced(run.agent) else run.agent.assumed_prior(run.prior)
+    assumed = run.prior if checks.is_traced(run.agent) else run.agent.prior_assumed_from(run.prior)
     is_read = any(recorder.reads_belief for recorder in run.recorders.values())
     learners = [assumed, run.prior] if is_read and assumed is not run.prior else [assumed]
     return _first(_fault_of(run, prior, dtype, scale_of, minds_totals) for prior in learners)

@@ -70,7 +70,8 @@ def checked_run(
     _expect("world", world, World | Environment | None, "a prior, an environment or None")
     periods = checks.count("periods", periods)
     measures = recorders(record)
-    prior.check_periods(periods)
+    for learner in prior, agent.find_own_prior() or prior:
+        learner.check_periods(periods)
     agent.check_prior(prior)
     for name, recorder in measures.items():
         require(f"the recorder {name}", recorder.needs(), prior)

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import re
+import uuid
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -15,8 +16,10 @@ from jax.typing import ArrayLike
 from itcb_jax.agents.base import Agent
 from itcb_jax.engine.batching import call_on
 from itcb_jax.engine.selection import EngineChoice, chosen_engine
+from itcb_jax.engine.tracing import program_of
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Key
+from itcb_jax.numerics.struct import has_users_code
 from itcb_jax.protocols import Belief, Environment, World
 from itcb_jax.simulation import stretches
 from itcb_jax.simulation.loop import Setup
@@ -60,7 +63,7 @@ class Simulator:
         with self._precision():
             self._setup, caveats = setup_of(self._run, np.array([self._run.periods]))
         warn_of(caveats, "The agent")
-        self._settings = _checksum(self._setup)
+        self._identity = uuid.uuid4().hex
 
     def start(self, key: Array) -> Arrays:
         """The state before the first period: of one seed, or of one for each of an array of keys."""
@@ -69,7 +72,9 @@ class Simulator:
             arrays = _mapped(
                 key, lambda key: call_on(self._engine, stretches.started, self._setup, key)
             )(key)
-            return arrays | {"key": key, "period": jnp.int32(0), "settings": self._settings}
+        words = jax.random.key_data(key)
+        plain = words if words.shape[-1] == 2 else key
+        return arrays | {"key": plain, "period": jnp.int32(0), "settings": self._checksum()}
 
     def advance(self, state: Mapping[str, Array], until: ArrayLike | None = None) -> Arrays:
         """The state after ``until`` periods in all, which is the planned number by default."""
@@ -77,38 +82,42 @@ class Simulator:
         if not checks.is_traced(until):
             until = checks.count("until", until, least=0)
             self._check_length(until)
-        last, done = jnp.asarray(until, jnp.int32), self._checked(state)["period"]
+        last, state = jnp.asarray(until, jnp.int32), self._checked(state)
+        done = state["period"]
         if not checks.is_traced(until, done) and np.any(until < np.asarray(done)):
             raise ValueError(f"until counts from the start, but it is {until} and {done} have run")
         arrays = self._call(stretches.advanced, state, last)
-        return dict(state) | arrays | {"period": jnp.maximum(done, last)}
+        return state | arrays | {"period": jnp.maximum(done, last)}
 
     def measure(self, state: Mapping[str, Array]) -> Arrays:
         """Each recorded quantity now, and ``"failed"``, as :func:`simulate` gives them."""
-        values = self._call(_measured, state)
+        values = self._call(_measured, self._checked(state))
         failed = values.pop("failed")
         return {name: x.astype(float) for name, x in values.items()} | {"failed": failed}
 
     def recommend(self, state: Mapping[str, Array]) -> Any:
         """The action that the agent would take if there were no more to learn."""
-        return self._call(_recommended, state)
+        return self._call(_recommended, self._checked(state))
 
     def moment(self, state: Mapping[str, Array]) -> Moment:
         """What a recorder would see: the ``environment``, the ``belief``, the agent's ``state``."""
-        return self._call(_moment, state)
+        return self._call(_moment, self._checked(state))
 
     def _checked(self, state: Mapping[str, Array]) -> Arrays:
         if not (isinstance(state, Mapping) and {"key", "period", "settings"} <= state.keys()):
             raise ValueError(f"state must come from start or advance, not {state!r:.60}")
         settings = state["settings"]
-        if not checks.is_traced(settings) and np.any(np.asarray(settings) != self._settings):
-            raise ValueError("state comes from a Simulator with other settings: use that one")
+        if not checks.is_traced(settings) and np.any(np.asarray(settings) != self._checksum()):
+            raise ValueError(
+                "state comes from a Simulator with other settings, or your own code has changed "
+                "since it started: go back to those, or start again"
+            )
         if jnp.ndim(state["period"]):
             raise ValueError("this state came from jax.vmap, so call this under jax.vmap too")
         return dict(state)
 
-    def _call(self, function: Callable[..., Any], state: Mapping[str, Array], *more: Array) -> Any:
-        arrays = self._checked(state)
+    def _call(self, function: Callable[..., Any], state: Arrays, *more: Array) -> Any:
+        arrays = dict(state)
         key, period, _ = (arrays.pop(name) for name in ("key", "period", "settings"))
 
         def one_seed(key: Key, arrays: Arrays) -> Any:
@@ -119,6 +128,19 @@ class Simulator:
         key = typed_key(key, is_one=False)
         with self._precision():
             return _mapped(key, one_seed)(key, arrays)
+
+    def _checksum(self) -> np.uint32:
+        """Of the parts' classes and numbers, and of users' code as it is now."""
+        leaves, structure = jax.tree.flatten(self._setup)
+        digest = hashlib.sha256(re.sub(r"0x[0-9a-f]+", "", str(structure)).encode())
+        for leaf in (leaf for leaf in leaves if not checks.is_traced(leaf)):
+            digest.update(np.asarray(checks.key_words(leaf)).tobytes())
+        if has_users_code(structure):
+            with self._precision():
+                code = program_of(Setup.run, (self._setup, jax.random.key(0)), "cpu", None).digest
+            # Code that calls back into Python cannot be compared, so its states stay with this object.
+            digest.update((code or self._identity).encode())
+        return np.frombuffer(digest.digest(), np.uint32)[0]
 
     def _check_length(self, until: int) -> None:
         if until <= self._run.periods:
@@ -140,17 +162,6 @@ def _mapped(keys: Array, function: Callable[..., Any]) -> Callable[..., Any]:
     for _ in keys.shape:
         function = jax.vmap(function)
     return function
-
-
-def _checksum(setup: Setup) -> np.uint32:
-    """Of the parts' classes and numbers."""
-    leaves, structure = jax.tree.flatten(setup)
-    digest = hashlib.sha256(re.sub(r"0x[0-9a-f]+", "", str(structure)).encode())
-    for leaf in leaves:
-        digest.update(
-            b"" if checks.is_traced(leaf) else np.asarray(checks.key_words(leaf)).tobytes()
-        )
-    return np.frombuffer(digest.digest(), np.uint32)[0]
 
 
 def _measured(setup: Setup, key: Key, arrays: Arrays) -> Arrays:

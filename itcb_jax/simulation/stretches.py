@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from itcb_jax.engine.forwarding import forwarded_inputs
+from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Key
 from itcb_jax.simulation.loop import RunState, Setup
 
@@ -48,18 +49,28 @@ def _changing(setup: Setup, start: RunState) -> dict[str, Any]:
 
 def _kept(state: RunState, changing: dict[str, Any]) -> Arrays:
     named = _named(state)
-    return {name: jnp.asarray(named[name], kind.dtype) for name, kind in changing.items()}
+    return {
+        name: checks.key_words(jnp.asarray(named[name], x.dtype)) for name, x in changing.items()
+    }
 
 
 def _restored(setup: Setup, key: Key, arrays: Arrays) -> tuple[RunState, dict[str, Any]]:
     start = setup.start(key)
     changing = _changing(setup, start)
-    for name in sorted(changing.keys() | arrays.keys()):
-        wanted, given = (_form(x.get(name)) for x in (changing, arrays))
+    fresh = _kept(start, changing)
+    for name in sorted(fresh.keys() | arrays.keys()):
+        wanted, given = (_form(x.get(name)) for x in (fresh, arrays))
         if wanted != given:
             raise ValueError(f"state[{name!r}] must be {wanted}, but it is {given}")
-    leaves = (_named(start) | arrays).values()
+    leaves = [_like(x, arrays[name]) if name in arrays else x for name, x in _named(start).items()]
     return jax.tree.unflatten(jax.tree.structure(start), leaves), changing
+
+
+def _like(first: Any, kept: Array) -> Array:
+    """A key is kept as its words."""
+    if not checks.is_key(first):
+        return kept
+    return jax.random.wrap_key_data(kept, impl=jax.random.key_impl(first))
 
 
 def _form(array: Any) -> str:

@@ -51,13 +51,13 @@ class JobRecord(pydantic.BaseModel):
         parts = self.settings["recorders"] if recorder else {None: self.settings["agent"]}
         return parts.get(recorder, {}).get("arguments", {})
 
-    def given_delta(self, recorder: str | None = None) -> float | None:
-        """The recorder's own, or else the agent's, inside any wrappers."""
-        agent = self.arguments()
-        while isinstance(agent.get("agent"), dict):
-            agent = agent["agent"].get("arguments", {})
-        given = (owner.get("delta") for owner in (self.arguments(recorder), agent))
-        return next((delta for delta in given if isinstance(delta, int | float)), None)
+    @property
+    def unwrapped_agent(self) -> dict[str, Any]:
+        """The description of the agent inside any built-in wrappers."""
+        agent = self.settings["agent"]
+        while "kind" in agent and "agent" in agent["arguments"]:
+            agent = agent["arguments"]["agent"]
+        return agent
 
     def width_of(self, seed: int) -> int:
         return next((width for stop, width in self.lanes if seed < stop), self.lanes[-1][1])

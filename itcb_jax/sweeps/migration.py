@@ -105,6 +105,8 @@ def _in_old_fields(name: str, fields: dict[str, Any]) -> dict[str, Any]:
         del fields["start"]  # A Gaussian had no such field.
     if (dynamics := fields.pop("dynamics", None)) is not None:
         fields |= {"transition_table": dynamics.table, "transition_totals": dynamics.totals}
+        if dynamics.rows is not None:
+            name, fields = "LargeTabularEnvironment", fields | {"transition_rows": dynamics.rows}
     if "known_actions" in fields:
         flags = {"draw_actions": None, "contextual": name == "ContextualLinearBandit"}
         name, fields = "LinearBandit" if "draw_actions" in fields else name, flags | fields

@@ -1,5 +1,6 @@
 """The paper's regret bounds, information ceilings, confidence sets and conjectures."""
 
+from itcb_jax.protocols.stated import guarantee
 from itcb_jax.simulation.confidence_recorders import Coverage, Rate, TransitionWidth, Width
 from itcb_jax.simulation.equation import Equation
 from itcb_jax.theory.bound import Bound
@@ -12,7 +13,6 @@ from itcb_jax.theory.confidence import (
 )
 from itcb_jax.theory.conjectures import conjecture_ratio, dirichlet_ceiling, symmetric_information
 from itcb_jax.theory.regret import cumulative_bound, rate, regret_bound, slack_sum
-from itcb_jax.theory.stated import guarantee
 
 __all__ = [
     "Bound",

@@ -5,8 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from agents.driving import KEY
+from matplotlib.figure import Figure
 
 import itcb_jax as itcb
+from itcb_jax.analysis.provenance import runs
 from support import errors_between, final
 
 ARMS = itcb.bernoulli_bandit(3)
@@ -53,8 +55,60 @@ def test_a_late_outcome_is_learned_with_the_context_of_its_own_period():
     state = agent.update_from_log(agent.init(KEY, CONTEXTUAL, 6), actions, outcomes, contexts)
     chosen = contexts[np.arange(6), actions][:4]
     mean = np.linalg.solve(np.eye(2) + chosen.T @ chosen, chosen.T @ outcomes[:4])
-    np.testing.assert_allclose(agent.knowledge(state).mean, mean, rtol=1e-4)
-    np.testing.assert_allclose(agent.knowledge(state).actions, contexts[-1], rtol=1e-6)
+    np.testing.assert_allclose(agent.learner_in(state).mean, mean, rtol=1e-4)
+    np.testing.assert_allclose(agent.learner_in(state).actions, contexts[-1], rtol=1e-6)
+
+
+class Clocked(itcb.Agent):
+    """It counts the contexts that it is shown, and cannot act before the first."""
+
+    def init(self, key, prior, periods):
+        return 0, None
+
+    def observe(self, state, context):
+        return state[0] + 1, context
+
+    def act(self, key, state):
+        return (state[0] + state[1][:, 0].argmax()) % 3
+
+    def update(self, state, action, outcome):
+        return state
+
+
+def test_no_lag_shows_each_context_once():
+    trace = itcb.replay(CONTEXTUAL, itcb.delayed(Clocked(), 0), 6, 0, record="regret")
+    expected = (np.arange(1, 7) + trace["context"][..., 0].argmax(1)) % 3
+    np.testing.assert_array_equal(trace["action"], expected)
+
+
+class Dice(itcb.BanditEnvironment):
+    def step(self, key, action):
+        return jax.random.randint(key, (), 1, 7)
+
+
+class DiceBelief(itcb.BanditBelief):
+    arms = 2
+
+    def sample(self, key):
+        return Dice(jnp.full(2, 3.5))
+
+
+def test_whole_outcomes_stay_whole_in_the_queue():
+    agent = itcb.delayed(Listens(), 1)
+    state = agent.init(KEY, DiceBelief(), 5)
+    assert jax.eval_shape(agent.update, state, 0, 3).told.dtype == np.int32
+    assert agent.update(agent.update(state, 0, 3.0), 1, 4).told == 3
+    with pytest.raises(ValueError, match=r"keeps outcomes .* in int32"):
+        agent.update(state, 0, 0.5)
+
+
+def test_a_wrapped_agents_shrunk_set_is_no_guarantee():
+    shrunk = itcb.batched(itcb.information_ucb(delta=0.5, scale=0.05), 1)
+    results = itcb.sweep(ARMS, shrunk, 3, 2, record="coverage")
+    (run,) = runs(results)
+    assert run.set_settings("coverage") == (0.5, "information", pytest.approx(0.05))
+    lines = itcb.analysis.plot_coverage(results, ARMS, Figure().subplots()).get_lines()
+    assert any("no guarantee" in line.get_label() for line in lines)
 
 
 def plain_thompson(rng, seeds, periods, told, start=(1, 1)):
@@ -125,7 +179,7 @@ def test_a_delayed_mdp_agent_is_driven_without_its_policy():
     state = agent.init(KEY, itcb.tabular_mdp(2, 2, 2), 5)
     for seen in 0, 1, 2:
         state = agent.update(state, None, episode)
-        assert agent.knowledge(state).visit_counts.tolist() == [[0, seen], [seen, 0]]
+        assert agent.learner_in(state).visit_counts.tolist() == [[0, seen], [seen, 0]]
     with pytest.raises(ValueError, match="whole periods of one shape"):
         agent.update(state, None, itcb.Trajectory([0, 1], [1], [0]))
 

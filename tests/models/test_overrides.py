@@ -82,7 +82,7 @@ def test_a_linear_bandits_subclass_is_honoured(methods):
 
 @pytest.mark.parametrize("states", [2, 64])
 def test_an_mdps_subclass_is_honoured(states):
-    # Action a pays a, in each of two steps. Large tables have a class of their own.
+    # Action a pays a, in each of two steps. Large tables have an algorithm of their own.
     moves = np.full((states, 3, states), 1 / states)
     plain = itcb.worlds.from_arrays(moves, np.tile(np.arange(3), (states, 1)), 2)
     base, ones = type(plain), np.ones((2, states), int)

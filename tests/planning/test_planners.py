@@ -22,7 +22,6 @@ from scipy import stats
 
 import itcb_jax as itcb
 from itcb_jax.engine.program import Program
-from itcb_jax.models.mdp.environment import LargeTabularEnvironment
 from support import errors_from, keys
 
 KEY = jax.random.key(0)
@@ -91,7 +90,7 @@ def test_a_large_mdp_evaluates_policies_on_their_own_rows(horizon, by_step):
     start = normalised(np.arange(53.0))
     prior = itcb.tabular_mdp(53, 3, horizon, start=start, by_step=by_step)
     world, policy, other, optimal, value = solved(prior, KEY)
-    assert isinstance(world, LargeTabularEnvironment)
+    assert world.dynamics.rows is not None
     transitions = np.broadcast_to(world.transitions, (horizon, 53, 3, 53))
     rewards, best, followed = (
         np.broadcast_to(world.rewards, (horizon, 53, 3)),

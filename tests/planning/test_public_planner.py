@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from planning.references import FORMS, A, H, Problem, S, ball_maximum, normalised, occupancies
 from scipy import optimize, special, stats
 
+import itcb_jax as itcb
 from itcb_jax import planning
 from support import keys
 
@@ -280,3 +281,19 @@ MISTAKES = {
 def test_bad_input_is_named(message):
     with pytest.raises(ValueError, match=message):
         MISTAKES[message]()
+
+
+def test_large_rewards_converge_and_rows_that_leak_are_refused():
+    river = itcb.worlds.river_swim()
+    small, large = (
+        planning.relative_value_iteration(river.dynamics, unit * river.rewards) for unit in (1, 1e4)
+    )
+    assert large.converged and float(large.gain) / 1e4 == pytest.approx(float(small.gain), abs=1e-4)
+    with pytest.raises(ValueError, match="rows that sum to 1"):
+        planning.relative_value_iteration(planning.dense(HALVES / 2), 1.0)
+
+
+def test_a_factored_beliefs_step_is_taken_from_each_factor():
+    rewards = itcb.gaussian_rewards([np.arange(6).reshape(3, 2), -np.arange(6).reshape(3, 2)])
+    prior = itcb.factored_mdp([2], [2], [[0]], [[0], [1]], 3, reward_prior=rewards, by_step=True)
+    np.testing.assert_array_equal(prior.at_step(prior.reward_means, 2), [[4, 5], [-4, -5]])

@@ -7,7 +7,6 @@ import pytest
 from planning.references import A, Fixed, H, Problem, S, normalised, occupancies
 
 import itcb_jax as itcb
-from itcb_jax.models.mdp.environment import LargeTabularEnvironment
 from support import errors_from, keys
 
 EPISODES = 20_000
@@ -70,7 +69,7 @@ def test_a_large_table_takes_chances_too():
     rng = np.random.default_rng(0)
     moves, paid = 0.1 + rng.random((53, 3, 53)), 0.1 + rng.random((53, 3, 2))
     prior = itcb.tabular_mdp(53, 3, H, transition_prior=moves, reward_prior=paid)
-    assert isinstance(jax.eval_shape(prior.mean_environment), LargeTabularEnvironment)
+    assert jax.eval_shape(prior.mean_environment).dynamics.rows is not None
     policy = rng.dirichlet(np.ones(3), (H, 53))
     spent = occupancies([normalised(moves)] * H, np.full(53, 1 / 53), policy)
     assert_episodes_follow(prior, policy, spent, normalised(paid)[..., 0])

@@ -92,3 +92,27 @@ def test_the_check_finds_a_reaction_that_changes_a_shape():
     check_world(Shuffled(MEANS), run=False)
     with pytest.raises(ConformanceError, match=r"Shrinking\.react must return what it was given"):
         check_world(Shrinking(MEANS), run=False)
+
+
+def test_the_first_context_is_shown_without_jit_too():
+    with jax.disable_jit():
+        world = Showing(MEANS[::-1].copy())
+        assert not itcb.simulate(KEY, PRIOR, Looks(), 3, world=world, record="regret")[
+            "regret"
+        ].any()
+
+
+def test_a_large_mdp_follows_its_new_dynamics():
+    prior = itcb.tabular_mdp(56, 3, 3)
+
+    @jax.jit
+    def values(key):
+        first, second = map(prior.sample, jax.random.split(key))
+        policy = prior.random_action(key)
+        swapped = first.replace(dynamics=second.dynamics)
+        edited = first.replace(dynamics=first.dynamics.replace(table=second.dynamics.table))
+        expected = second.replace(reward_table=first.reward_table).value(jax.nn.one_hot(policy, 3))
+        return jnp.stack([x.value(policy) - expected for x in (swapped, edited, first)])
+
+    *errors, unchanged = abs(values(KEY))
+    assert max(errors) < 1e-5 < 1e-3 < unchanged

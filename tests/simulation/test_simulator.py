@@ -57,7 +57,7 @@ def test_a_stretch_is_the_start_of_the_planned_run(simulator, halfway):
 
 
 def test_a_state_is_plain_arrays_of_only_what_changes(simulator, halfway, tmp_path):
-    np.savez(tmp_path / "state.npz", **halfway | {"key": jax.random.key_data(KEYS)})
+    np.savez(tmp_path / "state.npz", **halfway)
     loaded = np.load(tmp_path / "state.npz", allow_pickle=False)
     assert bits(simulator.advance(loaded)) == bits(simulator.advance(halfway))
     assert not any(name.startswith("environment") or name.endswith("prior") for name in halfway)
@@ -105,10 +105,27 @@ class Counts(itcb.Agent):
 def test_a_users_state_keeps_its_keys_and_its_fractions():
     simulator = itcb.Simulator(ARMS, Counts(), 9, record="reward")
     state = simulator.advance(simulator.advance(simulator.start(KEYS), 4))
-    assert state["agent.total"].any()
+    assert np.asarray(state["agent.key"]).shape == (4, 2) and state["agent.total"].any()
     np.testing.assert_array_equal(2 * state["agent.total"], state["totals.reward.value"])
     with pytest.raises(itcb.UnsupportedError, match="Counts must define recommend"):
         simulator.recommend(state)
+
+
+BEST = 0
+
+
+class Edited(itcb.World):
+    def sample(self, key):
+        return ARMS.environment(np.eye(3)[BEST])
+
+
+def test_a_state_does_not_go_on_under_edited_code(monkeypatch):
+    simulator = itcb.Simulator(ARMS, itcb.uniform_random(), 9, world=Edited(), record="regret")
+    state = simulator.start(KEYS[0])
+    assert simulator.measure(state)["regret"] == 0
+    monkeypatch.setitem(globals(), "BEST", 1)
+    with pytest.raises(ValueError, match="your own code has changed"):
+        simulator.advance(state)
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def model_of():
 @pytest.mark.parametrize("name", default_agents())
 def test_every_agent_and_model_lowers_for_cuda(name, model_of):
     prior, agent = MODELS[model_of[name]](), default_agents()[name]
-    learned = agent.knowledge(jax.eval_shape(lambda: agent.init(jax.random.key(0), prior, 10)))
+    learned = agent.learner_in(jax.eval_shape(lambda: agent.init(jax.random.key(0), prior, 10)))
     # A UCB on fixed features recomputes its running variances now and then, on any device.
     is_tracking = getattr(learned, "moments", None) is not None
     assert faults(lowered(prior, agent)) == ({"branch"} if is_tracking else set())

@@ -104,7 +104,7 @@ def test_bandits_get_priors_of_their_own_kind_and_scale():
     assert linear.noise_std == 3 and linear.clip.tolist() == [0, 9]
 
     world = itcb.contextual_linear_bandit(itcb.sphere_actions(3, 2)).sample(keys(1)[0])
-    assert default_prior(world).action_space().drawn == "each period"
+    assert default_prior(world).get_action_space().drawn == "each period"
 
     scattered = default_prior(Scattered(np.float32([100, 140]) + jax.numpy.zeros(2)))
     assert scattered.mean.tolist() == [120, 120]

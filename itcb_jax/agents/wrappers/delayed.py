@@ -1,5 +1,6 @@
 """An agent whose outcomes come late."""
 
+import contextlib
 from typing import Any, NamedTuple
 
 import jax
@@ -14,7 +15,7 @@ from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Key
 from itcb_jax.numerics.limits import require_fits
 from itcb_jax.numerics.struct import compiled, static
-from itcb_jax.protocols import Belief
+from itcb_jax.protocols import Belief, UnsupportedError
 
 
 class Period(NamedTuple):
@@ -24,7 +25,8 @@ class Period(NamedTuple):
 
 
 class DelayedState(NamedTuple):
-    inner: Any
+    told: Any
+    """The agent's state after the first context, and the periods that are due."""
     queue: Period
     """The last ``lag + 1`` periods, in a ring."""
     context: Any
@@ -36,19 +38,23 @@ class Delayed(Wrapper[DelayedState], kind="delayed"):
     lag: int = static()
 
     def init(self, key: Key, prior: Belief, periods: ArrayLike) -> DelayedState:
-        inner, model = self.agent.init(key, prior, periods), self.own_prior() or prior
+        told = self.agent.init(key, prior, periods)
+        queue = self._ring(jax.eval_shape(self._example, key, prior, periods))
+        return DelayedState(told, queue, context=None, periods=jnp.int32(0))
 
-        def example(key: Key) -> Period:
-            environment = model.sample(key)
-            # By hand, a prior may not have seen its first context yet.
-            context = environment.context()
-            state = self.with_first_context(context).agent.init(
-                key, prior.with_context(context), periods
-            )
-            action = self.agent.act(key, state)
-            return Period(action, environment.step(key, action), None)
-
-        return DelayedState(inner, self._ring(jax.eval_shape(example, key)), None, jnp.int32(0))
+    def _example(self, key: Key, prior: Belief, periods: ArrayLike) -> Period:
+        """A period in one of the prior's own environments, which gives the queue its shapes."""
+        environment = (self.find_own_prior() or prior).sample(key)
+        context = environment.context()
+        state = self.agent.with_first_context(context).init(
+            key, prior.with_context(context), periods
+        )
+        if context is not None:
+            # Some agents can act only once they have observed, and others never observe.
+            with contextlib.suppress(UnsupportedError):
+                state = self.agent.observe(state, context)
+        action = self.agent.act(key, state)
+        return Period(action, environment.step(key, action), context=None)
 
     def _ring(self, example: Any) -> Any:
         entries = sum(x.size for x in jax.tree.leaves(example)) * (self.lag + 1)
@@ -56,45 +62,58 @@ class Delayed(Wrapper[DelayedState], kind="delayed"):
         return jax.tree.map(lambda x: jnp.zeros((self.lag + 1, *x.shape), x.dtype), example)
 
     def inner(self, state: DelayedState) -> Any:
-        return state.inner
+        return self._shown(state.told, state.context, state.periods)
+
+    def _shown(self, told: Any, context: Any, period: Array) -> Any:
+        if context is None:
+            return told
+        return either(period > 0, self.agent.observe(told, context), told)
 
     def observe(self, state: DelayedState, context: Any) -> DelayedState:
-        inner, shown = self.agent.observe(state.inner, context), jax.tree.map(jnp.asarray, context)
-        contexts = self._ring(shown) if state.context is None else state.queue.context
-        return DelayedState(inner, state.queue._replace(context=contexts), shown, state.periods)
+        told = self.agent.observe(state.told, context)  # It refuses a bad context now.
+        context = jax.tree.map(jnp.asarray, context, is_leaf=lambda x: isinstance(x, list))
+        if state.context is None:
+            queue = state.queue._replace(context=self._ring(context))
+            return DelayedState(told, queue, context, state.periods)
+        return state._replace(context=context)
 
     def update(self, state: DelayedState, action: Any, outcome: Any) -> DelayedState:
-        action, outcome = self.checked_period(state, action, outcome)
+        if not checks.is_traced(state, action, outcome):
+            # The agent refuses an impossible observation now, while its values are visible.
+            self.agent.update(self.inner(state), action, outcome)
         # An MDP's policy may be left out, since its trajectory says what was done.
         action = jax.tree.map(lambda x: x[0], state.queue.action) if action is None else action
-        return self._delivered(state, Period(action, outcome, state.context))
+        if isinstance(outcome, list | tuple) and hasattr(state.queue.outcome, "_make"):
+            outcome = state.queue.outcome._make(outcome)
+        now = jax.tree.map(_as_entry, state.queue, Period(action, outcome, state.context))
+        return self._delivered(state, now)
 
     @compiled
     def _delivered(self, state: DelayedState, now: Period) -> DelayedState:
         newest, oldest = state.periods % (self.lag + 1), (state.periods + 1) % (self.lag + 1)
-        queue = jax.tree.map(lambda ring, x: _stored(ring, newest, x), state.queue, now)
+        queue = jax.tree.map(lambda ring, x: ring.at[newest].set(x), state.queue, now)
         due = jax.tree.map(lambda ring: ring[oldest], queue)
-        if now.context is None:
-            told = self.agent.update(state.inner, due.action, due.outcome)
-        else:
-            # An action means what it did when it was taken.
-            told = self.agent.observe(state.inner, due.context)
-            told = self.agent.observe(self.agent.update(told, due.action, due.outcome), now.context)
-        inner = either(state.periods >= self.lag, told, state.inner)
-        return DelayedState(inner, queue, state.context, state.periods + 1)
+        # An action means what it did when it was taken.
+        told = self._shown(state.told, due.context, state.periods - self.lag)
+        told = self.agent.update(told, due.action, due.outcome)
+        told = either(state.periods >= self.lag, told, state.told)
+        return DelayedState(told, queue, state.context, state.periods + 1)
 
 
-def _stored(ring: Array, place: Array, value: ArrayLike) -> Array:
-    if jnp.shape(value) != ring.shape[1:]:
+def _as_entry(ring: Array, value: Any) -> Array:
+    array = jnp.asarray(value)
+    if array.shape != ring.shape[1:]:
         raise ValueError(
-            f"delayed needs whole periods of one shape: {ring.shape[1:]}, not {jnp.shape(value)}"
+            f"delayed needs whole periods of one shape: {ring.shape[1:]}, not {array.shape}"
         )
-    if not np.can_cast(dtype := jnp.result_type(value), ring.dtype, "same_kind"):
+    entry = array.astype(ring.dtype)
+    is_whole = not checks.is_traced(value) and np.array_equal(np.asarray(value, ring.dtype), value)
+    if not (is_whole or np.can_cast(array.dtype, ring.dtype, "same_kind")):
         raise ValueError(
             f"delayed keeps outcomes as the prior's own environments give them, in {ring.dtype}, "
-            f"but this one is {dtype}: let those environments return floats"
+            f"but this one is {array.dtype}: let those environments return floats"
         )
-    return ring.at[place].set(jnp.asarray(value, ring.dtype))
+    return entry
 
 
 def delayed(agent: Agent, lag: int) -> Delayed:
@@ -104,7 +123,7 @@ def delayed(agent: Agent, lag: int) -> Delayed:
     guarantee is for no lag. Recorders read a posterior that has seen every outcome.
 
     Args:
-        agent: any agent.
+        agent: any agent. Its prior needs ``sample``, which shows what an outcome looks like.
         lag: how many further actions are taken before an outcome is told. Each compiles anew.
     """
     return Delayed(agent, checks.count("lag", lag, least=0))

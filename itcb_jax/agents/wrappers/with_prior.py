@@ -35,11 +35,11 @@ class WithPrior(Wrapper[Any], kind="with_prior"):
     def caveats(self, prior: Belief) -> list[str]:
         return self.agent.caveats(self.prior.as_prior())
 
-    def assumed_prior(self, prior: Belief) -> Belief:
-        return self.agent.assumed_prior(self.prior)
+    def prior_assumed_from(self, prior: Belief) -> Belief:
+        return self.agent.prior_assumed_from(self.prior)
 
-    def own_prior(self) -> Belief:
-        return self.agent.own_prior() or self.prior
+    def find_own_prior(self) -> Belief:
+        return self.agent.find_own_prior() or self.prior
 
     def with_first_context(self, context: Any) -> Self:
         return super().with_first_context(context).replace(prior=self.prior.with_context(context))
@@ -52,7 +52,7 @@ def with_prior(agent: Agent, prior: Belief) -> WithPrior:
     different priors meet the same worlds, and their information is measured alike.
 
     >>> import itcb_jax as itcb
-    >>> with_prior(itcb.thompson(), itcb.bernoulli_bandit(3, reward_prior=(9, 1))).own_prior().arms
+    >>> with_prior(itcb.thompson(), itcb.bernoulli_bandit(3, reward_prior=(9, 1))).find_own_prior().arms
     3
     """
     if not isinstance(prior, Belief):

@@ -33,8 +33,8 @@ class Wrapper[State](Agent[Belief, State, Any, Any]):
     def recommend(self, key: Key, state: State) -> Any:
         return self.agent.recommend(key, self.inner(state))
 
-    def knowledge(self, state: State) -> Learner | None:
-        return self.agent.knowledge(self.inner(state))
+    def learner_in(self, state: State) -> Learner | None:
+        return self.agent.learner_in(self.inner(state))
 
     def needs(self) -> list[Capability]:
         return self.agent.needs()
@@ -51,11 +51,11 @@ class Wrapper[State](Agent[Belief, State, Any, Any]):
     def confidence_settings(self) -> Confidence:
         return self.agent.confidence_settings()
 
-    def assumed_prior(self, prior: Belief) -> Belief:
-        return self.agent.assumed_prior(prior)
+    def prior_assumed_from(self, prior: Belief) -> Belief:
+        return self.agent.prior_assumed_from(prior)
 
-    def own_prior(self) -> Belief | None:
-        return self.agent.own_prior()
+    def find_own_prior(self) -> Belief | None:
+        return self.agent.find_own_prior()
 
     def with_first_context(self, context: Any) -> Self:
         return self.replace(agent=self.agent.with_first_context(context))

@@ -83,7 +83,7 @@ class BernoulliBandit(BanditBelief[BernoulliEnvironment], kind="bernoulli_bandit
     def mean_environment(self) -> BernoulliEnvironment:
         return BernoulliEnvironment(self.action_means())
 
-    def action_space(self) -> Arms:
+    def get_action_space(self) -> Arms:
         return Arms(self.arms, is_binary=True)
 
     def update(self, action: Numbers, outcome: Numbers) -> Self:

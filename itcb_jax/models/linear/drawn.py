@@ -30,7 +30,7 @@ class DrawnLinearBandit(LinearBandit, kind="linear_bandit"):
             return int(jax.eval_shape(self.draw_actions, jax.random.key(0)).shape[0])
         return len(self.known_actions)
 
-    def action_space(self) -> Arms:
+    def get_action_space(self) -> Arms:
         return Arms(self.arms, "once")
 
     def specification(self) -> dict[str, Any]:
@@ -71,7 +71,7 @@ class DrawnLinearBandit(LinearBandit, kind="linear_bandit"):
     def check_actions(self, environment: Environment) -> None:
         if not isinstance(environment, LinearEnvironment):
             raise ValueError("the prior's actions are drawn, so world must be a linear bandit")
-        if self.action_space().drawn == "once":
+        if self.get_action_space().drawn == "once":
             environment.require_constant_actions()
 
 
@@ -80,7 +80,7 @@ class ContextualLinearBandit(DrawnLinearBandit, kind="linear_bandit"):
 
     guarantee = LinearBandit.guarantee
 
-    def action_space(self) -> Arms:
+    def get_action_space(self) -> Arms:
         return Arms(self.arms, "each period")
 
     def specification(self) -> dict[str, Any]:

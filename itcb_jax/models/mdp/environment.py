@@ -30,7 +30,7 @@ from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.numerics.struct import compiled, static
 from itcb_jax.planning import Transitions
 from itcb_jax.planning.bellman import bellman_backup
-from itcb_jax.planning.large_tables import occupancy_value, prefers_occupancy
+from itcb_jax.planning.large_tables import occupancy_value
 from itcb_jax.planning.layout import LaidOut, Layout
 from itcb_jax.planning.policies import checked_policy, drawn_policy, is_stochastic
 from itcb_jax.protocols import Environment
@@ -50,10 +50,9 @@ class MDPEnvironment(Environment[Array, Trajectory], LaidOut, kind="from_arrays"
     def create(
         layout: Layout, transitions: RowTable, rewards: Rewards, start: PerState
     ) -> "MDPEnvironment":
-        fields = Transitions.of(layout, transitions).for_drawing(), rewards, start, layout
-        if prefers_occupancy(layout):
-            return LargeTabularEnvironment(*fields, transitions.T)
-        return MDPEnvironment(*fields)
+        return MDPEnvironment(
+            Transitions.of(layout, transitions).with_caches(), rewards, start, layout
+        )
 
     @property
     def transitions(self) -> Array | list[Array]:
@@ -84,11 +83,18 @@ class MDPEnvironment(Environment[Array, Trajectory], LaidOut, kind="from_arrays"
         return planning.greedy_policy(key, self, self.backup)
 
     def value(self, action: Policy | PerStepPair) -> Scalar:
-        return (self.start * planning.policy_values(self, self.backup, action)).sum()
+        policy = checked_policy(action, self.horizon, self.states, self.actions)
+        rows = self.dynamics.rows
+        if rows is None or is_stochastic(policy) or overrides(self, MDPEnvironment, "backup"):
+            return (self.start * planning.policy_values(self, self.backup, action)).sum()
+        return occupancy_value(self.layout, rows, self.reward_table.mean, self.start, policy)
 
     def optimal_value(self) -> Scalar:
         if overrides(self, MDPEnvironment, "value", "best_action"):
             return super().optimal_value()
+        if self.dynamics.rows is not None:
+            # The same sums as for any policy, so that their rounding cancels in the best one's regret.
+            return self.value(self.action_values().argmax(2))
         return (self.start * planning.optimal_values(self, self.backup)).sum()
 
     def admits(self, action: Policy | PerStepPair) -> Flag:
@@ -144,23 +150,3 @@ class MDPEnvironment(Environment[Array, Trajectory], LaidOut, kind="from_arrays"
 @compiled
 def _values_and_variances(world: MDPEnvironment) -> tuple[PerStepPair, PerRewardRow]:
     return world.action_values(), world.reward_table.variance()
-
-
-class LargeTabularEnvironment(MDPEnvironment, kind="from_arrays"):
-    """Evaluates a policy on its own rows."""
-
-    transition_rows: Array
-    """[row, next state]: the table's transpose, in which a row is contiguous."""
-
-    def value(self, action: Policy | PerStepPair) -> Scalar:
-        policy = checked_policy(action, self.horizon, self.states, self.actions)
-        if is_stochastic(policy) or overrides(self, MDPEnvironment, "backup"):
-            return super().value(action)
-        tables = self.transition_rows, self.reward_table.mean
-        return occupancy_value(self.layout, *tables, self.start, policy)
-
-    def optimal_value(self) -> Scalar:
-        if overrides(self, MDPEnvironment, "best_action"):
-            return super().optimal_value()
-        # The same sums as for any policy, so that their rounding cancels in the best one's regret.
-        return self.value(self.action_values().argmax(2))

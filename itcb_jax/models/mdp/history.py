@@ -36,7 +36,7 @@ class EpisodeHistory(History[Array, Trajectory]):
     def layout(self) -> Layout:
         return self.space.layout
 
-    def action_space(self) -> Policies:
+    def get_action_space(self) -> Policies:
         return self.space
 
     def checked(self, action: Any, outcome: Any, ndim: int = 0) -> tuple[Any, Trajectory]:
@@ -59,7 +59,7 @@ class EpisodeHistory(History[Array, Trajectory]):
         """The observed frequencies."""
         return Transitions.of(self.layout, _frequencies(self.transition_counts))
 
-    def greedy_action(self, key: Key) -> Policy:
+    def best_by_estimate(self, key: Key) -> Policy:
         backup = bellman_backup(self.layout, self.rewards.mean(), self.dynamics().expect)
         return greedy_policy(key, self.layout, backup)
 

@@ -86,8 +86,8 @@ class Policies(ActionSpace[Array, Trajectory]):
     has_history = True
 
     @property
-    def is_tabular(self) -> bool:  # type: ignore[override]
-        return self.layout.is_tabular
+    def is_factored(self) -> bool:  # type: ignore[override]
+        return not self.layout.is_tabular
 
     def decisions(self) -> tuple[int, int]:
         return self.layout.horizon, self.layout.states

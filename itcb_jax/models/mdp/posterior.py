@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -12,7 +13,7 @@ from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.models.mdp.history import EpisodeHistory
 from itcb_jax.models.mdp.policies import Policies, Steps, Trajectory, Visits
 from itcb_jax.models.rates import Rates, factored_rates, tabular_rates
-from itcb_jax.numerics import random
+from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.axes import Index, Key, PerState, Policy, Scalar
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.struct import static
@@ -66,9 +67,12 @@ class MDPPosterior(Belief[MDPEnvironment, Array, Trajectory], LaidOut):
         """The posterior variance of each mean reward, [state, action]."""
         return self.layout.reward_arrays(self.rewards.variance())
 
-    def at_step(self, array: Array, step: Index) -> Array:
+    def at_step(self, array: Arrays, step: Index) -> Arrays:
         """One step's part of one of these arrays: all of it, unless the MDP is ``by_step``."""
-        return jnp.asarray(array)[step] if self.layout.by_step else array
+        if not self.layout.by_step:
+            return array
+        checks.indices("step", step, self.horizon, ())
+        return jax.tree.map(lambda factor: jnp.asarray(factor)[step], array)
 
     def sample(self, key: Key) -> MDPEnvironment:
         transition_key, reward_key = random.split(key)
@@ -104,18 +108,18 @@ class MDPPosterior(Belief[MDPEnvironment, Array, Trajectory], LaidOut):
             transitions=self.transitions.as_prior(), rewards=self.rewards.as_prior()
         )
 
-    def action_space(self) -> Policies:
+    def get_action_space(self) -> Policies:
         return Policies(self.layout)
 
     def random_action(self, key: Key) -> Policy:
-        return self.action_space().sample(key)
+        return self.get_action_space().sample(key)
 
     def reward_range(self) -> RewardRange:
         """What frequentist agents take the rewards to lie in."""
         return self.rewards.range()
 
     def empty_history(self) -> EpisodeHistory:
-        return EpisodeHistory.empty(self.action_space(), self.reward_range())
+        return EpisodeHistory.empty(self.get_action_space(), self.reward_range())
 
     def checked(self, action: Any, outcome: Any, ndim: int = 0) -> tuple[Any, Trajectory]:
         self.steps(outcome)

@@ -1,4 +1,4 @@
-"""A guarantee for a model of your own, from the constants of its proof."""
+"""A guarantee for any model, from the constants of its proof."""
 
 import dataclasses
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from itcb_jax.numerics import checks
-from itcb_jax.protocols import Ceiling, Form, Guarantee, Terms
+from itcb_jax.protocols.guarantee import Ceiling, Form, Guarantee, Terms
 
 Constant = ArrayLike | Callable[[Any], ArrayLike]
 
