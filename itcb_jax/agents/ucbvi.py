@@ -18,7 +18,6 @@ from itcb_jax.numerics.axes import (
     PerPair,
     PerRewardRow,
     PerState,
-    PerStepPair,
     Policy,
     Scalar,
     Step,
@@ -26,7 +25,7 @@ from itcb_jax.numerics.axes import (
 from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.numerics.limits import require_fits
 from itcb_jax.numerics.struct import Struct, compiled, static
-from itcb_jax.planning import Transitions, action_values
+from itcb_jax.planning import action_values
 from itcb_jax.planning.induction import Backup
 
 Bonus = Literal["hoeffding", "bernstein"]
@@ -38,7 +37,8 @@ class UCBVIState(Struct):
     """L."""
     arrivals: Array
     """How often each step ended in each state, [step, state]: the paper's N'."""
-    q: PerStepPair
+    q: Array
+    """[step, action, state]."""
 
 
 class UCBVI(TabularFrequentist[UCBVIState], Optimist, kind="ucbvi"):
@@ -47,17 +47,18 @@ class UCBVI(TabularFrequentist[UCBVIState], Optimist, kind="ucbvi"):
 
     def init(self, key: Key, prior: MDPPosterior, periods: ArrayLike) -> UCBVIState:
         history = self.empty_history(prior)
-        shape = prior.horizon, prior.states, prior.actions
+        shape = prior.horizon, prior.actions, prior.states
         require_fits("this MDP", "Q for ucbvi", math.prod(shape))
         events = 5.0 * prior.layout.reward_rows * prior.horizon * jnp.asarray(periods, float)
         log_term = checks.floats(jnp.log(events) - jnp.log(self.settings_for(periods).delta))
         most = jnp.arange(prior.horizon, 0, -1, dtype=float) * history.reward_range.high
         q = jnp.broadcast_to(most[:, None, None], shape)
-        return UCBVIState(history, log_term, jnp.zeros(shape[:2], jnp.int32), q)
+        arrivals = jnp.zeros((prior.horizon, prior.states), jnp.int32)
+        return UCBVIState(history, log_term, arrivals, q)
 
     @compiled
     def act(self, key: Key, state: UCBVIState) -> Policy:
-        return random_argmax(key, state.q, axis=-1)
+        return random_argmax(key, state.q, axis=1)
 
     def update(self, state: UCBVIState, action: Array | None, outcome: Trajectory) -> UCBVIState:
         return self._replanned(state, self.checked_period(state, None, outcome)[1])
@@ -70,7 +71,8 @@ class UCBVI(TabularFrequentist[UCBVIState], Optimist, kind="ucbvi"):
         reached = outcome.states[1 : len(state.arrivals) + 1]
         arrivals = state.arrivals.at[jnp.arange(len(reached)), reached].add(1)
         state = state.replace(history=state.history.update(None, outcome), arrivals=arrivals)
-        return state.replace(q=action_values(state.history.layout, self.backup(state)))
+        q = action_values(state.history.layout, self.backup(state))
+        return state.replace(q=q.swapaxes(1, 2))
 
     def backup(self, state: UCBVIState) -> Backup:
         """Q = min(reward + bonus + E[V], the cap)."""
@@ -78,13 +80,20 @@ class UCBVI(TabularFrequentist[UCBVIState], Optimist, kind="ucbvi"):
         layout = state.history.layout
         dynamics = history.dynamics()
         rewards = self._upper_rewards(state)
+        rates = 8 / jnp.maximum(history.rewards.counts, 1).astype(float)
 
         def backup(step: Step, values: PerState) -> PerPair:
-            q = layout.pairs_at(rewards, step) + dynamics.expect(values - values.max(), step)
+            gaps = values - values.max()
+            mean_gap = dynamics.expect(gaps, step)
+            q = layout.pairs_at(rewards, step) + mean_gap
             if self.bonus == "bernstein":
-                q += self.scale * _variance_bonus(state, dynamics, values, step)
+                variance = jnp.maximum(dynamics.expect(gaps**2, step) - mean_gap**2, 0)
+                errors = dynamics.expect(_squared_errors(state, step), step)
+                rate = layout.pairs_at(rates, step)
+                for_errors = history.reward_range.span * jnp.sqrt(rate * errors)
+                q += self.scale * (jnp.sqrt(rate * state.log_term * variance) + for_errors)
             remaining = (layout.horizon - step).astype(float)
-            cap = state.q[step] if self.monotone else history.reward_range.high * remaining
+            cap = state.q[step].T if self.monotone else history.reward_range.high * remaining
             return jnp.minimum(q + values.max(), cap)
 
         return backup
@@ -101,20 +110,11 @@ class UCBVI(TabularFrequentist[UCBVIState], Optimist, kind="ucbvi"):
         return jnp.where(rewards.counts > 0, upper, jnp.inf)
 
 
-def _variance_bonus(
-    state: UCBVIState, dynamics: Transitions, values: PerState, step: Step
-) -> PerPair:
-    """Bernstein's first and last terms: for the values' variance, and for their own errors."""
-    history = state.history
+def _squared_errors(state: UCBVIState, step: Step) -> PerState:
+    """A bound on the square of each next state's error in value, for rewards in [0, 1]."""
     layout = state.history.layout
-    log_term = state.log_term
-    gaps = values - values.max()
-    variance = jnp.maximum(dynamics.expect(gaps**2, step) - dynamics.expect(gaps, step) ** 2, 0)
-    size = 1e4 * layout.horizon**3 * layout.states * layout.reward_rows
-    error = jnp.minimum(size * log_term**2 / state.arrivals[step].astype(float), layout.horizon**2)
-    rate = 8 / jnp.maximum(layout.pairs_at(history.rewards.counts, step), 1).astype(float)
-    for_errors = history.reward_range.span * jnp.sqrt(rate * dynamics.expect(error, step))
-    return jnp.sqrt(rate * log_term * variance) + for_errors
+    size = 1e4 * layout.horizon**3 * layout.states * layout.reward_rows * state.log_term**2
+    return jnp.minimum(size / state.arrivals[step].astype(float), layout.horizon**2)
 
 
 def ucbvi(

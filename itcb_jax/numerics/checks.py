@@ -21,7 +21,7 @@ def is_traced(*trees: object) -> bool:
 
 def is_staging() -> bool:
     """Whether a caller's ``jit`` or ``scan`` is recording, and would stage even constant work."""
-    return is_traced(jax.device_put(0))
+    return is_traced(jax.lax.stop_gradient(0.0))
 
 
 def at_once(wanted: bool = True) -> contextlib.AbstractContextManager[None]:

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from jax import lax
+import jax.numpy as jnp
+from jax import Array, lax
 
-from itcb_jax.numerics.barrier import materialise
+from itcb_jax.numerics.barrier import computed_once, materialise
 
 # Each stage is one fused kernel. More ways mean fewer stages but longer compilation.
 WAYS = 16
@@ -36,6 +37,14 @@ def fold[Tree](
     if length % ways:
         total = combine(total, fold(combine, terms(ways * size, length % ways)))
     return total
+
+
+@computed_once
+def weighted_sum(terms: Array, weights: Array) -> Array:
+    """Over the leading axis. The other axes broadcast."""
+    # A matrix product would reorder those axes. And JAX 0.10 crashes on the CPU if it fuses a
+    # product of eight axes into `sum`.
+    return fold(jnp.add, terms * weights)
 
 
 def _pairwise[Tree](combine: Callable[[Tree, Tree], Tree], terms: list[Tree]) -> Tree:

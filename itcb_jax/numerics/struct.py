@@ -48,12 +48,16 @@ class Struct:
         return dataclasses.replace(self, **changes)  # type: ignore[type-var]
 
 
+@functools.cache
+def _declared(kind: type) -> list[tuple[str, bool]]:
+    return [(x.name, bool(x.metadata.get("static"))) for x in dataclasses.fields(kind)]
+
+
 def _flatten(instance: Any) -> tuple[list[tuple[Any, Any]], Any]:
     leaves, fixed = dict[str, Any](), dict[str, Any]()
-    for field in dataclasses.fields(instance):
-        value = getattr(instance, field.name)
-        is_fixed = field.metadata.get("static") or isinstance(value, str)
-        (fixed if is_fixed else leaves)[field.name] = value
+    for name, is_static in _declared(type(instance)):
+        value = getattr(instance, name)
+        (fixed if is_static or isinstance(value, str) else leaves)[name] = value
     keyed = [(jax.tree_util.GetAttrKey(name), value) for name, value in leaves.items()]
     return keyed, (tuple(leaves), tuple(fixed.items()))
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-import jax.numpy as jnp
 from jax import Array
 
 from itcb_jax.numerics.axes import Index, PerPair, PerState
-from itcb_jax.numerics.fold import fold
+from itcb_jax.numerics.fold import weighted_sum
 from itcb_jax.planning.layout import Layout
 from itcb_jax.planning.ordering import elimination_plan, stages
 
@@ -34,6 +33,4 @@ def transition_factors(layout: Layout, table: Array, step: Index) -> Sequence[Ar
 
 
 def expectation(layout: Layout, factors: Sequence[Array], values: PerState) -> PerPair:
-    # A matrix product would reorder the axes, and each factor would have to restore them.
-    # And JAX 0.10 crashes on the CPU if it fuses a product of eight axes into `sum`.
-    return eliminate(layout, values, lambda part, chances: fold(jnp.add, part * chances), factors)
+    return eliminate(layout, values, weighted_sum, factors)

@@ -6,6 +6,7 @@ Backward induction multiplies by every action's row. This reads only the policy'
 import jax.numpy as jnp
 from jax import Array, lax
 
+from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.fold import fold
 from itcb_jax.planning.layout import Layout
 
@@ -41,4 +42,6 @@ def occupancy_value(
         return following, following
 
     chances = jnp.concatenate([start[None], lax.scan(later, start, rows[:-1])[1]])
-    return (chances * jnp.take(rewards, rows, mode="clip")).sum()
+    # Stored terms are added in one order, whatever XLA would fuse into them. So equal policies have
+    # equal values, and the best one has no regret at all.
+    return fold(jnp.add, materialise(chances * jnp.take(rewards, rows, mode="clip")).ravel())

@@ -46,7 +46,7 @@ def dataset(manifest: Manifest, arrays: dict[str, Any], complete: bool = True) -
     cells = ["agent", *manifest.grid]
     deltas = np.full(shape_of(manifest)[:-2], np.nan)
     for _, job in shown_jobs(manifest):
-        delta = job.arguments().get("delta")
+        delta = job.unwrapped_agent.get("arguments", {}).get("delta")
         deltas[cells_of(manifest, job)] = delta if isinstance(delta, float) else np.nan
     coordinates = {
         "agent": list(manifest.caveats),

@@ -69,7 +69,7 @@ def test_ucbvi(problem):
         monotone = problem.by_step == (bonus == "hoeffding")
         agent = itcb.ucbvi(bonus, DELTA, 0.002, monotone)
         state, expected = problem.state(agent), ucbvi_values(problem, bonus, 0.002, monotone)
-        np.testing.assert_allclose(state.q, expected, rtol=1e-4, atol=1e-4)
+        np.testing.assert_allclose(state.q.swapaxes(1, 2), expected, rtol=1e-4, atol=1e-4)
         assert is_greedy(agent.act(KEY, state), expected)
         # The last pair is never visited, and most others are not saturated.
         np.testing.assert_allclose(

@@ -105,6 +105,7 @@ def test_whole_outcomes_stay_whole_in_the_queue():
 def test_a_wrapped_agents_shrunk_set_is_no_guarantee():
     shrunk = itcb.batched(itcb.information_ucb(delta=0.5, scale=0.05), 1)
     results = itcb.sweep(ARMS, shrunk, 3, 2, record="coverage")
+    assert results["delta"].item() == 0.5
     (run,) = runs(results)
     assert run.set_settings("coverage") == (0.5, "information", pytest.approx(0.05))
     lines = itcb.analysis.plot_coverage(results, ARMS, Figure().subplots()).get_lines()
