@@ -55,7 +55,8 @@ def _declared(kind: type) -> list[tuple[str, bool]]:
 
 def _flatten(instance: Any) -> tuple[list[tuple[Any, Any]], Any]:
     leaves, fixed = dict[str, Any](), dict[str, Any]()
-    for name, is_static in _declared(type(instance)):
+    kind: type = type(instance)
+    for name, is_static in _declared(kind):
         value = getattr(instance, name)
         (fixed if is_static or isinstance(value, str) else leaves)[name] = value
     keyed = [(jax.tree_util.GetAttrKey(name), value) for name, value in leaves.items()]
