@@ -124,3 +124,11 @@ def test_a_users_agent_is_refused_before_any_of_its_code_runs():
     for model, cause in ("factored", r"itcb\.flatten"), ("tabular", r"luck.*define clover\(\)"):
         with pytest.raises(itcb.UnsupportedError, match=f"Planner is not defined .*{cause}"):
             itcb.sweep(MODELS[model](), Planner(), 2, 1)
+
+
+def test_a_prior_that_cannot_learn_is_not_passed_off_as_a_posterior():
+    members = {"arms": 3, "information": lambda self, action, outcome: 1.0}
+    fixed = type("Fixed", (itcb.BanditBelief,), members)()
+    world = MODELS["bernoulli"]().environment(0.5)
+    with pytest.raises(itcb.UnsupportedError, match="Fixed does not define update"):
+        itcb.simulate(KEY, fixed, itcb.uniform_random(), 2, world=world)

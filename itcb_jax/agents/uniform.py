@@ -22,8 +22,8 @@ class UniformRandom(Agent[Belief, Belief, Any, Any], kind="uniform_random"):
         """It learns only so that it can recommend."""
         return state.update(action, outcome) if defines(state, "update") else state
 
-    def posterior(self, state: Belief) -> Belief:
-        return state
+    def posterior(self, state: Belief) -> Belief | None:
+        return state if defines(state, "update") else None
 
 
 def uniform_random() -> UniformRandom:
