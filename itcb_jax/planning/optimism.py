@@ -8,6 +8,9 @@ from itcb_jax.numerics.barrier import computed_once
 from itcb_jax.planning.elimination import eliminate, transition_factors
 from itcb_jax.planning.transitions import Transitions
 
+# For so few next states, a loop would cost more than the bisection that it holds.
+_FEW_STATES = 8
+
 
 def best_in_ball(values: Array, centre: Array, radius: Array) -> Array:
     """max q.values over distributions q within L1 ``radius`` of ``centre``.
@@ -61,7 +64,7 @@ def _emptied(ranks: Array, centre: Array, movable: Array) -> tuple[Array, Array]
     shape = jnp.broadcast_shapes(ranks.shape, centre.shape, (1, *movable.shape))[1:]
     strides = 2 ** jnp.arange((len(ranks) - 1).bit_length(), dtype=jnp.int32)
     nothing = jnp.zeros(shape, jnp.int32), jnp.zeros(shape, centre.dtype)
-    return lax.scan(bisect, nothing, strides, reverse=True)[0]
+    return lax.scan(bisect, nothing, strides, reverse=True, unroll=len(ranks) <= _FEW_STATES)[0]
 
 
 def nested_optimism(centre: Transitions, radii: Array, values: PerState, step: Index) -> PerPair:
