@@ -64,6 +64,7 @@ class Simulator:
             self._setup, caveats = setup_of(self._run, np.array([self._run.periods]))
         warn_of(caveats, "The agent")
         self._identity = uuid.uuid4().hex
+        self._settings = _digest_of_settings(self._setup)
 
     def start(self, key: Array) -> Arrays:
         """The state before the first period: of one seed, or of one for each of an array of keys."""
@@ -130,12 +131,9 @@ class Simulator:
             return _mapped(key, one_seed)(key, arrays)
 
     def _checksum(self) -> np.uint32:
-        """Of the parts' classes and numbers, and of users' code as it is now."""
-        leaves, structure = jax.tree.flatten(self._setup)
-        digest = hashlib.sha256(re.sub(r"0x[0-9a-f]+", "", str(structure)).encode())
-        for leaf in (leaf for leaf in leaves if not checks.is_traced(leaf)):
-            digest.update(np.asarray(checks.key_words(leaf)).tobytes())
-        if has_users_code(structure):
+        """Of the settings, and of users' code as it is now."""
+        digest = hashlib.sha256(self._settings)
+        if has_users_code(jax.tree.structure(self._setup)):
             with self._precision():
                 code = program_of(Setup.run, (self._setup, jax.random.key(0)), "cpu", None).digest
             # Code that calls back into Python cannot be compared, so its states stay with this object.
@@ -162,6 +160,15 @@ def _mapped(keys: Array, function: Callable[..., Any]) -> Callable[..., Any]:
     for _ in keys.shape:
         function = jax.vmap(function)
     return function
+
+
+def _digest_of_settings(setup: Setup) -> bytes:
+    """Of the parts' classes and numbers."""
+    leaves, structure = jax.tree.flatten(setup)
+    digest = hashlib.sha256(re.sub(r"0x[0-9a-f]+", "", str(structure)).encode())
+    for leaf in (leaf for leaf in leaves if not checks.is_traced(leaf)):
+        digest.update(np.asarray(checks.key_words(leaf)).tobytes())
+    return digest.digest()
 
 
 def _measured(setup: Setup, key: Key, arrays: Arrays) -> Arrays:
