@@ -35,10 +35,9 @@ class Run:
 
     def set_settings(self, recorder: str | None = None) -> SetSettings:
         """The recorder's own, or else the agent's, or else the defaults."""
-        given = self.job.arguments(recorder) if recorder else {}
-        own = Confidence(*(_plain(given.get(name)) for name in Confidence._fields))
+        own = _stated(self.job.recorder_arguments(recorder))
         agent = self.job.unwrapped_agent
-        stated = Confidence(_plain(agent.get("arguments", {}).get("delta")))
+        stated = Confidence(_stated(agent.get("arguments", {})).delta)
         chosen = own.or_else(_rebuilt(agent).confidence_settings()).or_else(stated)
         return chosen.with_defaults(self.job.periods)
 
@@ -63,9 +62,12 @@ def _rebuilt(description: dict[str, Any]) -> Agent:
     return make(**description["arguments"]) if make else Agent()
 
 
-def _plain(argument: Any) -> Any:
-    """A user's field of the same name may hold anything."""
-    return argument if isinstance(argument, int | float | str) else None
+def _stated(arguments: dict[str, Any]) -> Confidence:
+    """A user's field of the same name may hold anything, so only numbers count as numbers."""
+    delta, scale = (
+        x if isinstance(x, int | float) else None for x in map(arguments.get, ("delta", "scale"))
+    )
+    return Confidence(delta, arguments.get("construction"), scale)
 
 
 def runs(results: xr.Dataset, *needed: str) -> list[Run]:

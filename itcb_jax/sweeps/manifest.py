@@ -46,10 +46,9 @@ class JobRecord(pydantic.BaseModel):
     def world_is_prior(self) -> bool:
         return self.settings["world"] in (None, self.settings["prior"])
 
-    def arguments(self, recorder: str | None = None) -> dict[str, Any]:
-        """The agent's, or a recorder's if there is one of that name."""
-        parts = self.settings["recorders"] if recorder else {None: self.settings["agent"]}
-        return parts.get(recorder, {}).get("arguments", {})
+    def recorder_arguments(self, recorder: str | None) -> dict[str, Any]:
+        """Empty if there is no recorder of that name."""
+        return self.settings["recorders"].get(recorder, {}).get("arguments", {})
 
     @property
     def unwrapped_agent(self) -> dict[str, Any]:

@@ -112,6 +112,16 @@ def test_a_wrapped_agents_shrunk_set_is_no_guarantee():
     assert any("no guarantee" in line.get_label() for line in lines)
 
 
+def test_a_users_field_named_delta_may_hold_text():
+    class Worded(itcb.Agent):
+        delta: str = "auto"
+
+        def act(self, key, state):
+            return state.random_action(key)
+
+    assert runs(itcb.sweep(ARMS, Worded(), 4, 2, record="regret"))[0].delta() == 1 / 4
+
+
 def plain_thompson(rng, seeds, periods, told, start=(1, 1)):
     """Each seed's regret, when the outcomes of ``told(t)`` periods are known in period t."""
     means, rows = rng.random((seeds, 3)), np.arange(seeds)
