@@ -217,7 +217,8 @@ def test_axes_and_types_agree_and_each_mistake_is_caught():
     faults = json.loads(done.stdout)
     for control, words in CONTROLS.items():
         assert words in faults.pop(control)
-    assert len(faults) >= 3 * len(MODELS)
+    for model in MODELS:
+        assert sum(case.startswith(f"{model} ") for case in faults) >= 3
     assert not any(faults.values()), "\n".join(f"{case}: {x}" for case, x in faults.items() if x)
 
 

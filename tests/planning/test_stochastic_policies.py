@@ -102,7 +102,9 @@ def test_known_chances_that_are_no_distribution_are_refused(problem, world, mess
 def test_a_sweep_has_the_exact_regret_of_chances_and_stops_at_bad_ones(problem, world):
     def swept(policy):
         agents = {"fixed": Fixed(policy)}
-        return itcb.sweep(problem.prior, agents, 2, 4, world=world, record="regret")["regret"]
+        # In one chunk, since the error names a seed of whichever chunk fails first.
+        settings = {"world": world, "record": "regret", "chunk_size": 4}
+        return itcb.sweep(problem.prior, agents, 2, 4, **settings)["regret"]
 
     best = np.zeros(S)
     for _ in range(H):
@@ -110,5 +112,5 @@ def test_a_sweep_has_the_exact_regret_of_chances_and_stops_at_bad_ones(problem, 
     gap = problem.start @ best - problem.value(problem.policy)
     np.testing.assert_allclose(swept(problem.policy)[0], [[gap, 2 * gap]] * 4, rtol=1e-5)
     for chances in list(FAULTS.values())[:3]:
-        with pytest.raises(ValueError, match="'fixed' chose an invalid action"):
+        with pytest.raises(ValueError, match="'fixed' chose an invalid action on seed 0"):
             swept(spoiled(problem.policy, chances))

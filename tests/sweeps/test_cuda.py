@@ -86,4 +86,4 @@ class Careless(itcb.Agent):
 def test_a_callback_and_a_rounded_product_would_be_seen():
     # JAX lowers a callback only for a platform that it has.
     text = lowered(itcb.bernoulli_bandit(3), Careless(), jax.default_backend(), engine="vmap")
-    assert faults(text) - {"branch"} == {"callback", "rounding"}
+    assert faults(text) == {"callback", "rounding"}
