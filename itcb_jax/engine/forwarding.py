@@ -1,4 +1,4 @@
-"""Which of a traced function's outputs are just its inputs, handed on."""
+"""Which of its inputs a traced function reads, and which it just hands on."""
 
 from typing import Any
 
@@ -15,3 +15,13 @@ def forwarded_inputs(closed: Any) -> list[int | None]:
                 if number is not None:
                     sources[id(output)] = sources.get(id(equation.invars[number]))
     return [sources.get(id(output)) for output in jaxpr.outvars]
+
+
+def read_inputs(closed: Any) -> list[bool]:
+    """For each input, whether it leads to an output or an effect."""
+    jaxpr = closed.jaxpr
+    needed = set(map(id, jaxpr.outvars))
+    for equation in reversed(jaxpr.eqns):
+        if equation.effects or not needed.isdisjoint(map(id, equation.outvars)):
+            needed.update(map(id, equation.invars))
+    return [id(x) in needed for x in jaxpr.invars]

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from itcb_jax.engine.compiler import brief_run_options, compiler_options
 from itcb_jax.engine.program import Program
@@ -21,12 +21,18 @@ _CALL_BYTES = 2**18
 
 
 class Kernel:
-    """The program's last argument is the seed's number. It compiles once for each width."""
+    """It compiles once for each width.
 
-    def __init__(self, program: Program, engine: Engine) -> None:
+    The program's last argument is the seed's number. The ``own`` leaves before that are each seed's
+    too: they come with a row for every seed that one call could run.
+    """
+
+    def __init__(self, program: Program, engine: Engine, own: int = 0) -> None:
         self.program, self.engine = program, engine
-        self._shared = program.jaxpr.in_avals[:-1]
-        self._varies = [False] * len(self._shared) + [True]
+        *arguments, _ = program.jaxpr.in_avals
+        shared = len(arguments) - own
+        self._shared, self._own = arguments[:shared], arguments[shared:]
+        self._varies = [False] * shared + [True] * (own + 1)
         self.footprint = program.footprint(engine, self._varies)
         self._executables: dict[tuple[int, jax.Device, bool], Any] = {}
         self._compiling = threading.Lock()
@@ -41,13 +47,20 @@ class Kernel:
         return int(np.clip(_CALL_BYTES // (lanes * self.output_bytes), 1, _MOST_TILES))
 
     def traced(self, lanes: int, platform: str, placement: Any = None) -> Any:
-        """A function of the shared arguments' leaves, and [the first seed, a count of tiles]."""
+        """A function of the arguments' leaves, and [the first seed, a count of tiles]."""
         target = Target(platform, has_compiler_options=True)
         capacity = self.capacity(lanes)
 
+        def rows(array: Array, first: Array) -> Array:
+            return lax.dynamic_slice_in_dim(array, first, lanes)
+
         def tiles(*leaves: Array) -> Any:
-            *shared, (first, count) = leaves
-            sources = [*shared, lambda row: first + row + jnp.arange(lanes, dtype=jnp.uint32)]
+            *given, (first, count) = leaves
+            sources = [
+                *given[: len(self._shared)],
+                *(functools.partial(rows, x) for x in given[len(self._shared) :]),
+                lambda row: first + row + jnp.arange(lanes, dtype=jnp.uint32),
+            ]
             return run_tiles(
                 self.program,
                 self.engine,
@@ -58,7 +71,11 @@ class Kernel:
                 capacity=capacity,
             )
 
-        shapes = [*((x.shape, x.dtype) for x in self._shared), ((2,), np.uint32)]
+        shapes = [
+            *((x.shape, x.dtype) for x in self._shared),
+            *(((capacity * lanes, *x.shape), x.dtype) for x in self._own),
+            ((2,), np.uint32),
+        ]
         inputs = [jax.ShapeDtypeStruct(*shape, sharding=placement) for shape in shapes]
         return jax.jit(tiles, compiler_options=compiler_options(platform)).trace(*inputs)
 

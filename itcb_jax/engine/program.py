@@ -9,6 +9,7 @@ import jax
 from itcb_jax.engine import reference
 from itcb_jax.engine.digest import digest_of
 from itcb_jax.engine.footprint import Footprint
+from itcb_jax.engine.forwarding import read_inputs
 from itcb_jax.engine.selection import Engine
 from itcb_jax.numerics.target import Target
 
@@ -24,6 +25,11 @@ class Program:
     def digest(self) -> str | None:
         """Equal for programs that compute the same, or None if this one calls back into Python."""
         return digest_of(self.jaxpr, jax.tree.structure(self.outputs))
+
+    @functools.cached_property
+    def reads(self) -> list[bool]:
+        """For each of the arguments' leaves, whether the outputs may depend on it."""
+        return read_inputs(self.jaxpr)
 
     def run(
         self, engine: Engine, leaves: Sequence[Any], varies: list[bool], width: int, target: Target

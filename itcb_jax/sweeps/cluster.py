@@ -5,15 +5,15 @@ import functools
 import pickle
 import sys
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 import jax
 
+from itcb_jax.engine.source import source_digest
 from itcb_jax.extras import optional_module
 from itcb_jax.numerics.struct import Struct, is_built_in
 from itcb_jax.sweeps.job import Job
-from itcb_jax.sweeps.manifest import digest, versions
+from itcb_jax.sweeps.manifest import versions
 from itcb_jax.sweeps.workers import RESUME, Chunk, Outcome, Workers, origin
 
 
@@ -78,11 +78,8 @@ class Cluster(Workers):
 
 @functools.cache
 def _software() -> dict[str, str]:
-    """The versions, with a hash of this package's source: two checkouts may share a number."""
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    source = digest("".join(file.read_text("utf-8") for file in files))[:8]
     python = versions()["python"].rpartition(".")[0]
-    return versions() | {"python": python, "itcb_jax source": source}
+    return versions() | {"python": python, "itcb_jax source": source_digest()[:8]}
 
 
 def _require_same(worker: str, theirs: dict[str, str], ours: dict[str, str]) -> None:
