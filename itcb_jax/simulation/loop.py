@@ -1,6 +1,8 @@
 """The one simulation loop, for one seed of any model."""
 
+import functools
 import operator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -9,7 +11,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent
-from itcb_jax.numerics import random
+from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.axes import Flag, Key
 from itcb_jax.numerics.compensated import Total
 from itcb_jax.numerics.overrides import overrides
@@ -56,6 +58,8 @@ class RunState(NamedTuple):
 
 class Played(NamedTuple):
     after: RunState
+    context: Any
+    """What was shown before the action, if a context comes before every period."""
     action: Any
     outcome: Any
     amounts: dict[str, Array]
@@ -126,10 +130,10 @@ class Setup(Struct):
         """The first environment, and every period's action, outcome and uncumulated measurements."""
 
         def one_period(state: RunState, _: None) -> tuple[RunState, dict[str, Any]]:
-            after, action, outcome, amounts = self.play(state)
+            after, context, action, outcome, amounts = self.play(state)
             seen = {"action": action, "outcome": outcome}
-            if _shows_context(state.environment, after.environment):
-                seen["context"] = state.environment.context()
+            if context is not None:
+                seen["context"] = context
             snapshots = measured(self.recorders, Snapshot, self.moment(after))
             return after, seen | joined(amounts, snapshots)
 
@@ -139,6 +143,20 @@ class Setup(Struct):
 
     def play(self, state: RunState) -> Played:
         """One period."""
+        # Traced settings last for one program, so a trace that they keep cannot outlive an edit.
+        period = self._traced_once if checks.is_traced(self.periods) else self._period
+        played = period(state._replace(totals={}))
+        zero = Total.starting_at(jnp.zeros(()))
+        totals = {name: state.totals.get(name, zero).add(x) for name, x in played.amounts.items()}
+        return played._replace(after=played.after._replace(totals=totals))
+
+    @functools.cached_property
+    def _traced_once(self) -> Callable[[RunState], Played]:
+        """A program needs the period for its loop, and before that for the form of its state."""
+        return jax.jit(self._period, inline=True)
+
+    def _period(self, state: RunState) -> Played:
+        """It leaves out the totals, whose names are not known until it has been traced."""
         streams, period, environment = state.streams, state.period, state.environment
         action = self.agent.act(random.fold_in(streams.agent, period), state.agent)
         action = jax.tree.map(jnp.asarray, action)
@@ -148,18 +166,17 @@ class Setup(Struct):
             for learner in self._priors():
                 impossible |= jnp.logical_not(learner.explains(outcome)) & ~failed
         amounts = measured(self.recorders, Recorder, self.moment(state), action, outcome)
-        zero = Total.starting_at(jnp.zeros(()))
         after = state._replace(
             period=period + 1,
             agent=self.agent.update(state.agent, action, outcome),
             belief=None if state.belief is None else state.belief.update(action, outcome),
             failed=failed,
             impossible=impossible,
-            totals={name: state.totals.get(name, zero).add(x) for name, x in amounts.items()},
         )
         changed = environment.react(action, outcome)
         changed = changed.advance(random.fold_in(streams.context, period + 1)) or changed
-        return Played(self._moved_to(changed, after), action, outcome, amounts)
+        context = environment.context() if _shows_context(environment, changed) else None
+        return Played(self._moved_to(changed, after), context, action, outcome, amounts)
 
     def moment(self, state: RunState) -> Moment:
         return Moment(
