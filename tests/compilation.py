@@ -8,6 +8,8 @@ from unittest import mock
 import jax
 from jax._src import compiler
 
+from itcb_jax.engine.cache import folder
+
 LIGHT = {"xla_backend_optimization_level": 0, "xla_cpu_parallel_codegen_split_count": 1}
 if jax.__version_info__ < (0, 11):
     # The older code generator starts in half the time. Later versions have dropped it.
@@ -23,7 +25,11 @@ def lightly():
         options = dict(env_options_overrides or {}) | LIGHT
         return usual(*arguments, env_options_overrides=options, **named)
 
-    with mock.patch.object(compiler, "get_compile_options", light):
+    # The cache's keys cannot show this, so it is off, even where a test's own processes use one.
+    with (
+        mock.patch.object(compiler, "get_compile_options", light),
+        mock.patch.object(folder, "folder_in_use", lambda: None),
+    ):
         yield
 
 

@@ -26,6 +26,9 @@ settings.load_profile("seeded")
 gc.set_threshold(100_000, 20, 100)
 # Without bytecode, each process that a test starts takes seconds more to import its libraries.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# Tests patch the package and the compiler, so their programs must reach nobody else. A test of the
+# cache, or a process that compiles as users do, may turn it on in a folder of its own.
+os.environ["ITCB_NO_CACHE"] = "1"
 
 MOST_MEMORY = 3 * 2**30
 

@@ -74,7 +74,6 @@ def run(
     """Run or resume an experiment, print its results and save a plot."""
     from itcb_jax.cli import running
 
-    process.use_compilation_cache()
     plans = running.plans_of(
         experiment, seeds=seeds, periods=periods, engine=engine, precision=precision
     )
@@ -174,7 +173,6 @@ def replay(
     """Run a stored seed again, and save its world and every action and outcome."""
     from itcb_jax.cli import replaying
 
-    process.use_compilation_cache()
     replaying.replay(
         experiment, results or _default_store(experiment), agent, seed, point or [], out, force
     )
@@ -192,7 +190,6 @@ def reproduce(
     """Check the paper's claims, and write a report. Fails if a claim that should hold does not."""
     from itcb_jax.reproduce.run import reproduce as check_claims
 
-    process.use_compilation_cache()
     print("Checking the paper's claims. This takes a few minutes.", flush=True)
     if not check_claims(out, quick, force=force):
         raise typer.Exit(1)

@@ -1,4 +1,4 @@
-"""What surrounds every command: plain errors and warnings, and the compilation cache."""
+"""What surrounds every command: plain errors and warnings."""
 
 import contextlib
 import errno
@@ -8,12 +8,8 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-import platformdirs
-
-_CACHE_BYTES = 2**30
 _RESUME = "A store keeps its finished chunks: run the same command again to resume"
 
 
@@ -58,25 +54,3 @@ def plain_messages() -> Iterator[None]:
         raise SystemExit(1) from None
     finally:
         signal.signal(signal.SIGINT, handler)
-
-
-def use_compilation_cache() -> None:
-    """Keep compiled code between runs, where no other user can put code of theirs."""
-    import jax
-
-    from itcb_jax.cli.cache_repair import keep_sound
-
-    if not (folder_in_use := jax.config.jax_compilation_cache_dir):
-        folder = platformdirs.user_cache_path("itcb_jax", appauthor=False)
-        try:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if hasattr(os, "getuid") and folder.stat().st_uid != os.getuid():
-                return
-            folder.chmod(0o700)
-        except OSError:
-            return  # A read-only home only costs compiling again.
-        folder_in_use = str(folder / "compiled")
-        jax.config.update("jax_compilation_cache_dir", folder_in_use)
-        jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)
-    keep_sound(Path(folder_in_use), is_bounded=jax.config.jax_compilation_cache_max_size != -1)

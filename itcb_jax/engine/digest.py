@@ -1,11 +1,13 @@
 """A hash of what a traced program computes: the description of users' code."""
 
+import functools
 import hashlib
 from collections.abc import Iterator
 from typing import Any
 
 import jax
 import numpy as np
+from jax.extend.core import Primitive, primitives, subjaxprs
 
 from itcb_jax.numerics import checks
 
@@ -21,6 +23,9 @@ _INERT = {
     "random_seed": {"impl"},
     "random_wrap": {"impl"},
 }
+# JAX's own, though it exports no object for them.
+_UNEXPORTED = {"empty", "geqrf", "platform_index", "random_unwrap", "random_wrap"}
+_GENERATORS = {"key<fry>", "key<rbg>", "key<urbg>"}
 
 
 class _OpaqueError(Exception):
@@ -37,6 +42,27 @@ def digest_of(closed: Any, *extras: object) -> str | None:
     except _OpaqueError:
         return None
     return digest.hexdigest()[:32]
+
+
+def is_self_contained(closed: Any) -> bool:
+    """Whether its digest means the same in any process.
+
+    It does not if users defined a primitive or a generator, whose rules the digest cannot see.
+    """
+    jaxpr = getattr(closed, "jaxpr", closed)
+    dtypes = {x.aval.dtype for e in jaxpr.eqns for x in e.invars if checks.is_key(x.aval)}
+    others = {equation.primitive for equation in jaxpr.eqns} - _exported_primitives()
+    return (
+        all(primitive.name in _UNEXPORTED for primitive in others)
+        and set(map(str, dtypes)) <= _GENERATORS
+        and all(map(is_self_contained, subjaxprs(jaxpr)))
+    )
+
+
+@functools.cache
+def _exported_primitives() -> set[Primitive]:
+    modules = primitives, jax.lax, jax.lax.linalg
+    return {x for module in modules for x in vars(module).values() if isinstance(x, Primitive)}
 
 
 def _program(closed: Any) -> Iterator[str | bytes]:

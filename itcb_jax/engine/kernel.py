@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from itcb_jax.engine.cache import kept_executable
 from itcb_jax.engine.compiler import brief_run_options, compiler_options
 from itcb_jax.engine.program import Program
 from itcb_jax.engine.selection import Engine
@@ -18,6 +19,8 @@ from itcb_jax.numerics.target import Target
 
 _MOST_TILES = 32
 _CALL_BYTES = 2**18
+
+_lowering = threading.Lock()
 
 
 class Kernel:
@@ -29,7 +32,7 @@ class Kernel:
 
     def __init__(self, program: Program, engine: Engine, own: int = 0) -> None:
         self.program, self.engine = program, engine
-        *arguments, _ = program.jaxpr.in_avals
+        *arguments, _ = program.inputs
         shared = len(arguments) - own
         self._shared, self._own = arguments[:shared], arguments[shared:]
         self._varies = [False] * shared + [True] * (own + 1)
@@ -82,10 +85,19 @@ class Kernel:
     def executable(self, lanes: int, device: jax.Device, is_brief: bool = False) -> Any:
         with self._compiling:
             if (key := (lanes, device, is_brief)) not in self._executables:
-                traced = self.traced(lanes, device.platform, jax.device_put(0, device).sharding)
-                options = brief_run_options(device.platform) if is_brief else None
-                self._executables[key] = traced.lower().compile(options)
+                details = "tiles", self.engine, len(self._own), lanes, is_brief
+                make = functools.partial(self._compiled, *key)
+                self._executables[key] = kept_executable(
+                    self.program.name, details, device, make, self.program.outputs
+                )
             return self._executables[key]
+
+    def _compiled(self, lanes: int, device: jax.Device, is_brief: bool) -> Any:
+        # Python runs one thread at a time. In turns, the first program reaches the compiler sooner.
+        with _lowering:
+            placement = jax.sharding.SingleDeviceSharding(device)
+            lowered = self.traced(lanes, device.platform, placement).lower()
+        return lowered.compile(brief_run_options(device.platform) if is_brief else None)
 
 
 kernel_of = functools.lru_cache(maxsize=KEPT_PROGRAMS)(Kernel)

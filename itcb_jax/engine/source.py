@@ -1,12 +1,35 @@
-"""Tells one copy of this package from another, since two checkouts may share a version."""
+"""Tells one copy of this package from another, since two checkouts may share a version.
+
+The package imports this first, so it sees the files before any of them is run.
+"""
 
 import functools
 import hashlib
 from pathlib import Path
 
+_PACKAGE = Path(__file__).parents[1]
+_FILES = sorted(_PACKAGE.rglob("*.py"))
+
+
+def _stamps() -> list[tuple[int, int, int]] | None:
+    try:
+        return [(x.st_size, x.st_mtime_ns, x.st_ctime_ns) for x in map(Path.stat, _FILES)]
+    except OSError:
+        return None
+
+
+_AT_IMPORT = _stamps()
+
 
 @functools.cache
 def source_digest() -> str:
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    text = "".join(file.read_text("utf-8") for file in files)
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    digest = hashlib.sha256()
+    for file in filter(Path.exists, _FILES):
+        name, text = file.relative_to(_PACKAGE).as_posix(), file.read_text("utf-8")
+        digest.update(f"{name}\0{text}\0".encode())
+    return digest.hexdigest()[:32]
+
+
+def is_as_imported() -> bool:
+    """After an edit, a process may be running the old text of some files and the new of others."""
+    return bool(_AT_IMPORT) and _stamps() == _AT_IMPORT

@@ -9,14 +9,16 @@ import functools
 import threading
 import uuid
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from itcb_jax.engine.meshless import outside_any_mesh, without_meshes
-from itcb_jax.engine.program import Program
+from itcb_jax.engine.program import BuiltInProgram, Program
+from itcb_jax.engine.settings import Settings, current_settings, restored
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.naming import stable_name
 from itcb_jax.numerics.struct import has_users_code
 from itcb_jax.numerics.target import tracing_for
 
@@ -40,33 +42,54 @@ def program_of(
     """
     leaves, structure = jax.tree.flatten(arguments)
     shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
-    trace: Callable[..., Program] = _traced
-    if not has_users_code(structure):
-        edition = None
-    elif edition is None:
-        trace = _traced.__wrapped__
-        edition = new_edition()
+    call = _Call(function, structure, shapes, platform, current_settings())
     with _tracing:
-        program = trace(function, structure, shapes, platform, edition, jax.config.jax_enable_x64)
-        return first_like(program, leaves) if edition else program
+        if not has_users_code(structure):
+            return _built_in(call)
+        program = _of_edition(call, edition) if edition else _traced(call, new_edition())
+        return first_like(program, leaves)
+
+
+class _Call(NamedTuple):
+    """All that a trace of built-in code depends on."""
+
+    function: Callable[..., Any]
+    structure: Any
+    shapes: tuple[Any, ...]
+    platform: str
+    settings: Settings
+
+    @property
+    def inputs(self) -> list[jax.ShapeDtypeStruct]:
+        return [jax.ShapeDtypeStruct(*shape) for shape in self.shapes]
 
 
 @functools.lru_cache(maxsize=KEPT_PROGRAMS)
-def _traced(
-    function: Callable[..., Any],
-    structure: Any,
-    shapes: tuple[Any, ...],
-    platform: str,
-    edition: str | None,
-    is_double: bool,
-) -> Program:
-    arguments = structure.unflatten([jax.ShapeDtypeStruct(*shape) for shape in shapes])
-    with in_edition(edition), tracing_for(platform), jax.disable_jit(False), outside_any_mesh():
+def _built_in(call: _Call) -> Program:
+    if (code := stable_name((call.function, call.structure))) is None:
+        return _traced(call, None)
+    name = repr((code, call.shapes, call.platform, call.settings))
+    return BuiltInProgram(name, call.inputs, functools.partial(_traced, call, None))
+
+
+def _traced(call: _Call, edition: str | None) -> Program:
+    """A built-in program may be traced long after it was asked for, and on another thread."""
+    with (
+        _tracing,
+        restored(call.settings),
+        in_edition(edition),
+        tracing_for(call.platform),
+        jax.disable_jit(False),
+        outside_any_mesh(),
+    ):
         # JAX would keep each edition's trace, and its constants, for as long as the function lives.
-        program = Program(functools.partial(function), *arguments)
+        program = Program(functools.partial(call.function), *call.structure.unflatten(call.inputs))
     if edition is not None:
         program.jaxpr = without_meshes(program.jaxpr)
     return program
+
+
+_of_edition = functools.lru_cache(maxsize=KEPT_PROGRAMS)(_traced)
 
 
 def first_like(program: Program, leaves: list[Any]) -> Program:

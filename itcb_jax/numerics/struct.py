@@ -7,6 +7,9 @@ from typing import Any, Self, cast, dataclass_transform
 
 import jax
 
+from itcb_jax.numerics.naming import is_built_in as is_built_in
+from itcb_jax.numerics.naming import stable_name
+
 IDENTITIES: dict[type, tuple[str, int]] = {}
 """The kind and revision of each built-in part."""
 
@@ -63,17 +66,10 @@ def _flatten(instance: Any) -> tuple[list[tuple[Any, Any]], Any]:
     return keyed, (tuple(leaves), tuple(fixed.items()))
 
 
-def is_built_in(kind: type) -> bool:
-    return kind.__module__.startswith("itcb_jax.")
-
-
 @functools.lru_cache(maxsize=256)
 def has_users_code(structure: Any) -> bool:
-    """Whether a pytree of this structure holds a class or a function that is not this package's."""
-    if (node := structure.node_data()) is None:
-        return False
-    is_known = node[0] in (tuple, list, dict, type(None)) or is_built_in(node[0])
-    return not is_known or any(map(has_users_code, structure.children()))
+    """Whether a pytree of this structure holds a class, function or object that is not built in."""
+    return stable_name(structure) is None
 
 
 def compiled[Function: Callable[..., Any]](function: Function) -> Function:

@@ -28,7 +28,6 @@ def far_away():
 @pytest.fixture
 def file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("itcb_jax.cli.process.use_compilation_cache", lambda: None)
     (tmp_path / "arms.py").write_text(WORLD)
     (tmp_path / "far.toml").write_text(EXPERIMENT)
     return tmp_path / "far.toml"

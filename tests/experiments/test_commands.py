@@ -13,7 +13,6 @@ from typer.testing import CliRunner
 
 import itcb_jax as itcb
 from itcb_jax.analysis.style import panels, rendered
-from itcb_jax.cli import process
 from itcb_jax.cli.main import app
 from itcb_jax.experiments.catalogue import bundled
 from itcb_jax.experiments.experiment import Experiment
@@ -36,13 +35,11 @@ kind = "information_ucb"
 [agents._hidden]
 kind = "information_ucb"
 """
-use_compilation_cache = process.use_compilation_cache
 
 
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(process, "use_compilation_cache", lambda: None)
     (tmp_path / "small.toml").write_text(EXPERIMENT)
 
 
@@ -229,21 +226,6 @@ def test_help_imports_no_numerical_library():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "reproduce" in result.stdout
     assert not re.search(r"\| +(jax|numpy)\b", result.stderr)
-
-
-def test_the_compilation_cache_is_private(tmp_path, monkeypatch):
-    import jax
-
-    settings = {}
-    monkeypatch.setattr(
-        process.platformdirs, "user_cache_path", lambda *_, **__: tmp_path / "cache"
-    )
-    monkeypatch.setattr(type(jax.config), "jax_compilation_cache_dir", None)
-    monkeypatch.setattr(jax.config, "update", settings.__setitem__)
-    (tmp_path / "cache").mkdir(0o777)
-    use_compilation_cache()
-    assert (tmp_path / "cache").stat().st_mode & 0o777 == 0o700
-    assert settings["jax_compilation_cache_dir"].startswith(str(tmp_path / "cache"))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,8 @@
+"""Keeps compiled programs, and what planning reads of them, between processes.
+
+JAX's own cache is keyed on a lowered program, so it saves neither tracing nor lowering.
+"""
+
+from itcb_jax.engine.cache.entries import kept, kept_executable
+
+__all__ = ["kept", "kept_executable"]
