@@ -6,9 +6,12 @@ from .bound_plots import regret_bounds as regret_bounds
 from .export import export_csv as export_csv
 from .plots import plot_curves as plot_curves
 from .plots import plot_final as plot_final
+from .repeats import distinct_rows as distinct_rows
 from .report import write_report as write_report
 from .statistics import last_period as last_period
 from .statistics import loglog_slope as loglog_slope
 from .statistics import paired_differences as paired_differences
 from .statistics import quantiles as quantiles
 from .statistics import summarise as summarise
+from .tuning import TuningWarning as TuningWarning
+from .tuning import tuned as tuned

@@ -1,5 +1,6 @@
 """Results beside the paper's bounds. A bound whose assumptions fail is dotted, and says so."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,12 +9,14 @@ import xarray as xr
 from matplotlib.axes import Axes
 from scipy import stats
 
+from itcb_jax.analysis.choices import chosen_axes
 from itcb_jax.analysis.legends import KEY_COLOUR, add_key, is_inside, legend
-from itcb_jax.analysis.plots import axes_or_new, mark_non_finite, plot_curves
+from itcb_jax.analysis.plots import axes_or_new, mark_non_finite, name_of, plot_curves
 from itcb_jax.analysis.provenance import Run, runs
 from itcb_jax.analysis.statistics import summarise, was_run
 from itcb_jax.analysis.style import band_style, line_style, literal
 from itcb_jax.protocols import Belief
+from itcb_jax.simulation.registry import IGNORED_AXES
 from itcb_jax.theory import Bound, information_ceiling, regret_bound
 
 
@@ -50,6 +53,7 @@ def _regret_bound(run: Run, prior: Belief, delta: float | None = None) -> Bound:
     if measured is not None and not np.isfinite(measured).all():
         measured = None
     bound = regret_bound(prior, run.periods, measured, delta=delta or run.delta(), agent=run.agent)
+    bound = dataclasses.replace(bound, caveats=(*bound.caveats, *run.own_prior_faults))
     return run.qualified(bound, prior)
 
 
@@ -122,7 +126,8 @@ def plot_ratio(
         limits.append(
             Bound(bound.name, bound.value / np.where(root > 0, root, np.nan), bound.caveats)
         )
-    ax = plot_curves(xr.concat(ratios, "agent", coords=["finished"], compat="override"), ax, level)
+    own = [x for x in ("finished", IGNORED_AXES, *chosen_axes(results)) if x in ratios[0].coords]
+    ax = plot_curves(xr.concat(ratios, "agent", coords=own, compat="override"), ax, level)
     for index, (run, limit) in enumerate(zip(found, limits, strict=True)):
         _beside(ax, run.periods, limit, line_style(index, len(found))["color"])
     label = (
@@ -158,7 +163,7 @@ def plot_coverage(
         style = line_style(index, len(found))
         share, seeds = summary["mean"].values, summary["seeds"].values
         edges = proportion_interval(np.round(share * seeds), seeds, (1 - level) / 2)
-        ax.plot(run.periods, share, label=literal(run.job.agent), **style)
+        ax.plot(run.periods, share, label=literal(name_of(run.results)), **style)
         ax.fill_between(run.periods, *edges, **band_style(style["color"], len(found)))
         mark_non_finite(ax, run.periods, summary, style["color"])
     for run in found:

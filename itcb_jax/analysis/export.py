@@ -1,15 +1,20 @@
 """Results as tidy CSV."""
 
+import itertools
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from itcb_jax.analysis.blocks import cuts, seed_blocks
 from itcb_jax.analysis.outputs import check_replaceable, opened_output
-from itcb_jax.analysis.statistics import last_period, seed_blocks, was_run
+from itcb_jax.analysis.repeats import distinct_rows, is_distinct
+from itcb_jax.analysis.statistics import last_period, was_run
 from itcb_jax.analysis.tables import quantities
+from itcb_jax.simulation.registry import IGNORED_AXES
 
 # A row of a data frame weighs about as much as this many array entries.
 _ROW_ENTRIES = 16
@@ -21,10 +26,25 @@ def _inert(label: Any) -> Any:
     return f"'{label}" if is_formula else label
 
 
+def _blocks(table: xr.Dataset) -> Iterator[xr.Dataset]:
+    """Some runs at a time. A piece cannot tell that it holds repeats, so they are marked first."""
+    cells = next(iter(table.values()))
+    slices = cuts(cells, "seed", "period", weight=_ROW_ENTRIES)
+    distinct = xr.Variable(cells.dims, is_distinct(cells))
+    for parts in itertools.product(*slices.values()):
+        place = dict(zip(slices, parts, strict=True))
+        if (kept := distinct.isel(place)).any():
+            piece = table.isel(place)
+            finished = kept & was_run(next(iter(piece.values())))
+            yield from seed_blocks(piece.assign_coords(finished=finished), _ROW_ENTRIES)
+
+
 def export_csv(
     results: xr.Dataset, path: str | os.PathLike[str], final: bool = False, *, force: bool = False
 ) -> None:
-    """Write a row for each agent, point of the grid, seed and period, with a column a quantity.
+    """Write a row for each distinct run, seed and period, with a column a quantity.
+
+    An axis that a run's agent ignores is blank in its rows.
 
     With ``final``, only each run's last period is written. An existing file is replaced only if
     this package wrote it and it is unchanged, or with ``force``.
@@ -41,7 +61,7 @@ def export_csv(
     table = last_period(table) if final else table
     dims = list(next(iter(table.values())).dims)
     # What was selected away, such as the final period, stays as a column.
-    labels = [x for x in table.coords if x not in (*dims, "delta", "finished")]
+    labels = [x for x in table.coords if x not in (*dims, "delta", "finished", IGNORED_AXES)]
     columns = [*dims, *labels, *table]
     texts = {
         name: (table[name].dims, np.vectorize(_inert, [object])(table[name].values))
@@ -53,9 +73,8 @@ def export_csv(
     encoding = (
         "utf-8" if f"{header}{[x.tolist() for _, x in texts.values()]}".isascii() else "utf-8-sig"
     )
-    rows_per_seed = next(iter(table.values())).size // table.sizes["seed"]
     with opened_output(Path(path), "w", encoding=encoding, newline="") as file:
-        for number, block in enumerate(seed_blocks(table, _ROW_ENTRIES * rows_per_seed)):
-            kept = was_run(next(iter(block.values()))).values.ravel()
-            rows = block.to_dataframe(dims)[kept].reset_index()[columns]
+        for number, block in enumerate(_blocks(table)):
+            rows = distinct_rows(block)
+            rows = rows.loc[rows["finished"], columns]
             rows.to_csv(file, header=header if number == 0 else False, index=False, na_rep="NaN")

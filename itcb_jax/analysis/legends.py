@@ -16,11 +16,13 @@ from matplotlib.figure import FigureBase
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 
+from itcb_jax.analysis.repeats import evenly
 from itcb_jax.analysis.style import literal
 
 KEY_COLOUR = "0.35"
 _MOST_INSIDE = 8
 _MOST_AREA_INSIDE = 0.4
+_MOST_AREA_IF_GROWABLE = 0.17  # Moving it costs such a figure's plot nothing.
 _MOST_IN_ROOMY_TYPE = 20
 _MOST_WIDTH_BESIDE = 0.45
 _MOST_WIDTH_BELOW = 0.94  # Text's width varies a little with the resolution that it is saved at.
@@ -89,7 +91,8 @@ def _place_inside(ax: Axes, entries: list[Any]) -> bool:
     box = ax.legend(entries, [x.get_label() for x in entries], loc="center", **_LOOK)
     shares = np.divide(box.get_window_extent().size, ax.bbox.size)
     box.set_loc("best")
-    return bool(shares.max() < 0.95 and shares.prod() < _MOST_AREA_INSIDE)
+    most = _MOST_AREA_IF_GROWABLE if ax.figure in _GROWABLE else _MOST_AREA_INSIDE
+    return bool(shares.max() < 0.95 and shares.prod() < most)
 
 
 def _place_below(part: Any) -> None:
@@ -151,7 +154,7 @@ def _place_beside(ax: Axes, entries: list[Any]) -> None:
     lines = [x for x in entries if not _is_key(x)]
     count = len(lines)
     while True:
-        spread = np.linspace(0, len(lines) - 1, count).round().astype(int)
+        spread = evenly(len(lines), count)
         shown = [*(lines[index] for index in spread), *entries[len(lines) :]]
         box = ax.legend(
             shown,

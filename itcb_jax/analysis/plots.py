@@ -8,13 +8,16 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from itcb_jax.analysis.choices import chosen_axes
 from itcb_jax.analysis.legends import add_key, allow_growth, legend
+from itcb_jax.analysis.repeats import ignorers, is_distinct
 from itcb_jax.analysis.statistics import last_period, summarise
 from itcb_jax.analysis.style import band_style, line_style, literal, marker_of
 
 _CHARACTER_INCHES = 0.085
 _UPRIGHT_LABEL_INCHES = 0.15
 _LONGEST_TICK_LABEL = 31
+_MOST_MARKERS = 50
 
 
 def axes_or_new(ax: Axes | None) -> Axes:
@@ -28,21 +31,47 @@ def axes_or_new(ax: Axes | None) -> Axes:
     return ax
 
 
-def cells(data: Any, dims: Sequence[Hashable]) -> Iterator[tuple[str, Any]]:
-    """``data`` at each combination of ``dims``, with a label such as "ts, noise_std = 0.1"."""
-    for index in np.ndindex(*(data.sizes[dim] for dim in dims)):
-        cell = data.isel(dict(zip(dims, index, strict=True)))
-        parts = (("" if dim == "agent" else f"{dim} = ") + str(cell[dim].item()) for dim in dims)
-        yield ", ".join(parts), cell
+def label_of(cell: Any, dims: Sequence[Hashable]) -> str:
+    """Such as "ts, noise_std = 0.1": where ``cell`` lies on ``dims``, less those that it ignores."""
+    ignored = [axis for axis, agents in ignorers(cell).items() if agents.all()]
+    return ", ".join(
+        ("" if dim == "agent" else f"{dim} = ") + str(cell[dim].values.item(0))
+        for dim in dims
+        if dim not in ignored
+    )
+
+
+def name_of(run: Any, dims: Sequence[Hashable] = ()) -> str:
+    """A line's label, with any settings that tuning chose, if they hold all along it."""
+    fixed = [x for x in chosen_axes(run) if len(set(run[x].values.flat)) == 1]
+    if "agent" not in run.coords or "agent" in run.dims:
+        return label_of(run, dims)
+    return label_of(run, [*(dims if label_of(run, dims) else ["agent"]), *fixed])
+
+
+def cells(data: Any, dims: Sequence[Hashable]) -> Iterator[Any]:
+    """``data`` at each combination of ``dims``, less those that repeat a run."""
+    values = data["mean"] if isinstance(data, xr.Dataset) else data
+    grid = values.isel({dim: 0 for dim in values.dims if dim not in dims}).transpose(*dims)
+    for index in np.argwhere(is_distinct(grid)):
+        yield data.isel(dict(zip(dims, index, strict=True)))
 
 
 def _lines(summary: xr.Dataset, over: str) -> list[tuple[xr.Dataset, dict[str, Any]]]:
-    found = list(cells(summary, [dim for dim in summary["mean"].dims if dim != over]))
-    lines = []
-    for index, (label, line) in enumerate(found):
-        name = label or (line["agent"].item() if "agent" in line.coords and over != "agent" else "")
-        lines.append((line, line_style(index, len(found)) | {"label": literal(name)}))
-    return lines
+    dims = [dim for dim in summary["mean"].dims if dim != over]
+    found = list(cells(summary, dims))
+    return [
+        (line, line_style(index, len(found)) | {"label": literal(name_of(line, dims))})
+        for index, line in enumerate(found)
+    ]
+
+
+def _runs_as_agents(summary: xr.Dataset) -> xr.Dataset:
+    """Each distinct run under a name of its own, in place of the axes that some agents ignore."""
+    dims = ["agent", *(dim for dim in summary["mean"].dims if dim in ignorers(summary))]
+    runs = list(cells(summary, dims))
+    joined = xr.concat([run.reset_coords(drop=True) for run in runs], "agent")
+    return joined.assign_coords(agent=[name_of(run, dims) for run in runs])
 
 
 def mark_non_finite(ax: Axes, x: Any, summary: xr.Dataset, colour: str) -> None:
@@ -97,27 +126,33 @@ def _labelled(ax: Axes, over: str, data: xr.DataArray) -> Axes:
     return ax
 
 
+def _draw_with_band(ax: Axes, x: Any, line: xr.Dataset, style: dict[str, Any], count: int) -> None:
+    ax.plot(x, line["mean"], marker="o" if x.size == 1 else "", **style)
+    ax.fill_between(x, line["low"], line["high"], **band_style(style["color"], count))
+    mark_non_finite(ax, x, line, style["color"])
+
+
 def plot_curves(data: xr.DataArray, ax: Axes | None = None, level: float = 0.95) -> Axes:
-    """A quantity's mean against the period, with a pointwise t interval, for each agent."""
+    """A quantity's mean against the period, with a pointwise t interval, for each run."""
     summary = summarise(data, level)
     if "period" not in data.dims:
         raise ValueError("data needs a dimension 'period': use plot_final for final values")
     ax, lines = axes_or_new(ax), _lines(summary, "period")
     for line, style in lines:
-        periods = line["period"].values
-        ax.plot(periods, line["mean"], marker="o" if periods.size == 1 else "", **style)
-        ax.fill_between(
-            periods, line["low"], line["high"], **band_style(style["color"], len(lines))
-        )
-        mark_non_finite(ax, periods, line, style["color"])
+        _draw_with_band(ax, line["period"].values, line, style, len(lines))
     return _labelled(ax, "period", data)
 
 
 def plot_final(data: xr.DataArray, over: str, ax: Axes | None = None, level: float = 0.95) -> Axes:
-    """A quantity's final mean against one axis of the grid, with t intervals, for each agent."""
+    """A quantity's final mean against one axis of the grid, with t intervals, for each run.
+
+    An agent that ignores the axis is a level line.
+    """
     summary = summarise(last_period(data), level)
     if over not in summary.dims:
         raise ValueError(f"over must be one of {', '.join(map(str, summary.dims))}, not {over!r}")
+    if over == "agent":
+        summary = _runs_as_agents(summary)
     is_new = ax is None
     ax = axes_or_new(ax)
     if is_numeric := summary[over].dtype.kind in "iuf":
@@ -130,6 +165,11 @@ def plot_final(data: xr.DataArray, over: str, ax: Axes | None = None, level: flo
         _name_categories(ax, list(map(str, summary[over].values)), is_new)
     lines = _lines(summary, over)
     for index, (line, style) in enumerate(lines):
+        is_level = len(x) > 1 and over in ignorers(line)
+        if is_level or (is_numeric and len(x) > _MOST_MARKERS):
+            at = x if is_numeric else np.linspace(x[0] - 0.4, x[-1] + 0.4, len(x))
+            _draw_with_band(ax, at, line, style, len(lines))
+            continue
         # Categories have no positions to keep, so their markers stand side by side.
         at = x if is_numeric else x + 0.5 * ((index + 0.5) / len(lines) - 0.5)
         style["marker"] = marker_of(style)

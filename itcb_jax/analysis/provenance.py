@@ -9,11 +9,14 @@ import xarray as xr
 from itcb_jax.agents.base import Agent
 from itcb_jax.agents.thompson import thompson
 from itcb_jax.agents.ucb import information_ucb, tight_ucb
+from itcb_jax.analysis.design import Design, design_of
+from itcb_jax.analysis.repeats import ignorers
 from itcb_jax.protocols import Belief, Confidence, SetSettings
 from itcb_jax.sweeps.description import is_described_by
 from itcb_jax.sweeps.manifest import JobRecord
-from itcb_jax.sweeps.migration import parsed_manifest
 from itcb_jax.theory.bound import OTHER_WORLD, Bound
+
+OWN_PRIOR = "The agent starts from a prior of its own"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +34,20 @@ class Run:
     @property
     def agent(self) -> Agent:
         """The agent if the paper's bounds might cover it, and otherwise one that they do not."""
-        return _rebuilt(self.job.settings["agent"])
+        agent = self.job.settings["agent"]
+        while agent.get("kind") == "with_prior":
+            agent = agent["arguments"]["agent"]
+        return _rebuilt(agent)
+
+    @property
+    def own_prior_faults(self) -> list[str]:
+        """A caveat if the agent starts from another prior than the run's, through ``with_prior``."""
+        agent, believed = self.job.settings["agent"], self.job.settings["prior"]
+        while "kind" in agent and "agent" in agent["arguments"]:
+            if agent["kind"] == "with_prior":
+                believed = agent["arguments"]["prior"]
+            agent = agent["arguments"]["agent"]
+        return [] if believed == self.job.settings["prior"] else [OWN_PRIOR]
 
     def set_settings(self, recorder: str | None = None) -> SetSettings:
         """The recorder's own, or else the agent's, or else the defaults."""
@@ -70,29 +86,34 @@ def _stated(arguments: dict[str, Any]) -> Confidence:
     return Confidence(delta, arguments.get("construction"), scale)
 
 
+def _job_of(cell: xr.Dataset, design: Design) -> JobRecord:
+    """The job behind one agent's results."""
+    point: list[int | None] = []
+    for axis, labels in design.manifest.grid.items():
+        if axis in ignorers(cell) and axis not in cell.dims:
+            point.append(None)
+        elif axis in cell.coords and not cell[axis].ndim:
+            point.append(labels.index(cell[axis].item()))
+        else:
+            raise ValueError(
+                f"results must be at one point of the grid: use .sel({{{axis!r}: {labels[0]!r}}})"
+                + (", or analysis.tuned" if axis in design.settings else "")
+            )
+    return design.jobs[cell["agent"].item()].at(point)
+
+
 def runs(results: xr.Dataset, *needed: str) -> list[Run]:
     """Each agent's run, which must have recorded the ``needed`` quantities."""
-    if not isinstance(results, xr.Dataset) or "experiment" not in results.attrs:
-        raise ValueError("results must be the dataset that itcb.sweep or itcb.load returned")
+    design = design_of(results)
     for name in needed:
         if name not in results:
             raise ValueError(f"results lack {name!r}: add it to the sweep's record")
-    manifest, point = parsed_manifest(results.attrs["experiment"]), []
-    for axis, labels in manifest.grid.items():
-        if axis not in results.coords or results[axis].ndim:
-            raise ValueError(
-                f"results must be at one point of the grid: use .sel({{{axis!r}: {labels[0]!r}}})"
-            )
-        point.append(labels.index(results[axis].item()))
+    by_agent = results if "agent" in results.dims else results.expand_dims("agent")
+    cells = [by_agent.isel(agent=index) for index in range(by_agent.sizes["agent"])]
+    jobs = [_job_of(cell, design) for cell in cells]
     if "period" not in results.dims or "seed" not in results.dims:
         raise ValueError("results must keep the dimensions 'seed' and 'period'")
-    jobs = {agent: own.at(point) for agent, own in manifest.jobs_by_agent().items()}
-    by_agent = results if "agent" in results.dims else results.expand_dims("agent")
     return [
-        Run(
-            by_agent.sel(agent=name, period=slice(jobs[name].periods)),
-            jobs[name],
-            manifest.dtype == "float64",
-        )
-        for name in by_agent["agent"].values.tolist()
+        Run(cell.sel(period=slice(job.periods)), job, design.manifest.dtype == "float64")
+        for cell, job in zip(cells, jobs, strict=True)
     ]

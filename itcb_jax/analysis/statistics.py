@@ -5,24 +5,16 @@ recorded carries into the result.
 """
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
-from scipy import stats
+from scipy import special  # scipy.stats takes several times as long to import.
 
+from itcb_jax.analysis.blocks import piecewise, seed_blocks
+from itcb_jax.analysis.repeats import ignored_by_both, is_distinct, repeated
 from itcb_jax.numerics import checks
-
-BLOCK_ENTRIES = 2**22
-
-
-def seed_blocks(data: Any, entries_per_seed: int | None = None) -> Iterator[Any]:
-    """``data`` in memory, some seeds at a time."""
-    seeds = data.sizes["seed"]
-    per_seed = entries_per_seed or np.prod(list(data.sizes.values())) // seeds
-    step = max(1, BLOCK_ENTRIES // max(1, int(per_seed)))
-    return (data.isel(seed=slice(start, start + step)).compute() for start in range(0, seeds, step))
 
 
 def was_run(data: xr.DataArray) -> xr.Variable:
@@ -83,8 +75,12 @@ def _moments(blocks: Iterable[xr.DataArray]) -> xr.Dataset:
     return xr.Dataset({name: (cell.dims, column) for name, column in columns.items()}, cell.coords)
 
 
+def _moments_of(data: xr.DataArray) -> xr.Dataset:
+    return piecewise(lambda piece: _moments(seed_blocks(piece)), data, "period")
+
+
 def _with_t_interval(moments: xr.Dataset, tail: float) -> xr.Dataset:
-    margin = moments["standard_error"] * stats.t.isf(tail, moments["seeds"] - 1)
+    margin = -moments["standard_error"] * special.stdtrit(moments["seeds"].values - 1, tail)
     return moments.assign(low=moments["mean"] - margin, high=moments["mean"] + margin)
 
 
@@ -92,9 +88,9 @@ def _weighted_sums(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
     """A matrix product in which a weight of 0 leaves a value out, even one that is not finite."""
     is_finite = np.isfinite(values)
     sums = np.tensordot(weights, np.where(is_finite, values, 0), 1)
-    for special in np.unique(values[~is_finite]):
-        holders = np.isnan(values) if np.isnan(special) else values == special
-        sums += np.where(np.tensordot(weights, holders, 1), special, 0)
+    for odd in np.unique(values[~is_finite]):
+        holders = np.isnan(values) if np.isnan(odd) else values == odd
+        sums += np.where(np.tensordot(weights, holders, 1), odd, 0)
     return sums
 
 
@@ -110,7 +106,7 @@ def _resampled_means(
     draws_left = np.full(resamples, seeds_left)
     totals: Any = 0.0
     counts: Any = 0.0
-    for block in seed_blocks(data, max(resamples, data.size // seeds_left)):
+    for block in seed_blocks(data, max(1, resamples * seeds_left / data.size)):
         values, present = _by_seed(block)
         size = len(values)
         draws = rng.binomial(draws_left, size / seeds_left)
@@ -162,7 +158,7 @@ def summarise(
     [-0.48, 2.0, 4.48]
     """
     tail, method = _tail(level), checks.one_of("method", method, "t", "bootstrap")
-    moments = _moments(seed_blocks(_checked(data)))
+    moments = _moments_of(_checked(data))
     if method == "t":
         return _with_t_interval(moments, tail)
     rng = np.random.default_rng(checks.count("seed", seed, 0))
@@ -177,21 +173,14 @@ def summarise(
 def quantiles(data: xr.DataArray, q: float | Sequence[float] = (0.05, 0.5, 0.95)) -> xr.DataArray:
     """Exact quantiles over seeds, on a new dimension ``quantile``."""
     data, levels = _checked(data), np.atleast_1d(checks.probability("q", q, None))
-    others = [dim for dim in data.dims if dim != "seed"]
-    if (
-        others
-        and data.size > 4 * BLOCK_ENTRIES
-        and (splittable := [d for d in others if data.sizes[d] > 1])
-    ):
-        dim = splittable[0]
-        halves = slice(data.sizes[dim] // 2), slice(data.sizes[dim] // 2, None)
-        parts = [quantiles(data.isel({dim: half}), q) for half in halves]
-        return xr.concat(parts, dim, coords="minimal", compat="override")
-    cell = data.isel(seed=0, drop=True).drop_vars("finished", errors="ignore")
-    values = _quantile(*_by_seed(data), levels)
-    return xr.DataArray(
-        values, {**cell.coords, "quantile": levels}, ("quantile", *others), data.name
-    )
+
+    def of_piece(piece: xr.DataArray) -> xr.DataArray:
+        cell = piece.isel(seed=0, drop=True).drop_vars("finished", errors="ignore")
+        values = _quantile(*_by_seed(piece), levels)
+        coords = {**cell.coords, "quantile": levels}
+        return xr.DataArray(values, coords, ("quantile", *cell.dims), data.name)
+
+    return piecewise(of_piece, data)
 
 
 def last_period(data: Any) -> Any:
@@ -208,8 +197,9 @@ def paired_differences(
 ) -> xr.Dataset:
     """Differences between agents, seed by seed. They share worlds, so pairing removes much noise.
 
-    The corrections count every comparison that is returned, so select first what you will report:
-    for example ``last_period(results["regret"])``.
+    The corrections count every distinct comparison that is returned, so select first what you will
+    report: for example ``last_period(results["regret"])``. Along an axis that both agents ignore,
+    a comparison is repeated, and counts once. :func:`distinct_rows` lists each once.
 
     Args:
         data: one quantity, such as ``results["regret"]``.
@@ -229,29 +219,35 @@ def paired_differences(
         checks.one_of("baseline", baseline, *agents)
         pairs = [(agent, baseline) for agent in agents if agent != baseline]
     first, second = (xr.DataArray(list(side), dims="pair") for side in zip(*pairs, strict=True))
-    blocks = seed_blocks(data, data.size // data.sizes["seed"] * len(agents))
-    moments = _moments(_differences(block, first, second) for block in blocks)
-    comparisons = max(1, int((moments["seeds"] > 1).sum()))
+
+    def of_piece(piece: xr.DataArray) -> xr.Dataset:
+        return _moments(_differences(x, first, second) for x in seed_blocks(piece, len(agents)))
+
+    moments = piecewise(of_piece, data, "agent", "period", weight=len(agents))
+    distinct = is_distinct(moments["mean"])
+    comparisons = max(1, int((moments["seeds"].values[distinct] > 1).sum()))
     result = _with_t_interval(moments, _tail(level) / comparisons)
     with np.errstate(invalid="ignore", divide="ignore"):
         score = np.where(result["mean"] == 0, 0, np.abs(result["mean"] / result["standard_error"]))
-    adjusted = _holm(2 * stats.t.sf(score, result["seeds"] - 1), comparisons)
+    p_values = 2 * special.stdtr(result["seeds"].values - 1, -score)
+    p_values[distinct] = _holm(p_values[distinct], comparisons)
     labels = {"pair": [" - ".join(pair) for pair in pairs], "first": first, "second": second}
-    return result.assign(p_value=result["mean"].copy(data=adjusted)).assign_coords(labels)
+    return result.assign(p_value=repeated(result["mean"].copy(data=p_values))).assign_coords(labels)
 
 
 def _differences(block: xr.DataArray, first: xr.DataArray, second: xr.DataArray) -> xr.DataArray:
     """A pair has finished a seed when both of its agents have."""
-    bare = block.reset_coords(drop=True).astype(np.float64).assign_coords(finished=was_run(block))
-    left, right = (bare.sel(agent=side).drop_vars("agent") for side in (first, second))
-    return (left - right).assign_coords(finished=was_run(left) & was_run(right))
+    left, right = (block.sel(agent=side) for side in (first, second))
+    minuend, subtrahend = (x.reset_coords(drop=True).astype(np.float64) for x in (left, right))
+    marks = {"finished": was_run(left) & was_run(right), **ignored_by_both(left, right)}
+    return (minuend - subtrahend).assign_coords(marks)
 
 
 def _holm(p_values: np.ndarray, comparisons: int) -> np.ndarray:
-    order, adjusted = np.argsort(p_values, axis=None), np.empty(p_values.size)
-    scaled = p_values.ravel()[order] * (comparisons - np.arange(p_values.size))
+    order, adjusted = np.argsort(p_values), np.empty(p_values.size)
+    scaled = p_values[order] * (comparisons - np.arange(p_values.size))
     adjusted[order] = np.minimum(np.maximum.accumulate(scaled), 1)
-    return adjusted.reshape(p_values.shape)
+    return adjusted
 
 
 @np.errstate(invalid="ignore")
@@ -270,15 +266,17 @@ def loglog_slope(data: xr.DataArray, over: str = "period", level: float = 0.95) 
         raise ValueError(f"a slope needs two values of {over} or more")
     centred = log_x - log_x.mean()
     weights = xr.DataArray(centred / np.square(centred).sum(), dims=over)
-    means = _moments(seed_blocks(data))["mean"]
-    means = means.where(means > 0)
-    slope = (weights * np.log(means)).sum(over, skipna=False)
-    influences = (
-        (block * weights / means)
-        .sum(over, skipna=False)
-        .assign_coords(finished=was_run(block).all(over))
-        for block in seed_blocks(data)
-    )
-    return _with_t_interval(_moments(influences).assign(mean=slope), _tail(level)).rename(
-        mean="slope"
-    )
+
+    def of_piece(piece: xr.DataArray) -> xr.Dataset:
+        means = _moments(seed_blocks(piece))["mean"]
+        means = means.where(means > 0)
+        influences = (
+            (block * weights / means)
+            .sum(over, skipna=False)
+            .assign_coords(finished=was_run(block).all(over))
+            for block in seed_blocks(piece)
+        )
+        return _moments(influences).assign(mean=(weights * np.log(means)).sum(over, skipna=False))
+
+    fit = piecewise(of_piece, data, over, "period")
+    return _with_t_interval(fit, _tail(level)).rename(mean="slope")

@@ -12,6 +12,7 @@ COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#00
 """Okabe and Ito's palette for colour-blind readers, without its faint yellow."""
 _DASHES = "-", "--", "-.", ":"
 _MARKERS = "o", "s", "^", "D"
+DISTINCT_LINES = len(COLOURS) * len(_DASHES)
 PANEL_INCHES = 3.8, 2.9
 DOTS_PER_INCH = 160
 
@@ -21,7 +22,7 @@ def line_style(index: int, count: int = 1) -> dict[str, Any]:
 
     The palette and its dashes tell 28 lines apart. More follow a scale of colour, in their order.
     """
-    if count > len(COLOURS) * len(_DASHES):
+    if count > DISTINCT_LINES:
         shade = to_hex(matplotlib.colormaps["viridis"](0.92 * index / (count - 1)))
         return {"color": shade, "linestyle": _DASHES[index % len(_DASHES)], "linewidth": 1.0}
     turn, colour = divmod(index, len(COLOURS))

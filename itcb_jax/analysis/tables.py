@@ -1,13 +1,17 @@
 """Tables of final values, as text or LaTeX."""
 
+import itertools
 import math
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
+from itcb_jax.analysis.choices import chosen_axes
+from itcb_jax.analysis.repeats import evenly, ignores, is_distinct
 from itcb_jax.analysis.statistics import last_period, paired_differences, summarise
 
+MOST_ROWS = 100
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -32,17 +36,35 @@ class Table(NamedTuple):
     labels: int
     """How many columns hold labels. The rest hold numbers."""
 
-    def text(self) -> str:
-        lines = [self.header, *self.rows]
+    def abridged(self) -> "Table":
+        """About ``MOST_ROWS`` rows, evenly spread, with some for every label in the first column."""
+        if len(self.rows) <= MOST_ROWS:
+            return self
+        groups = [list(rows) for _, rows in itertools.groupby(self.rows, lambda row: row[0])]
+        sizes = np.array([len(group) for group in groups])
+        shares = range(MOST_ROWS, 0, -1)
+        share = next((x for x in shares if np.minimum(sizes, x).sum() <= MOST_ROWS), 1)
+        return self._replace(rows=[x[i] for x in groups for i in evenly(len(x), share)])
+
+    def text(self, whole: bool = False) -> str:
+        """Aligned columns. Unless ``whole``, a long table is abridged, and says so."""
+        rows = self.rows if whole else self.abridged().rows
+        lines = [self.header, *rows]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         sides = "<" * self.labels + ">" * len(widths)
-        return "\n".join(
+        aligned = [
             "  ".join(
                 f"{cell:{side}{width}}"
                 for cell, side, width in zip(line, sides, widths, strict=False)
             )
             for line in lines
-        )
+        ]
+        if len(rows) < len(self.rows):
+            aligned.append(
+                f"These are {len(rows)} of {len(self.rows):,} rows, evenly spread: "
+                "`itcb report` writes them all."
+            )
+        return "\n".join(aligned)
 
     def latex(self) -> str:
         """A ``tabular`` that needs no package."""
@@ -80,12 +102,18 @@ def _intervals(summary: xr.Dataset) -> list[str]:
 
 
 def _table(cells: xr.DataArray, columns: dict[str, list[str]]) -> Table:
-    axes = [cells[dim].values.tolist() for dim in cells.dims]
-    rows = [
-        [*(str(axis[i]) for axis, i in zip(axes, index, strict=True)), *values]
-        for index, *values in zip(np.ndindex(cells.shape), *columns.values(), strict=True)
-    ]
-    return Table([*map(str, cells.dims), *columns], rows, len(axes))
+    """A row for each distinct run or comparison. An axis that it ignores is blank."""
+    labels = {}
+    for axis in (*cells.dims, *chosen_axes(cells)):
+        values = cells[axis].variable.set_dims(cells.sizes).transpose(*cells.dims).values
+        blanks = ignores(cells, axis).flat
+        labels[str(axis)] = [
+            "" if blank else str(x)
+            for x, blank in zip(values.ravel().tolist(), blanks, strict=True)
+        ]
+    rows = map(list, zip(*labels.values(), *columns.values(), strict=True))
+    distinct = list(itertools.compress(rows, is_distinct(cells).flat))
+    return Table([*labels, *columns], distinct, len(labels))
 
 
 def quantities(results: xr.Dataset) -> list[str]:

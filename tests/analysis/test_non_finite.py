@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from itcb_jax import analysis
-from itcb_jax.analysis import statistics
+from itcb_jax.analysis import blocks
 from itcb_jax.analysis.tables import final_table
 
 AGENTS = ["plain", "infinite", "broken", "unfinished", "absent"]
@@ -16,7 +16,7 @@ AGENTS = ["plain", "infinite", "broken", "unfinished", "absent"]
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(statistics, "BLOCK_ENTRIES", 200)
+    monkeypatch.setattr(blocks, "BLOCK_ENTRIES", 30)
 
 
 @pytest.fixture
@@ -96,7 +96,8 @@ def test_tables_and_plots_show_them(data):
     assert [x.get_text() for x in ax.get_legend().get_texts()[-2:]] == ["mean is +∞", "mean is NaN"]
 
 
-def test_exports_lack_only_unfinished_seeds_and_periods_past_the_end(data, tmp_path):
+def test_exports_lack_only_unfinished_seeds_and_periods_past_the_end(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_ENTRIES", 700)
     grid = data.expand_dims(periods=[5, 10], axis=1)
     grid = grid.where(grid["period"] <= grid["periods"])
     assert analysis.summarise(grid[0])["seeds"].values.tolist() == [[40, 0], [40, 40]]

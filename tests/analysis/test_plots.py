@@ -6,7 +6,7 @@ from matplotlib.legend import Legend
 
 import itcb_jax as itcb
 from itcb_jax import analysis
-from itcb_jax.analysis import report
+from itcb_jax.analysis import figures
 
 PRIOR = itcb.bernoulli_bandit(2)
 PLOTS = {
@@ -75,9 +75,9 @@ def test_a_users_figure_keeps_its_size_and_says_how_many_lines_it_names(crowd, l
 
 def test_panels_of_a_report_or_an_overview_share_a_legend(crowd):
     names = crowd["agent"].values.tolist()
-    overview = report.overview({"many": crowd, "some": crowd.isel(agent=slice(12))})
+    overview = figures.overview({"many": crowd, "some": crowd.isel(agent=slice(12))})
     assert readable_names(overview) == names + names[:12]
-    _, _, figure = next(report._figures(crowd["regret"][:30].expand_dims(size=[1, 2], axis=1)))
+    _, _, figure = next(figures.figures(crowd["regret"][:30].expand_dims(size=[1, 2], axis=1)))
     assert readable_names(figure) == names[:30]
 
 

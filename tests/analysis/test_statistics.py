@@ -4,12 +4,12 @@ import xarray as xr
 from scipy import stats
 
 from itcb_jax import analysis
-from itcb_jax.analysis import statistics
+from itcb_jax.analysis import blocks
 
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(statistics, "BLOCK_ENTRIES", 200)
+    monkeypatch.setattr(blocks, "BLOCK_ENTRIES", 200)
 
 
 def array(values, *dims, **coords):
@@ -34,7 +34,7 @@ def test_one_seed_has_no_interval_and_missing_seeds_are_left_out(method):
 
 
 def test_the_bootstrap_in_blocks_matches_scipys(monkeypatch):
-    monkeypatch.setattr(statistics, "BLOCK_ENTRIES", 7 * 40_000)
+    monkeypatch.setattr(blocks, "BLOCK_ENTRIES", 7 * 40_000)
     values = np.sort(np.random.default_rng(1).lognormal(size=30))
     summary = analysis.summarise(array(values, "seed"), method="bootstrap", resamples=40_000)
     expected = stats.bootstrap([values], np.mean, n_resamples=40_000, method="percentile", rng=0)
@@ -74,7 +74,7 @@ def test_paired_differences_carry_bonferronis_and_holms_corrections():
 
 
 def test_slope_intervals_cover_though_periods_are_correlated(monkeypatch):
-    monkeypatch.setattr(statistics, "BLOCK_ENTRIES", 10**6)
+    monkeypatch.setattr(blocks, "BLOCK_ENTRIES", 10**6)
     periods = np.arange(1, 31)
     steps = np.diff(np.sqrt(np.arange(31))) * np.random.default_rng(4).exponential(
         size=(1000, 200, 30)
