@@ -61,6 +61,7 @@ from .simulation.recorders import Recorder as Recorder
 from .simulation.recorders import Snapshot as Snapshot
 from .simulation.simulate import simulate as simulate
 from .simulation.simulator import Simulator as Simulator
+from .sweeps.growth import GrowthWarning as GrowthWarning
 from .sweeps.load import load as load
 from .sweeps.replay import replay as replay
 from .sweeps.sweep import sweep as sweep

@@ -21,6 +21,9 @@ ExperimentName = Annotated[
     str, Argument(help="A TOML file, a folder of them, or a bundled experiment.")
 ]
 Results = Annotated[Path, Argument(help="The directory that `itcb run` wrote.")]
+Stage = Annotated[
+    int | None, Option(help="An earlier experiment of a store that has grown, counted from 0.")
+]
 Force = Annotated[
     bool, Option("--force", help="Replace files that itcb did not write, or that you have edited.")
 ]
@@ -63,6 +66,9 @@ def run(
         Literal["auto", "float32", "float64"] | None, Option(help="Replaces the file's precision.")
     ] = None,
     chunk_size: Annotated[int | None, Option(help="How many seeds to compute at once.")] = None,
+    state_mib: Annotated[
+        float | None, Option(help="The most disk for states that runs go on from. [default: 256]")
+    ] = None,
     cluster: Annotated[
         str | None, Option(help="The address of a Dask scheduler to run on.")
     ] = None,
@@ -71,7 +77,7 @@ def run(
     ] = False,
     force: Force = False,
 ) -> None:
-    """Run or resume an experiment, print its results and save a plot."""
+    """Run, resume or extend an experiment, print its results and save a plot."""
     from itcb_jax.cli import running
 
     plans = running.plans_of(
@@ -79,9 +85,9 @@ def run(
     )
     out = out or _default_store(experiment)
     if dry_run:
-        running.describe(plans, out, chunk_size)
+        running.describe(plans, out, chunk_size, state_mib)
     else:
-        running.run(plans, out, chunk_size, cluster, force)
+        running.run(plans, out, chunk_size, state_mib, cluster, force)
 
 
 @app.command("list")
@@ -114,6 +120,7 @@ def new(
 def report(
     results: Results,
     out: Annotated[Path | None, Option(help="Where to write. [default: RESULTS/report]")] = None,
+    stage: Stage = None,
     force: Force = False,
 ) -> None:
     """Write an HTML page, PDF and PNG figures, and a LaTeX table."""
@@ -124,7 +131,7 @@ def report(
     files: dict[Path, bytes] = {}
     for store in stores_in(results) or [results]:
         folder = store / "report" if out is None else out / store.relative_to(results)
-        files |= report_files(load(store), folder, store.resolve().name)
+        files |= report_files(load(store, stage), folder, store.resolve().name)
     write_outputs(files, force)
     for page in (path for path in files if path.name == PAGE):
         print(f"Wrote {page}")
@@ -138,6 +145,7 @@ def export(
         Path | None, Option(help="The file to write. [default: RESULTS/results.csv]")
     ] = None,
     final: Annotated[bool, Option("--final", help="Only each run's last period.")] = False,
+    stage: Stage = None,
     force: Force = False,
 ) -> None:
     """Write tidy CSV: a row for each agent, setting, seed and period."""
@@ -151,7 +159,7 @@ def export(
     if len(files) > 1:  # Each export checks its own file, but by then others would be written.
         check_replaceable(files.values(), force)
     for store, file in files.items():
-        export_csv(load(store), file, final, force=force)
+        export_csv(load(store, stage), file, final, force=force)
         print(f"Wrote {file}")
 
 
@@ -168,13 +176,21 @@ def replay(
     point: Annotated[
         list[int] | None, Option(help="Once for each axis of a grid: the value's index.")
     ] = None,
+    stage: Stage = None,
     force: Force = False,
 ) -> None:
     """Run a stored seed again, and save its world and every action and outcome."""
     from itcb_jax.cli import replaying
 
     replaying.replay(
-        experiment, results or _default_store(experiment), agent, seed, point or [], out, force
+        experiment,
+        results or _default_store(experiment),
+        agent,
+        seed,
+        point or [],
+        stage,
+        out,
+        force,
     )
 
 

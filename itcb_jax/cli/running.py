@@ -7,10 +7,18 @@ from itcb_jax.analysis.outputs import check_replaceable, write_outputs
 from itcb_jax.experiments.catalogue import experiment_files
 from itcb_jax.experiments.experiment import Experiment
 from itcb_jax.sweeps import resources
-from itcb_jax.sweeps.chunk_files import ChunkFile, gaps
-from itcb_jax.sweeps.merging import merged_manifest
+from itcb_jax.sweeps.growth import Growth
+from itcb_jax.sweeps.load import required_stages
 from itcb_jax.sweeps.plan import Plan
-from itcb_jax.sweeps.sweep import checked_chunk_size, planned_manifest, run_plan
+from itcb_jax.sweeps.stages import Stages
+from itcb_jax.sweeps.state_keeper import StateKeeper
+from itcb_jax.sweeps.stored_periods import at_stored_periods
+from itcb_jax.sweeps.sweep import (
+    checked_chunk_size,
+    checked_state_bytes,
+    planned_manifest,
+    run_plan,
+)
 
 
 def plans_of(name: str, **overrides: int | str | None) -> dict[str, Plan]:
@@ -26,32 +34,43 @@ def _stores(plans: dict[str, Plan], out: Path) -> Iterator[tuple[str, Plan, Path
     return ((name, plan, out / name if len(plans) > 1 else out) for name, plan in plans.items())
 
 
-def describe(plans: dict[str, Plan], out: Path, chunk_size: int | None) -> None:
-    for name, plan, store in _stores(plans, out):
-        lanes = checked_chunk_size(chunk_size)
+def describe(
+    plans: dict[str, Plan], out: Path, chunk_size: int | None, state_mib: float | None
+) -> None:
+    lanes, state_bytes = checked_chunk_size(chunk_size), checked_state_bytes(state_mib)
+    for name, asked, store in _stores(plans, out):
+        plan = at_stored_periods(asked, stages := Stages.read(store))
         needs = resources.needs_of(plan, lanes)
-        workers, programs = (
-            len(resources.local_devices(needs, stored=True)),
-            {job.kernel() for job in plan.jobs.values()},
-        )
-        planned = planned_manifest(plan, lanes, True)
-        manifest, files = merged_manifest(store, plan, planned), ChunkFile.all_in(store)
-        asked = [number for number, job in enumerate(manifest.jobs) if job.key in plan.jobs]
-        left = sum(len(gap) for number in asked for gap in gaps(files.get(number, []), plan.seeds))
+        workers = len(resources.local_devices(needs, stored=True))
+        programs = {job.kernel() for job in plan.jobs.values()}
+        growth = Growth.of(store, stages, plan, planned := planned_manifest(plan, lanes, True))
+        growth.plan_work(mends=False)
+        states, tasks = StateKeeper(growth, state_bytes), growth.tasks
+        left = sum(task.seed_periods for task in tasks)
         print(
             f"{_title(name, plan)}\n"
             f"  work:   {needs.seed_periods:,} seed-periods: {len(plan.jobs):,} x {plan.seeds:,} seeds, "
             f"in {len(programs)} compiled programs\n"
-            f"  runs:   in {planned.dtype}, on the engine {planned.engine}\n"
+            f"  runs:   in {planned.dtype}, on the engine {plan.first.engine}\n"
             f"  memory: about {resources.size(workers * needs.worker_bytes)} beyond JAX's own, "
             f"for {workers} chunks at once\n"
             f"  disk:   about {resources.size(resources.disk_bytes(plan, planned, workers))}\n"
-            f"  stored: {1 - left / (len(asked) * plan.seeds):.0%} is in {store} already"
+            f"  states: up to {resources.size(states.allotted)} more, of {resources.size(states.budget)} "
+            f"allowed, so that {sum(task.keeps_state for task in tasks):,} of the {len(tasks):,} jobs "
+            "to run can go on to more periods\n"
+            f"  stored: {1 - left / needs.seed_periods:.0%} is in {store} already"
         )
+        for notice in growth.notices:
+            print(f"  note:   {notice}")
 
 
 def run(
-    plans: dict[str, Plan], out: Path, chunk_size: int | None, cluster: str | None, force: bool
+    plans: dict[str, Plan],
+    out: Path,
+    chunk_size: int | None,
+    state_mib: float | None,
+    cluster: str | None,
+    force: bool,
 ) -> None:
     from itcb_jax.analysis.report import overview
     from itcb_jax.analysis.style import rendered
@@ -62,8 +81,12 @@ def run(
     finished = {}
     for name, plan, store in _stores(plans, out):
         print(_title(name, plan), flush=True)
-        finished[name] = run_plan(plan, store, chunk_size, cluster, None)
+        finished[name] = run_plan(plan, store, chunk_size, cluster, None, state_mib)
         print(f"{final_table(finished[name]).text()}\n", flush=True)
+        if (stage := finished[name].attrs["stage"]) != required_stages(store).shown:
+            print(
+                f"These are from an earlier or shorter stage: give other commands --stage {stage}.\n"
+            )
     write_outputs({plot: rendered(overview(finished), "png")}, force)
     print("Means over seeds, with 95% intervals. Information is in nats.")
     print(f"The results are in {out}, and the plot is {plot}")

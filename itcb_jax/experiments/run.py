@@ -23,6 +23,7 @@ def run_experiment(
     engine: EngineChoice | None = None,
     precision: PrecisionChoice | None = None,
     chunk_size: int | None = None,
+    state_mib: float | None = None,
     cluster: Any = None,
     progress: bool | None = None,
 ) -> xr.Dataset:
@@ -38,4 +39,4 @@ def run_experiment(
         )
     overrides = {"seeds": seeds, "periods": periods, "engine": engine, "precision": precision}
     plan = Experiment.read(files[0], **overrides).plan()
-    return run_plan(plan, out, chunk_size, cluster, progress)
+    return run_plan(plan, out, chunk_size, cluster, progress, state_mib)

@@ -1,6 +1,5 @@
 """The checks that every run passes before it compiles."""
 
-import functools
 import warnings
 from typing import Any
 
@@ -16,9 +15,8 @@ from itcb_jax.protocols import AssumptionWarning, Belief, Environment, World
 from itcb_jax.simulation.fields import as_arrays
 from itcb_jax.simulation.loop import Setup
 from itcb_jax.simulation.precision import Run
+from itcb_jax.simulation.recording import recorded_periods
 from itcb_jax.simulation.registry import Record, recorders
-
-RECORDED_BY_DEFAULT = 64
 
 
 def typed_key(key: Any, is_one: bool = True) -> Array:
@@ -29,37 +27,6 @@ def typed_key(key: Any, is_one: bool = True) -> Array:
         mend = "jax.vmap runs many" if is_one else "an array of them runs many"
         raise ValueError(f"key must be one key, such as jax.random.key(0), not {key!r:.60}: {mend}")
     return typed
-
-
-def recorded_periods(periods: int, at: Any) -> np.ndarray:
-    """The periods to report after, counted from 1."""
-    if at is None:
-        return _spread(periods)
-    if isinstance(at, str):
-        checks.one_of("at", at, "all")
-        return np.arange(
-            1, checks.count("periods, with at='all',", periods, most=checks.LARGEST_TABLE) + 1
-        )
-    asked = np.atleast_1d(checks.finite("at", at))
-    if asked.ndim > 1 or not asked.size:
-        raise ValueError(f"at must be a non-empty list of periods, but its shape is {asked.shape}")
-    demand = f"must hold whole numbers from 1 to periods = {periods}"
-    checks.require("at", asked, lambda x: (x >= 1) & (x <= periods) & (x == np.floor(x)), demand)
-    return np.unique(asked).astype(int)
-
-
-@functools.lru_cache
-def _spread(periods: int) -> np.ndarray:
-    """Periods that look dense on both linear and logarithmic axes, and include the last."""
-    if periods <= RECORDED_BY_DEFAULT:
-        return np.arange(1, periods + 1)
-    even = np.round(np.arange(1, 41) * periods / 40).astype(int)
-    for count in range(RECORDED_BY_DEFAULT - len(even), 100 * RECORDED_BY_DEFAULT):
-        spare = np.setdiff1d(np.round(np.geomspace(1, periods, count)).astype(int), even)
-        if len(spare) >= RECORDED_BY_DEFAULT - len(even):
-            break
-    # Always the same number of them, so that another number of periods compiles nothing new.
-    return np.union1d(even, spare[: RECORDED_BY_DEFAULT - len(even)])
 
 
 def checked_run(

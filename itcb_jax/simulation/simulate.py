@@ -13,11 +13,11 @@ from itcb_jax.simulation.loop import IMPOSSIBLE, Setup
 from itcb_jax.simulation.precision import PrecisionChoice, explaining_float64, is_double
 from itcb_jax.simulation.preparation import (
     checked_run,
-    recorded_periods,
     setup_of,
     typed_key,
     warn_of,
 )
+from itcb_jax.simulation.recording import recorded_periods
 from itcb_jax.simulation.registry import Record
 
 

@@ -3,13 +3,17 @@
 Only what changes is kept. The rest, such as a fixed environment, follows from the key.
 """
 
+import functools
+import itertools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from itcb_jax.engine.forwarding import forwarded_inputs
+from itcb_jax.engine.selection import Engine
+from itcb_jax.engine.varying import varying_outputs
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Key
 from itcb_jax.simulation.loop import RunState, Setup
@@ -31,6 +35,44 @@ def restored(setup: Setup, key: Key, arrays: Arrays) -> RunState:
     return _restored(setup, key, arrays)[0]
 
 
+def state_of(setup: Setup, key: Key, engine: Engine) -> tuple[Arrays, Arrays]:
+    """The first state's arrays that all seeds share, such as counters, and each seed's own."""
+
+    def later(key: Key, until: Array) -> Arrays:
+        return _kept(setup.advance(setup.start(key), until), changing)
+
+    start = setup.start(key)
+    changing = _changing(setup, start)
+    arrays = _kept(start, changing)
+    varies = varying_outputs(engine, jax.make_jaxpr(later)(key, start.period), [True, False])
+    own = {name: arrays[name] for name in itertools.compress(sorted(arrays), varies)}
+    return {name: x for name, x in arrays.items() if name not in own}, own
+
+
+def continued(
+    setup: Setup, key: Key, stops: Array, count: Array, shared: Arrays, own: Arrays
+) -> Any:
+    """Reports after the first ``count`` of ``stops``, the state after them, and the run's flags.
+
+    A state at period 0 may hold anything, and is taken from the key. So one program both starts
+    and continues a run, and where it is cut can change no bit.
+    """
+
+    def stretch(slot: Array, carried: tuple[RunState, Arrays]) -> tuple[RunState, Arrays]:
+        state = setup.advance(carried[0], stops[slot])
+        write = functools.partial(lax.dynamic_update_index_in_dim, index=slot, axis=0)
+        return state, jax.tree.map(write, carried[1], setup.report(state))
+
+    start, given = setup.start(key), shared | own
+    fresh = _kept(start, given)
+    arrays = {name: jnp.where(given["period"] > 0, x, fresh[name]) for name, x in given.items()}
+    blank = jax.tree.map(
+        lambda x: jnp.zeros(stops.shape, x.dtype), jax.eval_shape(setup.report, start)
+    )
+    state, values = lax.fori_loop(jnp.int32(0), count, stretch, (_filled(start, arrays), blank))
+    return {"values": values, "state": _kept(state, given)} | state.flags()
+
+
 def _named(state: RunState) -> dict[str, Any]:
     pairs = jax.tree.leaves_with_path(state)
     named = {jax.tree_util.keystr(path, simple=True, separator="."): x for path, x in pairs}
@@ -48,10 +90,11 @@ def _changing(setup: Setup, start: RunState) -> dict[str, Any]:
 
 
 def _kept(state: RunState, changing: dict[str, Any]) -> Arrays:
+    def plain(array: Any, kind: Any) -> Array:
+        return checks.key_words(array) if checks.is_key(array) else jnp.asarray(array, kind.dtype)
+
     named = _named(state)
-    return {
-        name: checks.key_words(jnp.asarray(named[name], x.dtype)) for name, x in changing.items()
-    }
+    return {name: plain(named[name], kind) for name, kind in changing.items()}
 
 
 def _restored(setup: Setup, key: Key, arrays: Arrays) -> tuple[RunState, dict[str, Any]]:
@@ -62,8 +105,12 @@ def _restored(setup: Setup, key: Key, arrays: Arrays) -> tuple[RunState, dict[st
         wanted, given = (_form(x.get(name)) for x in (fresh, arrays))
         if wanted != given:
             raise ValueError(f"state[{name!r}] must be {wanted}, but it is {given}")
+    return _filled(start, arrays), changing
+
+
+def _filled(start: RunState, arrays: Arrays) -> RunState:
     leaves = [_like(x, arrays[name]) if name in arrays else x for name, x in _named(start).items()]
-    return jax.tree.unflatten(jax.tree.structure(start), leaves), changing
+    return jax.tree.unflatten(jax.tree.structure(start), leaves)
 
 
 def _like(first: Any, kept: Array) -> Array:

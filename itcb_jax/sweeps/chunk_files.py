@@ -1,16 +1,19 @@
-"""A store's NetCDF files. Each one's name gives its job, its seeds and its checksum."""
+"""A store's NetCDF files. Each one's name gives its run, its seeds and its checksum."""
 
+import bisect
 import io
 import re
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import h5netcdf
+import h5py
 import numpy as np
 
 from itcb_jax.sweeps.files import write_atomically
-from itcb_jax.sweeps.manifest import Values
+from itcb_jax.sweeps.manifest import Values, versions
 
 FOLDER = "chunks"
 _NAME = re.compile(r"job(\d+)_seeds(\d+)-(\d+)_([0-9a-f]{8})\.nc")
@@ -22,31 +25,29 @@ class StoreError(ValueError):
 
 class ChunkFile(NamedTuple):
     path: Path
-    job: int
+    run: int
     seeds: range
     checksum: int
 
     @classmethod
     def all_in(cls, store: Path) -> dict[int, list[Self]]:
-        """Each job's files, in order of their seeds."""
+        """Each run's files, in order of their seeds."""
         found: dict[int, list[Self]] = {}
         for path in (store / FOLDER).glob("*.nc"):
             if match := _NAME.fullmatch(path.name):
-                job, first, last = map(int, match.groups()[:3])
-                found.setdefault(job, []).append(
-                    cls(path, job, range(first, last + 1), int(match[4], 16))
+                run, first, last = map(int, match.groups()[:3])
+                found.setdefault(run, []).append(
+                    cls(path, run, range(first, last + 1), int(match[4], 16))
                 )
-        return {
-            job: sorted(files, key=lambda file: file.seeds.start) for job, files in found.items()
-        }
+        return {run: sorted(files, key=_first_seed) for run, files in found.items()}
 
     @classmethod
     def write(
         cls,
         store: Path,
-        job: int,
+        run: int,
         seeds: range,
-        periods: list[int],
+        periods: np.ndarray,
         values: Values,
         attributes: dict[str, Any],
     ) -> Self:
@@ -55,30 +56,57 @@ class ChunkFile(NamedTuple):
             file.attrs.update(attributes)
             file.dimensions = {"seed": len(seeds), "period": len(periods)}
             file.create_variable("seed", ("seed",), data=np.arange(seeds.start, seeds.stop))
-            file.create_variable("period", ("period",), data=np.asarray(periods))
+            file.create_variable("period", ("period",), data=periods.astype(int))
             for name, array in values.items():
                 file.create_variable(name, ("seed", "period"), data=array)
         content = buffer.getvalue()
         checksum = zlib.crc32(content)
-        path = store / FOLDER / f"job{job}_seeds{seeds[0]}-{seeds[-1]}_{checksum:08x}.nc"
+        path = store / FOLDER / f"job{run}_seeds{seeds[0]}-{seeds[-1]}_{checksum:08x}.nc"
         write_atomically(path, content)
-        return cls(path, job, seeds, checksum)
+        return cls(path, run, seeds, checksum)
 
-    def is_sound(self) -> bool:
-        return zlib.crc32(self.path.read_bytes()) == self.checksum
-
-    def read(self, name: str) -> np.ndarray:
+    def check(self) -> bytes:
+        """Its content, unless that is damaged."""
         content = self.path.read_bytes()
         if zlib.crc32(content) != self.checksum:
             raise StoreError(f"{self.path} is damaged: run the experiment again to recompute it")
-        with h5netcdf.File(io.BytesIO(content), "r") as file:
-            return np.asarray(file.variables[name])
+        return content
+
+    def read(self, names: list[str], seeds: Any, periods: np.ndarray) -> Values:
+        """It must hold all these seeds and periods."""
+        rows = np.asarray(seeds) - self.seeds.start
+        with h5py.File(io.BytesIO(self.check()), "r") as file:
+            columns = np.searchsorted(file["period"][:], periods)
+            return {name: file[name][:][np.ix_(rows, columns)] for name in names}
+
+    def origin(self) -> dict[str, str]:
+        """The device and software that computed it."""
+        with h5netcdf.File(self.path, "r") as file:
+            return {x: file.attrs[x] for x in ("device", "engine", *versions()) if x in file.attrs}
 
 
-def gaps(files: list[ChunkFile], seeds: int) -> list[range]:
-    """The seeds below ``seeds`` that no file holds."""
-    found, start = [], 0
-    for file in files:
-        found.append(range(start, min(file.seeds.start, seeds)))
-        start = max(start, file.seeds.stop)
-    return [gap for gap in (*found, range(start, seeds)) if gap]
+def _first_seed(file: ChunkFile) -> int:
+    return file.seeds.start
+
+
+def overlap(left: range, right: range) -> range:
+    return range(max(left.start, right.start), min(left.stop, right.stop))
+
+
+def holding(files: list[ChunkFile], seeds: range) -> list[ChunkFile]:
+    """Those of one run's files, in order, that hold any of the seeds."""
+    first = bisect.bisect(files, seeds.start, key=lambda file: file.seeds.stop)
+    return files[first : bisect.bisect_left(files, seeds.stop, key=_first_seed)]
+
+
+def gaps(held: Iterable[range], seeds: range) -> list[range]:
+    """The seeds that none of ``held`` includes."""
+    found, start = [], seeds.start
+    for part in sorted(held, key=lambda part: part.start):
+        found.append(range(start, min(part.start, seeds.stop)))
+        start = max(start, part.stop)
+    return [gap for gap in (*found, range(start, seeds.stop)) if gap]
+
+
+def lacking(files: list[ChunkFile], seeds: range) -> list[range]:
+    return gaps((file.seeds for file in holding(files, seeds)), seeds)

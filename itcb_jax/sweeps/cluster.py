@@ -12,13 +12,16 @@ import jax
 from itcb_jax.engine.source import source_digest
 from itcb_jax.extras import optional_module
 from itcb_jax.numerics.struct import Struct, is_built_in
-from itcb_jax.sweeps.job import Job
+from itcb_jax.sweeps.chunk import Chunk, Outcome
+from itcb_jax.sweeps.job import Job, Stretch
 from itcb_jax.sweeps.manifest import versions
-from itcb_jax.sweeps.workers import RESUME, Chunk, Outcome, Workers, origin
+from itcb_jax.sweeps.workers import RESUME, Workers, origin
 
 
 class Cluster(Workers):
     """Results return through the client, so workers need no shared disk."""
+
+    stretch_seconds = 5.0
 
     def __init__(self, cluster: Any, stack: contextlib.ExitStack) -> None:
         self._dask = optional_module("distributed", "cluster")
@@ -68,8 +71,11 @@ class Cluster(Workers):
         if chunk.job not in self._jobs:
             # A task, unlike scattered data, is computed again if the worker that holds it dies.
             self._jobs[chunk.job] = self._client.submit(bytes, _packed(chunk.job), pure=False)
-        task = self._jobs[chunk.job], chunk.seeds, chunk.lanes, chunk.record.code, _software()
-        return self._client.submit(_run_remotely, *task, pure=False)
+        # Bound here, since Dask would search a tuple or a dict among the arguments for its own keys.
+        task = functools.partial(
+            _run_remotely, chunk.seeds, chunk.lanes, chunk.stretch(), chunk.record.code, _software()
+        )
+        return self._client.submit(task, self._jobs[chunk.job], pure=False)
 
     def first_finished(self, futures: Iterable[Any]) -> Iterable[Any]:
         with self._client.as_current():
@@ -104,7 +110,12 @@ _unpacked = functools.lru_cache(maxsize=8)(pickle.loads)
 
 
 def _run_remotely(
-    packed: bytes, seeds: range, lanes: int, code: str | None, software: dict[str, str]
+    seeds: range,
+    lanes: int,
+    stretch: Stretch | None,
+    code: str | None,
+    software: dict[str, str],
+    packed: bytes,
 ) -> Outcome:
     _require_same("a Dask worker that joined", _software(), software)
     job, devices = _unpacked(packed), jax.local_devices()
@@ -114,4 +125,4 @@ def _run_remotely(
             "setting of JAX, differs there. Install the same files on it, and restart it"
         )
     device = devices[hash((seeds.start,)) % len(devices)]
-    return job.run(seeds, lanes, device), origin(device)
+    return Outcome(job.run(seeds, lanes, device, None, stretch), origin(device))

@@ -15,7 +15,7 @@ from itcb_jax.numerics.struct import IDENTITIES, has_users_code
 from itcb_jax.protocols import World
 from itcb_jax.simulation.fields import as_arrays
 from itcb_jax.sweeps.job import Job
-from itcb_jax.sweeps.manifest import JobRecord, Manifest, digest, listed, versions
+from itcb_jax.sweeps.manifest import JobRecord, Manifest, Point, digest, listed, versions
 from itcb_jax.sweeps.migration import IN_VERSION_1, agrees_with_version_1
 from itcb_jax.sweeps.plan import Plan, labels
 
@@ -28,20 +28,12 @@ def manifest_of(plan: Plan, is_stored: bool) -> Manifest:
     def record(key: Any, job: Job) -> JobRecord:
         with jax.enable_x64(job.double):
             calls = {part: call_of(given) for part, given in job.given.items()} if is_stored else {}
-        return JobRecord(
-            agent=key[0],
-            point=key[1],
-            periods=int(job.setup.periods),
-            settings={part: describe(getattr(job.setup, part)) for part in PARTS},
-            calls={part: call for part, call in calls.items() if call},
-            code=job.code,
-            versions=versions(),
-        )
+        return record_of(key, job, {part: call for part, call in calls.items() if call})
 
     return Manifest(
         seeds=plan.seeds,
         seed=plan.first.root_seed,
-        dtype="float64" if plan.first.double else "float32",
+        dtype=plan.first.dtype,
         engine=plan.first.engine,
         recorded=plan.recorded.tolist(),
         quantities=plan.quantities,
@@ -49,6 +41,18 @@ def manifest_of(plan: Plan, is_stored: bool) -> Manifest:
         caveats=plan.caveats,
         jobs=[record(*pair) for pair in plan.jobs.items()],
         source=plan.source,
+    )
+
+
+def record_of(key: tuple[str, Point], job: Job, calls: dict[str, str]) -> JobRecord:
+    return JobRecord(
+        agent=key[0],
+        point=key[1],
+        periods=int(job.setup.periods),
+        settings={part: describe(getattr(job.setup, part)) for part in PARTS},
+        calls=calls,
+        code=job.code,
+        versions=versions(),
     )
 
 

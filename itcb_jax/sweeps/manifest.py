@@ -1,5 +1,6 @@
 """The description of a sweep that its results carry, and that identifies a store."""
 
+import bisect
 import functools
 import hashlib
 import importlib.metadata
@@ -16,6 +17,8 @@ _LISTED_ENTRIES = 64
 
 Point = tuple[int | None, ...]
 """An index on each axis of the grid, or None on those that make no difference to a job."""
+Place = frozenset[tuple[str, Any]]
+"""The axes that a job uses, each with its label. Unlike a point, it outlasts a change of grid."""
 Values = dict[str, np.ndarray]
 """Each recorded quantity, [seed, period]."""
 
@@ -24,6 +27,8 @@ class JobRecord(pydantic.BaseModel):
     agent: str
     point: Point
     periods: int
+    run: int = 0
+    """In a store, the number of its files. Jobs with the same results share one."""
     settings: dict[str, Any]
     """The prior, world, agent and recorders. Large arrays appear as their shape and hash."""
     calls: dict[str, str] = {}
@@ -43,6 +48,15 @@ class JobRecord(pydantic.BaseModel):
         return digest(json.dumps(self.settings))
 
     @property
+    def problem(self) -> str:
+        return digest(json.dumps([self.settings["prior"], self.settings["world"]]))
+
+    @property
+    def identity(self) -> str:
+        """Of the agent on its problem, whatever is recorded."""
+        return digest(self.problem + json.dumps(self.settings["agent"]))
+
+    @property
     def world_is_prior(self) -> bool:
         return self.settings["world"] in (None, self.settings["prior"])
 
@@ -57,6 +71,13 @@ class JobRecord(pydantic.BaseModel):
         while "kind" in agent and "agent" in agent["arguments"]:
             agent = agent["arguments"]["agent"]
         return agent
+
+    def join(self, other: "JobRecord") -> None:
+        """Share its run. Any further seeds keep the width that was planned for them."""
+        seeds, width = self.lanes[-1]
+        self.run, self.versions, self.lanes = other.run, other.versions, other.lanes
+        if further := range(self.lanes[-1][0], seeds):
+            self.set_width(further, width)
 
     def width_of(self, seed: int) -> int:
         return next((width for stop, width in self.lanes if seed < stop), self.lanes[-1][1])
@@ -108,6 +129,22 @@ class Manifest(pydantic.BaseModel):
 
     model_config = pydantic.ConfigDict(ser_json_inf_nan="constants")
 
+    @property
+    def periods(self) -> int:
+        """Of its longest job."""
+        return max(job.periods for job in self.jobs)
+
+    def recorded_by(self, job: JobRecord) -> list[int]:
+        return self.recorded[: bisect.bisect(self.recorded, job.periods)]
+
+    def place_of(self, job: JobRecord) -> Place:
+        pairs = zip(self.grid.items(), job.point, strict=True)
+        return frozenset((axis, labels[i]) for (axis, labels), i in pairs if i is not None)
+
+    def summary(self) -> str:
+        agents = ", ".join(map(repr, self.caveats))
+        return f"{agents} for {self.periods:,} periods, with {', '.join(self.quantities)}"
+
     def jobs_by_agent(self) -> dict[str, "AgentJobs"]:
         found = {agent: AgentJobs() for agent in self.caveats}
         for job in self.jobs:
@@ -116,8 +153,7 @@ class Manifest(pydantic.BaseModel):
 
     def of_one(self, job: JobRecord) -> "Manifest":
         """What describes one job. Its size does not grow with the grid's."""
-        places = zip(self.grid.items(), job.point, strict=True)
-        grid = {axis: [values[index]] for (axis, values), index in places if index is not None}
+        grid = {axis: [label] for axis, label in sorted(self.place_of(job))}
         own = {
             "grid": grid,
             "caveats": {job.agent: self.caveats[job.agent]},

@@ -45,13 +45,17 @@ class LaterFormatError(ValueError):
 
 
 def parsed_manifest(text: str | bytes) -> Manifest:
-    content = json.loads(text)
+    return migrated(json.loads(text))
+
+
+def migrated(content: dict[str, Any]) -> Manifest:
     if (version := content["format_version"]) > FORMAT_VERSION:
         raise LaterFormatError(f"format version {version}, which needs a later itcb_jax")
     if version == 1:
         jobs = [_job_from_version_1(job) for job in content["jobs"]]
         content |= {"format_version": 2, "engine": "lanes", "jobs": jobs}
-    return Manifest.model_validate(content | {"stored_version": version})
+    jobs = [{"run": number} | job for number, job in enumerate(content["jobs"])]
+    return Manifest.model_validate(content | {"jobs": jobs, "stored_version": version})
 
 
 def _job_from_version_1(job: dict[str, Any]) -> dict[str, Any]:

@@ -16,11 +16,11 @@ from itcb_jax.agents.base import Agent
 from itcb_jax.engine.selection import EngineChoice, chosen_engine
 from itcb_jax.engine.tracing import new_edition
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.recipe import remade
 from itcb_jax.numerics.struct import Struct
 from itcb_jax.protocols import UnsupportedError
 from itcb_jax.simulation.precision import PrecisionChoice, explaining_float64, is_double
-from itcb_jax.simulation.preparation import checked_run, recorded_periods, setup_of
+from itcb_jax.simulation.preparation import checked_run, setup_of
+from itcb_jax.simulation.recording import recorded_periods
 from itcb_jax.simulation.registry import RESERVED, Record
 from itcb_jax.sweeps.job import FLAGS, Job
 from itcb_jax.sweeps.manifest import Point
@@ -71,6 +71,9 @@ class Plan:
     recorded: np.ndarray
     seeds: int
     is_engine_chosen: bool
+    is_recorded_chosen: bool
+    problem_axes: frozenset[str]
+    """Those that change the prior, the world or the number of periods."""
     source: dict[str, Any] | None = None
     """The experiment file's contents, if there was one."""
 
@@ -81,6 +84,11 @@ class Plan:
     @property
     def quantities(self) -> list[str]:
         return sorted(name for name in self.first.kernel().program.outputs if name not in FLAGS)
+
+    def recording(self, recorded: np.ndarray) -> "Plan":
+        """The same, at other periods."""
+        jobs = {key: job.recording(recorded) for key, job in self.jobs.items()}
+        return dataclasses.replace(self, jobs=jobs, recorded=recorded)
 
 
 def plan_sweep(
@@ -126,7 +134,16 @@ def plan_sweep(
             with _naming(titles[name, point]):
                 runs[name, point] = checked_run(believed, agent.at(values), length, true, record)
 
-    plan = Plan({}, {name: [] for name in varied}, axes, recorded, seeds, engine != "auto")
+    plan = Plan(
+        jobs={},
+        caveats={name: [] for name in varied},
+        grid=axes,
+        recorded=recorded,
+        seeds=seeds,
+        is_engine_chosen=engine != "auto",
+        is_recorded_chosen=at is not None,
+        problem_axes=frozenset(shared & axes.keys()),
+    )
     double = is_double(precision, runs.values())
     job_of = functools.partial(
         Job, root_seed=seed, double=double, engine=chosen_engine(engine), edition=new_edition()
@@ -135,8 +152,8 @@ def plan_sweep(
         for (name, point), run in runs.items():
             # Periods past the end repeat it, so that every length shares one compiled program.
             setup, caveats = setup_of(run, np.minimum(recorded, run.periods))
-            label, given = titles[name, point], remade({"prior": run.prior, "world": run.world})
-            plan.jobs[name, point] = job = job_of(label, setup, given=given)
+            label = titles[name, point]
+            plan.jobs[name, point] = job = job_of(label, setup, unresolved=run)
             plan.caveats[name] += [caveat for caveat in caveats if caveat not in plan.caveats[name]]
             with _naming(label):
                 names = job.kernel().program.outputs.keys() - FLAGS

@@ -34,10 +34,8 @@ def replay_job(job: Job, index: int, lanes: int) -> dict[str, Any]:
     while lanes * per_seed > _TRACE_BYTES and lanes > _FEWEST_LANES:
         lanes = max(lanes // 2, _FEWEST_LANES)
     resources.require_memory("the trace", lanes * per_seed, "replay fewer periods")
-    with job.tiles(lanes, jax.local_devices()[0], tracer) as tile:
-        return jax.tree.map(
-            lambda x: np.array(np.asarray(x)[index % lanes]), tile(index - index % lanes)
-        )
+    outputs, _ = job.outputs(kernel, range(index, index + 1), lanes, jax.local_devices()[0])
+    return jax.tree.map(lambda x: np.array(x[0]), outputs)
 
 
 def replay(

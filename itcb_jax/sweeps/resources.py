@@ -15,8 +15,10 @@ from itcb_jax.sweeps.job import Job
 from itcb_jax.sweeps.manifest import Manifest
 from itcb_jax.sweeps.plan import Plan
 
-# About a second of one core's work, in bytes of intermediate arrays: all that an interruption loses.
+# About a second of one core's work, in bytes of intermediate arrays.
 _CHUNK_TRAFFIC = 2**38
+# However small its arrays, a period takes time to launch its kernels.
+_PERIODS_A_SECOND = 2**16
 _CHUNK_BYTES = 2**23
 _MANY_JOBS = 16
 # What HDF5 adds to a chunk.
@@ -51,28 +53,43 @@ def fits(job: Job, lanes: int, workers: int) -> bool:
     return is_free and needed <= tile_memory(device)
 
 
-def _chunk_seeds(plan: Plan, job: Job, seeds: int, lanes: int, workers: int) -> int:
+def _period_traffic(job: Job) -> float:
+    """Of one seed."""
+    return job.kernel().footprint.traffic / (len(job.setup.recorded) * WHILE_TRIPS)
+
+
+def first_stride(job: Job, lanes: int) -> int | None:
+    """The periods in a long run's first stretch, or None if one tile is over in seconds."""
+    in_a_second = min(_CHUNK_TRAFFIC / (lanes * _period_traffic(job)), _PERIODS_A_SECOND)
+    return math.ceil(in_a_second / 16) if job.recorded[-1] > 4 * in_a_second else None
+
+
+def _chunk_seeds(
+    plan: Plan, job: Job, seeds: int, lanes: int, workers: int, has_state: bool
+) -> int:
     """Whole tiles, few enough to keep every worker busy to the end."""
-    assumed_periods = len(plan.recorded) * WHILE_TRIPS
-    work = math.ceil(job.kernel().footprint.traffic / assumed_periods * int(job.setup.periods))
+    work = math.ceil(_period_traffic(job) * int(job.setup.periods))
+    per_seed = _bytes_per_seed(plan) + (job.state_bytes if has_state else 0)
     # The other jobs of a large grid keep them busy as well.
     pieces = 4 * workers if workers > 1 and len(plan.jobs) < _MANY_JOBS * workers else 1
-    most = min(_CHUNK_TRAFFIC // work, _CHUNK_BYTES // _bytes_per_seed(plan), seeds // pieces)
+    most = min(_CHUNK_TRAFFIC // work, _CHUNK_BYTES // per_seed, seeds // pieces)
     return seeds + lanes if most >= seeds else lanes * max(1, most // lanes)
 
 
-def chunks(plan: Plan, job: Job, seeds: range, lanes: int, workers: int) -> Iterator[range]:
-    step = _chunk_seeds(plan, job, len(seeds), lanes, workers)
+def chunks(
+    plan: Plan, job: Job, seeds: range, lanes: int, workers: int, has_state: bool
+) -> Iterator[range]:
+    step = _chunk_seeds(plan, job, len(seeds), lanes, workers, has_state)
     for start in range(seeds.start - seeds.start % lanes, seeds.stop, step):
         yield range(max(start, seeds.start), min(start + step, seeds.stop))
 
 
 def disk_bytes(plan: Plan, manifest: Manifest, workers: int) -> int:
-    """The size of a finished store."""
+    """The size of a finished store, without its states."""
     total = len(manifest.model_dump_json())
     for record in manifest.jobs:
         job = plan.jobs[record.key]
-        step = _chunk_seeds(plan, job, plan.seeds, record.width_of(0), workers)
+        step = _chunk_seeds(plan, job, plan.seeds, record.width_of(0), workers, False)
         header = (
             _FILE_BYTES + len(manifest.of_one(record).model_dump_json()) + 8 * len(plan.recorded)
         )
@@ -97,7 +114,7 @@ def needs_of(plan: Plan, lanes: int | None = None) -> Needs:
         )
         working = max(working, inputs + tile + 3 * _CHUNK_BYTES)
     cells = len(plan.caveats) * int(np.prod([len(values) for values in plan.grid.values()]))
-    periods = sum(int(job.setup.periods) for job in plan.jobs.values())
+    periods = sum(int(job.recorded[-1]) for job in plan.jobs.values())
     # The dataset holds each seed's number as well.
     results = plan.seeds * (cells * per_seed + 8)
     return Needs(plan.seeds * periods, working, results)

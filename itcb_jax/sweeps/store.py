@@ -8,76 +8,82 @@ from pathlib import Path
 import filelock
 import xarray as xr
 
-from itcb_jax.sweeps.chunk_files import FOLDER, ChunkFile, StoreError, gaps
-from itcb_jax.sweeps.files import PARTIAL, write_atomically
-from itcb_jax.sweeps.load import MANIFEST, read_manifest, stored_dataset
-from itcb_jax.sweeps.manifest import FORMAT_VERSION, JobRecord, Manifest, Values
-from itcb_jax.sweeps.merging import merged_manifest
+from itcb_jax.sweeps.chunk import Chunk
+from itcb_jax.sweeps.chunk_files import FOLDER, ChunkFile, StoreError
+from itcb_jax.sweeps.files import PARTIAL
+from itcb_jax.sweeps.growth import Growth, GrowthWarning
+from itcb_jax.sweeps.load import is_complete, stored_dataset
+from itcb_jax.sweeps.manifest import FORMAT_VERSION, Manifest
 from itcb_jax.sweeps.plan import Plan
-
-
-class DamagedChunkWarning(UserWarning):
-    """A stored chunk does not match its checksum, and is computed again."""
+from itcb_jax.sweeps.stages import Stages
+from itcb_jax.sweeps.state_keeper import StateKeeper
 
 
 class Store:
     def __init__(
-        self, path: Path, plan: Plan, asked: Manifest, stack: contextlib.ExitStack
+        self,
+        path: Path,
+        plan: Plan,
+        asked: Manifest,
+        state_bytes: int | None,
+        stack: contextlib.ExitStack,
     ) -> None:
-        if path.exists() and not path.is_dir():
-            raise StoreError(f"{path} is a file: out must name a directory")
-        self.path, self._asked = path, asked
-        merged_manifest(
-            path, plan, asked
-        )  # Refuse another experiment before creating even the lock.
+        # Another experiment is refused before even the lock is created.
+        stages = Stages.read(path)
+        growth = Growth.of(path, stages, plan, asked)
         (path / FOLDER).mkdir(parents=True, exist_ok=True)
         _lock(path, stack)
-        self.manifest = merged_manifest(path, plan, asked)
-        self._numbers = {job.key: number for number, job in enumerate(self.manifest.jobs)}
-        for partial in (path / FOLDER).glob(f"job*.nc{PARTIAL}"):
+        if (latest := Stages.read(path)) != stages:
+            growth = Growth.of(path, latest, plan, asked)
+        for partial in path.glob(f"*/job*{PARTIAL}"):
             partial.unlink()
-        self._files = ChunkFile.all_in(path)
+        growth.plan_work(mends=True)
+        self._growth, self._state_bytes, self.tasks = growth, state_bytes, growth.tasks
 
-    def missing(self, job: JobRecord, seeds: int) -> list[range]:
-        sound = []
-        for file in self._files.get(self._numbers[job.key], []):
-            if file.seeds.start >= seeds or file.is_sound():
-                sound.append(file)
-            else:
-                warnings.warn(
-                    f"{file.path} is damaged, and is computed again",
-                    DamagedChunkWarning,
-                    stacklevel=2,
-                )
-                file.path.unlink()
-        return gaps(sound, seeds)
-
-    def begin(self, has_work: bool) -> None:
+    def begin(self) -> None:
         """Record what is about to be written. A store that gains nothing stays as it is."""
-        if not has_work:
-            self.manifest = read_manifest(self.path) or self.manifest
+        growth = self._growth
+        for notice in growth.notices:
+            warnings.warn(notice, GrowthWarning, stacklevel=5)
+        self._states = StateKeeper(growth, self._state_bytes)
+        if growth.is_view:
             return
-        self.manifest.stored_version = FORMAT_VERSION
-        write_atomically(self.path / MANIFEST, self.manifest.model_dump_json().encode())
+        widths = {task.record.run: task.record.lanes for task in self.tasks}
+        for manifest in *growth.stages.all, growth.asked:
+            for job in manifest.jobs:
+                job.lanes = widths.get(job.run, job.lanes)
+        growth.stages.write(growth.path)
+        self._states.make_room()
 
-    def write(self, job: JobRecord, seeds: range, values: Values, origin: dict[str, str]) -> None:
+    def write(self, chunk: Chunk) -> None:
+        """Called after every stretch."""
+        self._states.save(chunk)
+        if not chunk.is_done:
+            return
+        growth, record = self._growth, chunk.record
         attributes = {
             "format_version": FORMAT_VERSION,
-            "experiment": self.manifest.of_one(job).model_dump_json(),
-            "inputs": job.inputs,
-            "dtype": self.manifest.dtype,
-            "engine": self._asked.engine,
-            **origin,
+            "experiment": growth.asked.of_one(record).model_dump_json(),
+            "inputs": record.inputs,
+            "dtype": growth.asked.dtype,
+            "engine": chunk.job.engine,
+            **chunk.origin,
         }
-        number = self._numbers[job.key]
-        ChunkFile.write(self.path, number, seeds, self.manifest.recorded, values, attributes)
-
-    def dataset(self) -> xr.Dataset:
-        """The agents and seeds that this run asked for, which may be fewer than are stored."""
-        shown = self.manifest.model_copy(
-            update={"seeds": self._asked.seeds, "caveats": self._asked.caveats}
+        ChunkFile.write(
+            growth.path, record.run, chunk.seeds, chunk.job.recorded, chunk.values, attributes
         )
-        return stored_dataset(self.path, shown)
+        self._states.drop_superseded(chunk)
+
+    def finish(self) -> xr.Dataset:
+        """Show the grown stage, and give what was asked for, which may be less than is stored."""
+        growth, stages = self._growth, self._growth.stages
+        if stages.pending == growth.stage and is_complete(growth.path, stages.all[growth.stage]):
+            stages.shown, stages.pending = growth.stage, None
+            stages.write(growth.path)
+        if not growth.is_view:
+            self._states.finish()
+        results = stored_dataset(growth.path, growth.asked)
+        return results.assign_attrs(stage=growth.stage, stages=len(stages.all))
 
 
 def _lock(path: Path, stack: contextlib.ExitStack) -> None:

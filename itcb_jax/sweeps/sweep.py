@@ -1,9 +1,8 @@
 """Many seeds, agents and settings in one call."""
 
 import contextlib
-import itertools
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +17,14 @@ from itcb_jax.simulation.registry import Record
 from itcb_jax.sweeps import resources
 from itcb_jax.sweeps.cluster import Cluster
 from itcb_jax.sweeps.description import manifest_of
-from itcb_jax.sweeps.manifest import JobRecord, Manifest
+from itcb_jax.sweeps.manifest import Manifest
+from itcb_jax.sweeps.memory import MemoryResults
 from itcb_jax.sweeps.plan import Plan, plan_sweep
-from itcb_jax.sweeps.results import MemoryResults, past_the_end
+from itcb_jax.sweeps.stages import Stages
 from itcb_jax.sweeps.store import Store
-from itcb_jax.sweeps.workers import Chunk, Threads, Workers
+from itcb_jax.sweeps.stored_periods import at_stored_periods
+from itcb_jax.sweeps.tasks import chunks_in_turn
+from itcb_jax.sweeps.workers import Threads
 
 MOST_LANES = 2**20
 
@@ -42,6 +44,7 @@ def sweep(
     engine: EngineChoice = "auto",
     precision: PrecisionChoice = "auto",
     chunk_size: int | None = None,
+    state_mib: float | None = None,
     cluster: Any = None,
     progress: bool | None = None,
 ) -> xr.Dataset:
@@ -56,7 +59,7 @@ def sweep(
         world: where environments come from: a prior to draw them from, or one environment. The
             default is ``prior``, which gives Bayesian regret.
         record: the names of recorders, or a dict from names to recorders.
-        out: a directory to store the results in. Calling again resumes, or adds seeds or agents.
+        out: a directory to store the results in. Calling again computes only what is new.
         at: the periods to report after, counted from 1, or ``"all"``. By default there are at most
             64, which include the last.
         grid: a dict from names to lists of values, each a dimension of the results. The prior, the
@@ -67,6 +70,8 @@ def sweep(
         precision: ``"float32"`` or ``"float64"``. ``"auto"`` takes float32 where that gives float64's
             answer, statistically, and float64 elsewhere or under ``jax_enable_x64``.
         chunk_size: how many seeds to compute at once. The default suits the problem and device.
+        state_mib: the most disk that ``out`` may give to the states from which finished runs go
+            on to more periods. It starts at 256, and a store remembers any other.
         cluster: a Dask ``Client``, or a scheduler's address, to run on.
         progress: whether to show a bar. By default it appears on terminals.
 
@@ -83,11 +88,19 @@ def sweep(
     plan = plan_sweep(
         prior, agents, periods, seeds, seed, world, record, at, grid, engine, precision
     )
-    return run_plan(plan, out, chunk_size, cluster, progress)
+    return run_plan(plan, out, chunk_size, cluster, progress, state_mib)
 
 
 def checked_chunk_size(chunk_size: int | None) -> int | None:
     return None if chunk_size is None else checks.count("chunk_size", chunk_size, most=MOST_LANES)
+
+
+def checked_state_bytes(state_mib: float | None) -> int | None:
+    if state_mib is None:
+        return None
+    mebibytes = checks.finite("state_mib", state_mib, 0)
+    checks.require("state_mib", mebibytes, lambda x: x >= 0, "must not be negative")
+    return int(float(mebibytes) * 2**20)
 
 
 def planned_manifest(plan: Plan, lanes: int | None, is_stored: bool) -> Manifest:
@@ -98,11 +111,17 @@ def planned_manifest(plan: Plan, lanes: int | None, is_stored: bool) -> Manifest
 
 
 def run_plan(
-    plan: Plan, out: Any, chunk_size: int | None, cluster: Any, progress: bool | None
+    plan: Plan,
+    out: Any,
+    chunk_size: int | None,
+    cluster: Any,
+    progress: bool | None,
+    state_mib: float | None = None,
 ) -> xr.Dataset:
     for agent, caveats in plan.caveats.items():
         warn_of(caveats, f"Agent {agent!r}", stacklevel=4)
-    lanes = checked_chunk_size(chunk_size)
+    lanes, state_bytes = checked_chunk_size(chunk_size), checked_state_bytes(state_mib)
+    plan = plan if out is None else at_stored_periods(plan, Stages.read(Path(out)))
     needs = resources.needs_of(plan, lanes)
     devices = resources.local_devices(
         needs if cluster is None else needs._replace(worker_bytes=1), out is not None
@@ -112,51 +131,26 @@ def run_plan(
     with contextlib.ExitStack() as stack:
         workers = Threads(devices, stack) if cluster is None else Cluster(cluster, stack)
         results = (
-            MemoryResults(manifest) if out is None else Store(Path(out), plan, manifest, stack)
+            MemoryResults(plan, manifest)
+            if out is None
+            else Store(Path(out), plan, manifest, state_bytes, stack)
         )
-        records = [record for record in results.manifest.jobs if record.key in plan.jobs]
-        missing = [(record, results.missing(record, plan.seeds)) for record in records]
-        for record, gaps in missing:
-            _refit(plan, record, gaps, lanes, len(devices))
-        results.begin(any(gaps for _, gaps in missing))
-        total, left = (
-            plan.seeds * len(records),
-            sum(len(gap) for _, gaps in missing for gap in gaps),
-        )
+        for task in results.tasks:
+            task.fit_widths(plan, lanes, len(devices))
+        results.begin()
+        total, left = needs.seed_periods, sum(task.seed_periods for task in results.tasks)
         hidden = None if progress is None else not progress
         bar = stack.enter_context(
-            tqdm(total=total, initial=total - left, unit="seed", disable=hidden, leave=False)
-        )
-        for chunk, (values, origin) in workers.finished(_chunks(plan, missing, workers)):
-            results.write(
-                chunk.record, chunk.seeds, past_the_end(manifest, chunk.record, values), origin
+            tqdm(
+                total=total,
+                initial=total - left,
+                unit="period",
+                unit_scale=True,
+                disable=hidden,
+                leave=False,
             )
-            bar.update(len(chunk.seeds))
-        return results.dataset()
-
-
-def _refit(
-    plan: Plan, record: JobRecord, gaps: list[range], lanes: int | None, workers: int
-) -> None:
-    """Unwritten seeds keep a store's width, so that resuming changes no bit, unless it does not suit."""
-    job, is_blank = plan.jobs[record.key], gaps == [range(plan.seeds)]
-    usual = lanes or resources.lanes_for(job, plan.seeds)
-    for seeds, width in [run for gap in gaps for run in record.runs_of(gap)]:
-        if lanes or is_blank or (width > usual and not resources.fits(job, width, workers)):
-            record.set_width(seeds, usual)
-
-
-def _chunks(
-    plan: Plan, missing: list[tuple[JobRecord, list[range]]], workers: Workers
-) -> Iterator[Chunk]:
-    """One chunk of each job in turn: agents compile side by side, and advance together."""
-
-    def of_job(record: JobRecord, gaps: list[range], count: int) -> Iterator[Chunk]:
-        job = plan.jobs[record.key]
-        for seeds, lanes in (run for gap in gaps for run in record.runs_of(gap)):
-            for part in resources.chunks(plan, job, seeds, lanes, count):
-                yield Chunk(job, record, part, lanes)
-
-    count = workers.count
-    rounds = itertools.zip_longest(*(of_job(*pair, count) for pair in missing))
-    return (chunk for round_ in rounds for chunk in round_ if chunk)
+        )
+        for chunk, periods in workers.advancing(chunks_in_turn(plan, results.tasks, workers.count)):
+            results.write(chunk)
+            bar.update(periods * len(chunk.seeds))
+        return results.finish()

@@ -2,29 +2,19 @@
 
 import concurrent.futures
 import contextlib
-import itertools
 import queue
 import re
 import threading
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 
-from itcb_jax.sweeps.job import Job
-from itcb_jax.sweeps.manifest import JobRecord, Values, versions
+from itcb_jax.sweeps.chunk import Chunk, Outcome
+from itcb_jax.sweeps.job import Stretch
+from itcb_jax.sweeps.manifest import versions
 
 RESUME = "A store keeps its finished chunks, so the same run will resume"
-
-Outcome = tuple[Values, dict[str, str]]
-"""A chunk's values, and the device and software that computed them."""
-
-
-class Chunk(NamedTuple):
-    job: Job
-    record: JobRecord
-    seeds: range
-    lanes: int
 
 
 def origin(device: jax.Device) -> dict[str, str]:
@@ -33,6 +23,8 @@ def origin(device: jax.Device) -> dict[str, str]:
 
 class Workers:
     count: int
+    stretch_seconds = 1.0
+    """How often a long chunk reports back."""
 
     def submit(self, chunk: Chunk) -> Any:
         raise NotImplementedError
@@ -40,19 +32,28 @@ class Workers:
     def first_finished(self, futures: Iterable[Any]) -> Iterable[Any]:
         raise NotImplementedError
 
-    def finished(self, chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, Outcome]]:
-        """Chunks as they finish. Few are in flight at once, so memory is flat in their number."""
+    def advancing(self, chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, int]]:
+        """A chunk after each of its stretches, with the periods gained.
+
+        Few are in flight at once, so memory is flat in their number.
+        """
         waiting, running = iter(chunks), dict[Any, Chunk]()
         while True:
-            for chunk in itertools.islice(waiting, max(0, 2 * self.count - len(running))):
-                running[self.submit(chunk)] = chunk
+            while len(running) < 2 * self.count and (chunk := next(waiting, None)):
+                if chunk.is_done:
+                    yield chunk, 0
+                else:
+                    running[self.submit(chunk)] = chunk
             if not running:
                 return
             for future in self.first_finished(list(running)):
                 chunk = running.pop(future)
+                before = chunk.period
                 with _naming_memory(chunk):
-                    outcome = future.result()
-                yield chunk, outcome
+                    chunk.take(future.result(), self.stretch_seconds)
+                if not chunk.is_done:
+                    running[self.submit(chunk)] = chunk
+                yield chunk, chunk.period - before
 
 
 @contextlib.contextmanager
@@ -81,17 +82,16 @@ class Threads(Workers):
         stack.callback(self._pool.shutdown, wait=False, cancel_futures=True)
         stack.callback(self._cancelled.set)
 
-    def _run(self, chunk: Chunk) -> Outcome:
+    def _run(self, chunk: Chunk, stretch: Stretch | None) -> Outcome:
         device = self._idle.get()
         try:
-            return chunk.job.run(chunk.seeds, chunk.lanes, device, self._cancelled), self._origins[
-                device
-            ]
+            outputs = chunk.job.run(chunk.seeds, chunk.lanes, device, self._cancelled, stretch)
+            return Outcome(outputs, self._origins[device])
         finally:
             self._idle.put(device)
 
     def submit(self, chunk: Chunk) -> Any:
-        return self._pool.submit(self._run, chunk)
+        return self._pool.submit(self._run, chunk, chunk.stretch())
 
     def first_finished(self, futures: Iterable[Any]) -> Iterable[Any]:
         return concurrent.futures.wait(futures, return_when="FIRST_COMPLETED").done

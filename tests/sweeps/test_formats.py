@@ -10,6 +10,7 @@ import pytest
 import xarray as xr
 
 import itcb_jax as itcb
+from growing import counting, matched
 from itcb_jax.experiments.catalogue import kinds
 from itcb_jax.experiments.support import default_agents
 from itcb_jax.numerics.struct import IDENTITIES
@@ -17,9 +18,9 @@ from itcb_jax.simulation.registry import RECORDERS
 from itcb_jax.sweeps.chunk_files import StoreError
 from itcb_jax.sweeps.description import describe
 from itcb_jax.sweeps.manifest import FORMAT_VERSION
-from itcb_jax.sweeps.merging import merged_manifest
 from itcb_jax.sweeps.plan import plan_sweep
-from itcb_jax.sweeps.sweep import planned_manifest
+from itcb_jax.sweeps.stages import Stages
+from itcb_jax.sweeps.stored_periods import at_stored_periods
 from sample_experiments import EXPERIMENTS, experiment
 from support import snapshot
 
@@ -35,7 +36,7 @@ def merge(version, name, folder, **changes):
     manifests = json.loads((REFERENCE / f"manifests_format_{version}.json").read_text())
     (folder / "itcb-store.json").write_text(json.dumps(manifests[name]))
     plan = plan_sweep(**experiment(name) | {"seeds": 2} | changes)
-    return merged_manifest(folder, plan, planned_manifest(plan, None, True))
+    return matched(folder, plan)
 
 
 @pytest.mark.parametrize("version", FORMATS)
@@ -58,6 +59,47 @@ def test_a_sample_store_opens_whole_and_gains_seeds(version, tmp_path):
     assert itcb.load(store).attrs["format_version"] == FORMAT_VERSION
 
 
+@pytest.mark.parametrize("version", FORMATS)
+def test_a_sample_store_grows_in_every_other_way(version, tmp_path):
+    store, file = sample_store(version, tmp_path), tmp_path / "grown.toml"
+    old, chunks = itcb.load(store).load(), snapshot(store / "chunks")
+    text = (REFERENCE / "store.toml").read_text("utf-8")
+
+    file.write_text(text + 'grid."agents.ε UCB".scale = [0.5, 1]', "utf-8")
+    with counting() as work:
+        wider = itcb.run_experiment(file, store)
+    assert sum(work) == 2 * 3 * 20
+    xr.testing.assert_equal(
+        wider.isel({"agents.ε UCB.scale": 1}).reset_coords()[list(old)],
+        old.reset_coords()[list(old)],
+    )
+
+    file.write_text(text.replace("[5, 20]", "[20, 30]"), "utf-8")
+    with pytest.warns(itcb.GrowthWarning, match="no state was kept|depend on the number"):
+        longer = itcb.run_experiment(file, store, periods=30)
+    xr.testing.assert_equal(longer, itcb.run_experiment(file, periods=30))
+    with counting() as work:
+        xr.testing.assert_equal(itcb.run_experiment(REFERENCE / "store.toml", store), old)
+    assert not work
+    assert chunks.items() <= snapshot(store / "chunks").items()
+
+
+def test_a_store_of_format_1_keeps_its_own_default_periods():
+    stage = Stages.read(REFERENCE / "store_format_1").all[0]
+    stage.recorded = [*range(1, 63), 316, 1000]
+    for job in stage.jobs:
+        job.periods = 1000
+
+    def recorded(periods):
+        plan = plan_sweep(itcb.bernoulli_bandit(3), itcb.information_ucb(), periods, 1)
+        return at_stored_periods(plan, Stages([stage])).recorded.tolist()
+
+    assert recorded(1000) == stage.recorded
+    later = recorded(2000)
+    assert (len(later), later[-1]) == (64, 2000)
+    assert {period for period in later if period <= 1000} <= set(stage.recorded)
+
+
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_every_built_in_part_is_still_recognised(name, tmp_path):
     for version in FORMATS:
@@ -65,21 +107,21 @@ def test_every_built_in_part_is_still_recognised(name, tmp_path):
             with pytest.raises(StoreError, match="its prior is a posterior"):
                 merge(version, name, tmp_path)
         else:
-            assert merge(version, name, tmp_path).seeds == 2
+            assert merge(version, name, tmp_path).obstacle is None
 
 
 @pytest.mark.parametrize("version", FORMATS)
-def test_other_numbers_a_later_revision_or_another_precision_are_refused(
+def test_other_numbers_a_later_revision_or_another_precision_are_never_reused(
     version, tmp_path, monkeypatch
 ):
     prior = experiment("bernoulli")["prior"]
     for change, cause in [
         ({"world": prior.environment([0.25, 0.5, 0.8])}, "another world"),
         ({"prior": prior.update(0, 1)}, "another prior"),
-        ({"precision": "float64"}, "set precision to 'float32'"),
     ]:
         with pytest.raises(StoreError, match=cause):
             merge(version, "bernoulli", tmp_path, **change)
+    assert "precision was" in merge(version, "bernoulli", tmp_path, precision="float64").obstacle
     for part in prior, itcb.information_directed(), RECORDERS["regret"]:
         with monkeypatch.context() as patch, pytest.raises(StoreError, match=r"revision|prior"):
             patch.setitem(IDENTITIES, type(part), (IDENTITIES[type(part)][0], 2))
@@ -92,9 +134,9 @@ def test_a_linear_world_of_format_1_may_differ_only_by_its_rounding(tmp_path):
         manifest["jobs"][0]["settings"]["world"]["means"][1] += error
         (tmp_path / "itcb-store.json").write_text(json.dumps(manifest))
         plan = plan_sweep(**experiment("linear"))
-        return merged_manifest(tmp_path, plan, planned_manifest(plan, None, True))
+        return matched(tmp_path, plan)
 
-    assert merged(2**-22).seeds == 1
+    assert merged(2**-22).obstacle is None
     with pytest.raises(StoreError, match="another world"):
         merged(2**-19)
 
@@ -107,9 +149,9 @@ def test_a_revised_agent_extends_an_old_store_only_where_its_results_stand(tmp_p
         (tmp_path / "itcb-store.json").write_text(json.dumps(manifest))
         changes = {"agents": {"a": itcb.bayes_ucb(log_power, 0.5)}, "periods": 100, "at": [1, 2]}
         plan = plan_sweep(**experiment("bernoulli") | changes)
-        return merged_manifest(tmp_path, plan, planned_manifest(plan, None, True))
+        return matched(tmp_path, plan)
 
-    assert merged(1).jobs[0].settings["agent"]["revision"] == 2
+    assert merged(1).obstacle is None
     with pytest.raises(StoreError, match="revision 1 of bayes_ucb"):
         merged(20)
 

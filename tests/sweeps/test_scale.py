@@ -43,7 +43,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.optimised]
 def shared_cache(tmp_path_factory):
     """Of the processes that these tests start, only the first need compile."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("ITCB_NO_CACHE", "")
+        patch.setenv("ITCB_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
 
 
@@ -116,7 +117,7 @@ def test_a_write_that_finds_no_space_ends_with_a_message(experiment, tmp_path):
         experiment,
         tmp_path,
         code=limit + "import itcb_jax.cli.main as cli; cli.main()",
-        JAX_ENABLE_COMPILATION_CACHE="0",
+        ITCB_NO_CACHE="1",
     )
     errors = process.communicate()[1]
     assert process.returncode == 1

@@ -11,25 +11,15 @@ import pytest
 import xarray as xr
 
 import itcb_jax as itcb
+from growing import SETTINGS, run
 from itcb_jax.sweeps import resources
 from itcb_jax.sweeps.chunk_files import StoreError
+from itcb_jax.sweeps.holdings import DamagedChunkWarning
 from itcb_jax.sweeps.job import Job
 from itcb_jax.sweeps.load import UnfinishedWarning
 from itcb_jax.sweeps.plan import plan_sweep
-from itcb_jax.sweeps.store import DamagedChunkWarning
 from itcb_jax.sweeps.sweep import planned_manifest
 from support import snapshot
-
-SETTINGS = {
-    "prior": itcb.bernoulli_bandit(3),
-    "agents": {"ucb": itcb.information_ucb(0.1)},
-    "periods": 200,
-    "seeds": 300,
-}
-
-
-def run(out=None, **changes):
-    return itcb.sweep(**SETTINGS | changes, out=out)
 
 
 @pytest.fixture
@@ -74,7 +64,6 @@ def test_more_seeds_and_agents_leave_finished_chunks_untouched(store):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"periods": 201}, "200 periods"),
         ({"seed": 1}, "seed"),
         ({"prior": itcb.bernoulli_bandit(3, reward_prior=2)}, "another prior"),
         (
@@ -86,8 +75,6 @@ def test_more_seeds_and_agents_leave_finished_chunks_untouched(store):
         ),
         ({"world": itcb.bernoulli_bandit(3, reward_prior=2)}, "another world"),
         ({"agents": {"ucb": itcb.information_ucb(0.2)}}, "'ucb' has other settings"),
-        ({"record": "regret"}, "quantities"),
-        ({"at": [200]}, "recorded"),
     ],
 )
 def test_another_experiment_is_refused_and_nothing_changes(store, change, cause):
@@ -160,7 +147,7 @@ def test_a_full_disk_leaves_a_store_that_resumes(tmp_path, monkeypatch):
 
     def fsync(descriptor):
         writes.append(descriptor)
-        if len(writes) > 2:
+        if len(writes) > 3:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):

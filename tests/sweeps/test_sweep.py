@@ -64,8 +64,11 @@ def test_a_seed_is_the_same_in_any_chunk_for_any_agent_and_in_simulate():
 def test_a_call_of_many_tiles_gives_each_seed_its_own_results():
     job = plan_sweep(BANDIT, THOMPSON, 2, 1, record={"seen": Fingerprint()}).first
     assert 1 < job.kernel().capacity(3) < 40
-    whole = job.run(range(4, 125), 3)["seen_world"]
-    singly = [job.run(range(seed, seed + 1), 3)["seen_world"][0] for seed in range(4, 125)]
+    whole = job.run(range(4, 125), 3, jax.devices()[0]).values["seen_world"]
+    singly = [
+        job.run(range(seed, seed + 1), 3, jax.devices()[0]).values["seen_world"][0]
+        for seed in range(4, 125)
+    ]
     np.testing.assert_array_equal(whole, singly)
     assert len(np.unique(whole[:, 0])) == 121
 

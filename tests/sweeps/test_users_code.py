@@ -12,10 +12,11 @@ import pytest
 from jax import lax
 
 import itcb_jax as itcb
+from growing import matched
 from itcb_jax.engine.program import Program
 from itcb_jax.sweeps.chunk_files import StoreError
-from itcb_jax.sweeps.merging import merged_manifest
 from itcb_jax.sweeps.plan import plan_sweep
+from itcb_jax.sweeps.stages import Stages
 from itcb_jax.sweeps.sweep import planned_manifest
 from support import snapshot
 
@@ -193,14 +194,13 @@ MUTABLE = Settings(0)
     ],
 )
 def test_a_number_counts_wherever_it_is_kept(agent, tmp_path):
-    def merged(arm):
-        plan = plan_sweep(BANDIT, {"mine": agent(arm)}, 4, 2, record="regret")
-        return merged_manifest(tmp_path, plan, planned_manifest(plan, None, True))
+    def plan(arm):
+        return plan_sweep(BANDIT, {"mine": agent(arm)}, 4, 2, record="regret")
 
-    (tmp_path / "itcb-store.json").write_text(merged(0).model_dump_json())
-    assert merged(0).seeds == 2
+    Stages([planned_manifest(plan(0), None, True)]).write(tmp_path)
+    assert matched(tmp_path, plan(0)).obstacle is None
     with pytest.raises(StoreError, match="different experiment"):
-        merged(1)
+        matched(tmp_path, plan(1))
 
 
 @pytest.mark.parametrize(
@@ -216,14 +216,13 @@ def test_a_number_counts_wherever_it_is_kept(agent, tmp_path):
     ],
 )
 def test_priors_from_calls_that_look_alike_are_told_apart(prior, tmp_path):
-    def merged(number):
-        plan = plan_sweep(prior(number), itcb.uniform_random(), 4, 2, record="regret")
-        return merged_manifest(tmp_path, plan, planned_manifest(plan, None, True))
+    def plan(number):
+        return plan_sweep(prior(number), itcb.uniform_random(), 4, 2, record="regret")
 
-    (tmp_path / "itcb-store.json").write_text(merged(1).model_dump_json())
-    assert merged(1).seeds == 2
+    Stages([planned_manifest(plan(1), None, True)]).write(tmp_path)
+    assert matched(tmp_path, plan(1)).obstacle is None
     with pytest.raises(StoreError, match="another prior"):
-        merged(2)
+        matched(tmp_path, plan(2))
 
 
 def test_programs_have_one_digest_only_if_they_compute_the_same():

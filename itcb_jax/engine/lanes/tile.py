@@ -24,7 +24,7 @@ from itcb_jax.numerics.target import Target, targeting
 def run_tile(
     closed: Any, leaves: Sequence[Any], varies: list[bool], lanes: int, target: Target
 ) -> list[Array]:
-    if not _is_pure(closed):
+    if not is_pure(closed):
         return reference.run_tile(closed, leaves, varies, lanes, target)
     if target.has_compiler_options:  # It is outermost, so nothing can differentiate it.
         return _interpret(closed, leaves, varies, lanes, target)
@@ -71,14 +71,14 @@ def _interpret(
 
 
 def footprint_of(closed: Any, varies: list[bool]) -> Footprint:
-    if not _is_pure(closed):
+    if not is_pure(closed):
         return reference.footprint_of(closed, varies)
     footprint = Footprint()
     varying(pruned(closed), varies, footprint.add)
     return footprint
 
 
-def _is_pure(closed: Any) -> bool:
+def is_pure(closed: Any) -> bool:
     """Whether it only computes arrays from arrays, so that the rules may skip or repeat its work.
 
     Printing, writing to a ``jax.Ref`` and the like mean what ``jax.vmap`` makes of the whole.
