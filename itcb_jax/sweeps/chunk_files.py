@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-import h5netcdf
 import h5py
 import numpy as np
 
@@ -52,13 +51,18 @@ class ChunkFile(NamedTuple):
         attributes: dict[str, Any],
     ) -> Self:
         # Built in memory: HDF5 does not recover from a full disk, and a plain write does.
-        with h5netcdf.File(buffer := io.BytesIO(), "w") as file:
+        with h5py.File(buffer := io.BytesIO(), "w", track_order=True) as file:
             file.attrs.update(attributes)
-            file.dimensions = {"seed": len(seeds), "period": len(periods)}
-            file.create_variable("seed", ("seed",), data=np.arange(seeds.start, seeds.stop))
-            file.create_variable("period", ("period",), data=periods.astype(int))
+            # Scales make it NetCDF-4. h5netcdf would take three times as long to write the same.
+            labels = {"seed": np.arange(seeds.start, seeds.stop), "period": periods.astype(int)}
+            scales = [file.create_dataset(name, data=array) for name, array in labels.items()]
+            for name, scale in zip(labels, scales, strict=True):
+                scale.make_scale(name)
             for name, array in values.items():
-                file.create_variable(name, ("seed", "period"), data=array)
+                for axis, scale in zip(
+                    file.create_dataset(name, data=array).dims, scales, strict=True
+                ):
+                    axis.attach_scale(scale)
         content = buffer.getvalue()
         checksum = zlib.crc32(content)
         path = store / FOLDER / f"job{run}_seeds{seeds[0]}-{seeds[-1]}_{checksum:08x}.nc"
@@ -81,7 +85,7 @@ class ChunkFile(NamedTuple):
 
     def origin(self) -> dict[str, str]:
         """The device and software that computed it."""
-        with h5netcdf.File(self.path, "r") as file:
+        with h5py.File(self.path, "r") as file:
             return {x: file.attrs[x] for x in ("device", "engine", *versions()) if x in file.attrs}
 
 
