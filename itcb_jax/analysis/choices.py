@@ -10,6 +10,7 @@ from xarray.core import indexing
 
 from itcb_jax.analysis import blocks
 from itcb_jax.analysis.repeats import ignorers
+from itcb_jax.sweeps.load import in_memory_once_written
 
 Choices = Mapping[Hashable, xr.Variable]
 """For some axes, the index that each cell of the other axes takes. All have the same dimensions."""
@@ -50,9 +51,7 @@ class _ChosenArray(BackendArray):
 
 def _variable_at(source: xr.Variable, choices: Choices) -> xr.Variable:
     array = _ChosenArray(source, choices)
-    lazy: Any = indexing.LazilyIndexedArray(array)
-    writable = indexing.MemoryCachedArray(indexing.CopyOnWriteArray(lazy))
-    variable = xr.Variable(array.dims, writable, source.attrs)
+    variable = xr.Variable(array.dims, in_memory_once_written(array), source.attrs)
     return variable.load() if variable.size <= blocks.BLOCK_ENTRIES else variable
 
 

@@ -11,10 +11,9 @@ import xarray as xr
 
 from itcb_jax.analysis.blocks import cuts, seed_blocks
 from itcb_jax.analysis.outputs import check_replaceable, opened_output
-from itcb_jax.analysis.repeats import distinct_rows, is_distinct
+from itcb_jax.analysis.repeats import distinct_rows, is_distinct, marks_in
 from itcb_jax.analysis.statistics import last_period, was_run
 from itcb_jax.analysis.tables import quantities
-from itcb_jax.simulation.registry import IGNORED_AXES
 
 # A row of a data frame weighs about as much as this many array entries.
 _ROW_ENTRIES = 16
@@ -61,7 +60,7 @@ def export_csv(
     table = last_period(table) if final else table
     dims = list(next(iter(table.values())).dims)
     # What was selected away, such as the final period, stays as a column.
-    labels = [x for x in table.coords if x not in (*dims, "delta", "finished", IGNORED_AXES)]
+    labels = [x for x in table.coords if x not in (*dims, "delta", "finished", *marks_in(table))]
     columns = [*dims, *labels, *table]
     texts = {
         name: (table[name].dims, np.vectorize(_inert, [object])(table[name].values))

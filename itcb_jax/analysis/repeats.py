@@ -1,9 +1,8 @@
 """An agent that ignores an axis has one run, which the results repeat along that axis.
 
-The coordinate ``ignored_axes`` names those axes for each agent. Equal values prove nothing.
+A coordinate such as ``ignores_scale`` marks those agents. Equal values prove nothing.
 """
 
-import json
 import math
 from collections.abc import Collection, Hashable
 from typing import TYPE_CHECKING, Any
@@ -11,27 +10,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from itcb_jax.simulation.registry import IGNORED_AXES
+from itcb_jax.sweeps.results import IGNORES
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def _names(mark: Any) -> list[str]:
-    # Aligning results with others fills the gaps with NaN.
-    return json.loads(mark) if isinstance(mark, str) else []
+def marks_in(data: Any) -> list[str]:
+    """The names of the coordinates that mark repeats."""
+    return [str(name) for name in data.coords if str(name).startswith(IGNORES)]
 
 
 def ignorers(data: Any) -> dict[Hashable, xr.Variable]:
     """For each axis that some agent of ``data`` ignores, which agents do."""
-    if IGNORED_AXES not in data.coords:
-        return {}
-    marks = data[IGNORED_AXES].variable
-    lists = [_names(mark) for mark in marks.values.flat]
-    return {
-        axis: xr.Variable(marks.dims, np.reshape([axis in own for own in lists], marks.shape))
-        for axis in dict.fromkeys(axis for own in lists for axis in own)
-    }
+    # Aligning results with others fills the gaps with NaN.
+    marks = {name.removeprefix(IGNORES): data[name].variable == 1 for name in marks_in(data)}
+    return {axis: agents for axis, agents in marks.items() if agents.any()}
 
 
 def _spread(mask: xr.Variable, data: xr.DataArray) -> np.ndarray:
@@ -62,16 +56,8 @@ def repeated(data: xr.DataArray) -> xr.DataArray:
 
 
 def ignored_by_both(left: xr.DataArray, right: xr.DataArray) -> dict[str, xr.Variable]:
-    """The coordinate that marks the repeats of a comparison."""
-    if IGNORED_AXES not in left.coords:
-        return {}
-
-    def common(first: Any, second: Any) -> str:
-        both = [axis for axis in _names(first) if axis in _names(second)]
-        return json.dumps(both, ensure_ascii=False)
-
-    marks = (side[IGNORED_AXES].variable for side in (left, right))
-    return {IGNORED_AXES: xr.apply_ufunc(np.vectorize(common), *marks)}
+    """The coordinates that mark the repeats of a comparison."""
+    return {x: (left[x].variable == 1) & (right[x].variable == 1) for x in marks_in(left)}
 
 
 def thinned(data: xr.DataArray, axes: Collection[Hashable], most: int) -> xr.DataArray:
@@ -110,5 +96,5 @@ def distinct_rows(data: xr.Dataset | xr.DataArray) -> "pd.DataFrame":
     rows = table.to_dataframe(cells.dims).reset_index()
     for axis in ignorers(table).keys() & set(rows):
         rows[axis] = rows[axis].astype(object).mask(ignores(cells, axis).ravel(), "")
-    rows = rows.drop(columns=IGNORED_AXES, errors="ignore")
+    rows = rows.drop(columns=marks_in(table))
     return rows[is_distinct(cells).ravel()].reset_index(drop=True)

@@ -8,7 +8,6 @@ import xarray as xr
 
 from itcb_jax.analysis.design import design_of
 from itcb_jax.analysis.figures import figures
-from itcb_jax.analysis.figures import overview as overview
 from itcb_jax.analysis.outputs import write_outputs
 from itcb_jax.analysis.page import rendered_page
 from itcb_jax.analysis.style import figure_files

@@ -72,7 +72,7 @@ def run(
     cluster: str | None,
     force: bool,
 ) -> None:
-    from itcb_jax.analysis.report import overview
+    from itcb_jax.analysis.figures import overview
     from itcb_jax.analysis.style import rendered
     from itcb_jax.analysis.tables import final_table
 

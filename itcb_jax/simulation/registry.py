@@ -35,8 +35,6 @@ RECORDERS: dict[str, Recorder | Snapshot] = {
     "cold_visits": ColdVisits(),
     "equation": Equation(),
 }
-IGNORED_AXES = "ignored_axes"
-"""The coordinate that lists, in JSON, the axes of the grid that make no difference to an agent."""
 RESERVED = (
     "agent",
     "seed",
@@ -44,7 +42,6 @@ RESERVED = (
     "failed",
     "finished",
     "delta",
-    IGNORED_AXES,
     "action",
     "outcome",
     "context",

@@ -57,7 +57,7 @@ class _StoredArray(BackendArray):
         return result[copies].reshape([len(axis) for axis in chosen if axis.ndim])
 
 
-def _in_memory_once_written(array: BackendArray) -> Any:
+def in_memory_once_written(array: BackendArray) -> Any:
     """As ``xarray.open_dataset`` wraps a file's variable: an assignment changes only a copy."""
     lazy: Any = indexing.LazilyIndexedArray(array)
     return indexing.MemoryCachedArray(indexing.CopyOnWriteArray(lazy))
@@ -78,7 +78,7 @@ def stored_dataset(store: Path, manifest: Manifest) -> xr.Dataset:
     files = ChunkFile.all_in(store.resolve())
     missing = _missing(files, manifest)
     arrays = {
-        name: _in_memory_once_written(_StoredArray(name, manifest, files))
+        name: in_memory_once_written(_StoredArray(name, manifest, files))
         for name in manifest.quantities
     }
     results = dataset(manifest, arrays, complete=not missing)

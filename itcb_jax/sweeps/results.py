@@ -1,13 +1,14 @@
 """A sweep's results as a labelled dataset."""
 
-import json
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from itcb_jax.simulation.registry import IGNORED_AXES
 from itcb_jax.sweeps.manifest import JobRecord, Manifest
+
+IGNORES = "ignores_"
+"""Before an axis's name, it names the coordinate that marks the agents that do not take it."""
 
 
 def shape_of(manifest: Manifest) -> tuple[int, ...]:
@@ -30,9 +31,7 @@ def cells_of(manifest: Manifest, job: JobRecord) -> tuple[Any, ...]:
 def dataset(manifest: Manifest, arrays: dict[str, Any], complete: bool = True) -> xr.Dataset:
     cells = ["agent", *manifest.grid]
     deltas = np.full(shape_of(manifest)[:-2], np.nan)
-    ignored: dict[str, list[str]] = {agent: [] for agent in manifest.caveats}
     for job in manifest.jobs:
-        ignored[job.agent] = [x for x, i in zip(manifest.grid, job.point, strict=True) if i is None]
         delta = job.unwrapped_agent.get("arguments", {}).get("delta")
         deltas[cells_of(manifest, job)] = delta if isinstance(delta, float) else np.nan
     coordinates = {
@@ -42,9 +41,10 @@ def dataset(manifest: Manifest, arrays: dict[str, Any], complete: bool = True) -
         "period": manifest.recorded,
         "delta": (cells, deltas),
     }
-    if any(ignored.values()):
-        marks = [json.dumps(axes, ensure_ascii=False) for axes in ignored.values()]
-        coordinates[IGNORED_AXES] = ("agent", marks)
+    points = {job.agent: job.point for job in manifest.jobs}
+    for number, axis in enumerate(manifest.grid):
+        if any(marks := [points[agent][number] is None for agent in manifest.caveats]):
+            coordinates[IGNORES + axis] = ("agent", marks)
     attributes = {
         "format_version": manifest.stored_version,
         "precision": manifest.dtype,

@@ -88,7 +88,7 @@ def test_corrections_count_each_distinct_pair_of_runs_once(results):
     repeats = differences["p_value"].sel(pair="ts - ucb")
     np.testing.assert_array_equal(repeats, np.tile(found["p_value"][:3], (2, 1)).T)
 
-    unmarked = analysis.paired_differences(final.drop_vars("ignored_axes"))
+    unmarked = analysis.paired_differences(final.drop_vars(["ignores_scale", "ignores_epsilon"]))
     assert unmarked["high"][0, 0, 0] == pytest.approx(
         tests.confidence_interval(1 - 0.05 / 18)[1][0]
     )
@@ -110,6 +110,17 @@ def test_the_marks_follow_any_selection(select, count):
     selected = select(synthetic())
     assert len(final_table(selected).rows) == count
     assert len(analysis.plot_curves(selected["regret"], Figure().subplots()).get_lines()) == count
+
+
+def test_the_marks_are_no_obstacle_to_pandas(results):
+    means = results.to_dataframe().groupby("agent").mean()["regret"]
+    xr.testing.assert_allclose(
+        means.to_xarray(),
+        results["regret"]
+        .reset_coords(drop=True)
+        .mean([*SETTINGS, "seed", "period"])
+        .sortby("agent"),
+    )
 
 
 def test_the_marks_follow_a_grid_over_periods():
