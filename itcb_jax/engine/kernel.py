@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.extend import source_info_util
 
 from itcb_jax.engine.cache import kept_executable
 from itcb_jax.engine.compiler import brief_run_options, compiler_options
@@ -80,7 +81,9 @@ class Kernel:
             ((2,), np.uint32),
         ]
         inputs = [jax.ShapeDtypeStruct(*shape, sharding=placement) for shape in shapes]
-        return jax.jit(tiles, compiler_options=compiler_options(platform)).trace(*inputs)
+        # JAX would record, and then lower, a call stack for each operation. All are the engine's.
+        with source_info_util.user_context(source_info_util.current().traceback):
+            return jax.jit(tiles, compiler_options=compiler_options(platform)).trace(*inputs)
 
     def executable(self, lanes: int, device: jax.Device, is_brief: bool = False) -> Any:
         with self._compiling:
@@ -95,7 +98,7 @@ class Kernel:
     def _compiled(self, lanes: int, device: jax.Device, is_brief: bool) -> Any:
         # Python runs one thread at a time. In turns, the first program reaches the compiler sooner.
         with _lowering:
-            placement = jax.sharding.SingleDeviceSharding(device)
+            placement = jax.device_put(0, device).sharding
             lowered = self.traced(lanes, device.platform, placement).lower()
         return lowered.compile(brief_run_options(device.platform) if is_brief else None)
 

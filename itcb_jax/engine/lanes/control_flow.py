@@ -11,6 +11,7 @@ from jax.extend.core import JaxprEqn
 from jax.sharding import Sharding
 
 from itcb_jax.engine.footprint import WHILE_TRIPS
+from itcb_jax.engine.lanes.calls import evaluate_once
 from itcb_jax.engine.lanes.interpreter import evaluate, pruned, varying
 from itcb_jax.engine.lanes.one_kernel import as_one_kernel
 from itcb_jax.engine.lanes.rules import Visitor, anything, rule, unset
@@ -92,7 +93,8 @@ def _places_nothing(shardings: Sequence[Any]) -> bool:
     symbolic_zeros=anything,
 )
 def _call(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
-    return evaluate(_called(equation), values, lanes)
+    interpret = evaluate_once if equation.primitive.name == "jit" else evaluate
+    return interpret(_called(equation), values, lanes)
 
 
 def _scan_operands(equation: JaxprEqn, operands: Sequence[Any]) -> tuple[list[Any], ...]:

@@ -1,5 +1,6 @@
 """Evaluates a jaxpr across lanes, and works out which of its values vary."""
 
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -11,6 +12,8 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from itcb_jax.engine.lanes.rules import Rule, Visitor, rule_for
 from itcb_jax.engine.lanes.value import Value, bind
 from itcb_jax.numerics.target import current_target
+
+_flows = weakref.WeakKeyDictionary[Any, dict[tuple[bool, ...], list[bool]]]()
 
 
 def equations_in(jaxpr: Any) -> Iterator[JaxprEqn]:
@@ -73,7 +76,16 @@ def through_vmap(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> lis
 
 def varying(closed: Any, inputs: Sequence[bool], visit: Visitor | None = None) -> list[bool]:
     """Which outputs :func:`evaluate` would give a lane axis."""
+    if visit:
+        return _varying(closed, inputs, visit)
+    # Every loop around a body asks this of it several times.
+    known, flags = _flows.setdefault(closed, {}), tuple(inputs)
+    if flags not in known:
+        known[flags] = _varying(closed, inputs, None)
+    return list(known[flags])
 
+
+def _varying(closed: Any, inputs: Sequence[bool], visit: Visitor | None) -> list[bool]:
     def apply(equation: JaxprEqn, flags: list[bool]) -> list[bool]:
         if not any(flags):
             return [False] * len(equation.outvars)

@@ -34,6 +34,8 @@ _VECTORISED = {"log1p": elementary.log1p, "expm1": elementary.expm1}
 def _expand(value: Value, shape: tuple[int, ...], axes: Sequence[int], lanes: int) -> Array:
     """Broadcast to ``shape`` and lanes. What would be recomputed for each copy is settled first."""
     target = (*shape, lanes)
+    if value.varies and value.array.shape == target and tuple(axes) == tuple(range(len(shape))):
+        return value.array
     if jnp.size(value.array) < math.prod(target):
         value.settled()
     axes = (*axes, len(shape)) if value.varies else axes

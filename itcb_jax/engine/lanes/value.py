@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
@@ -10,13 +11,14 @@ from jax.extend.core import JaxprEqn
 from itcb_jax.numerics.barrier import materialise
 
 
+@jax.tree_util.register_dataclass
 @dataclasses.dataclass
 class Value:
     """An array, with an extra last axis of lanes if it ``varies`` between seeds."""
 
     array: Any
-    varies: bool
-    pending: int = 0
+    varies: bool = dataclasses.field(metadata={"static": True})
+    pending: int = dataclasses.field(default=0, metadata={"static": True})
     """The elementwise operations that XLA would repeat in every kernel that reads this."""
     transposed: Any = None
     """For a shared matrix, a copy that was made outside every loop. XLA drops it if unread."""
