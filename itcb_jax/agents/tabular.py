@@ -1,5 +1,6 @@
 """What the frequentist agents for tabular MDPs share."""
 
+import jax
 from jax import Array
 
 from itcb_jax.agents.base import Agent
@@ -21,7 +22,10 @@ class TabularFrequentist[State](Agent[MDPPosterior, State, Array, Trajectory]):
         return prior.empty_history()
 
     def caveats(self, prior: MDPPosterior) -> list[str]:
-        if not TABULAR_RANGE.is_offered_by(prior) or prior.reward_range().is_bounded:
+        if (
+            not TABULAR_RANGE.is_offered_by(prior)
+            or jax.eval_shape(lambda: prior.reward_range()).is_bounded
+        ):
             return []
         return [
             "Its bound needs bounded rewards, but these are Gaussian: it takes their means to lie "

@@ -36,7 +36,7 @@ class DirichletTable(Struct):
     @classmethod
     def from_prior(cls, prior: ArrayLike) -> Self:
         prior = checks.floats(prior)
-        return cls(prior, jnp.zeros(prior.shape, jnp.int32))
+        return cls(prior, checks.zeros_like(prior, np.int32))
 
     @property
     def alpha(self) -> PerCategory:

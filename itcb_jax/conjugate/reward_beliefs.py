@@ -147,8 +147,8 @@ class NormalTable(Struct):
     @classmethod
     def from_prior(cls, mean: RowValues, std: RowValues, noise_std: Setting) -> Self:
         mean, variance, noise_std = map(checks.floats, (mean, std**2, noise_std))
-        nothing = CompensatedSum.starting_at(jnp.zeros_like(mean))
-        return cls(mean, variance, noise_std, jnp.zeros(mean.shape, jnp.int32), nothing)
+        nothing = CompensatedSum.starting_at(checks.zeros_like(mean))
+        return cls(mean, variance, noise_std, checks.zeros_like(mean, np.int32), nothing)
 
     @property
     def ceiling(self) -> float:

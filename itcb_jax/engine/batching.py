@@ -14,6 +14,7 @@ from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
+from itcb_jax.engine.cache import kept_executable
 from itcb_jax.engine.compiler import compiler_options, default_device
 from itcb_jax.engine.meshless import outside_any_mesh, unsharded_type
 from itcb_jax.engine.program import Program
@@ -25,6 +26,8 @@ from itcb_jax.engine.width import lane_count
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.target import Target
 
+Shape = tuple[int, ...]
+
 
 def call_on(engine: Engine, function: Callable[..., Any], *arguments: Any) -> Any:
     """``function(*arguments)``, compiled. Under any number of ``jax.vmap`` it runs on ``engine``."""
@@ -34,12 +37,71 @@ def call_on(engine: Engine, function: Callable[..., Any], *arguments: Any) -> An
     device = default_device()
     leaves = jax.tree.leaves(arguments)
     program = program_of(function, arguments, device.platform, None)
-    if tracers := [x for x in program.jaxpr.consts if checks.is_traced(x)]:
+    if program.name and _is_plain_call(leaves):
+        return _executable(program, engine, device, (), (False,) * len(leaves))(*leaves)
+    is_known = program.name or program.digest
+    if not is_known and (tracers := [x for x in program.jaxpr.consts if checks.is_traced(x)]):
         leaves = [*tracers, *leaves]
         program = first_like(_taking(tracers, program), leaves)
+        is_known = program.digest
     is_outermost = not (checks.is_traced(leaves) or checks.is_staging())
-    compiled = _compiled if program.digest else _compiled.__wrapped__
+    compiled = _compiled if is_known else _compiled.__wrapped__
     return compiled(program, engine, device, is_outermost)(*leaves)
+
+
+def call_on_each(
+    engine: Engine, function: Callable[..., Any], shape: Shape, is_mapped: Any, *arguments: Any
+) -> Any:
+    """:func:`call_on` under a ``jax.vmap`` for each axis of ``shape``, but the cache can keep it.
+
+    ``is_mapped`` is a prefix of ``arguments``, and marks those that begin with these axes.
+    """
+    leaves, structure = jax.tree.flatten(jax.tree.map(strongly_typed, arguments))
+    flags = tuple(jax.tree.leaves(jax.tree.broadcast(is_mapped, arguments)))
+    is_batch = all(x.shape[: len(shape)] == shape for x in itertools.compress(leaves, flags))
+    if shape and is_batch and _is_plain_call(leaves):
+        one_seed = [
+            jax.ShapeDtypeStruct(x.shape[len(shape) * own :], x.dtype)
+            for x, own in zip(leaves, flags, strict=True)
+        ]
+        device = default_device()
+        program = program_of(
+            function, jax.tree.unflatten(structure, one_seed), device.platform, None
+        )
+        if program.name:
+            return _executable(program, engine, device, shape, flags)(*leaves)
+    call = partial(call_on, engine, function)
+    for _ in shape:
+        call = jax.vmap(call, jax.tree.map(lambda own: 0 if own else None, is_mapped))
+    return call(*arguments)
+
+
+def _is_plain_call(leaves: list[Any]) -> bool:
+    """Whether nothing transforms, places or debugs it, so that it needs nothing of ``jax.jit``."""
+    config = jax.config
+    return not (
+        checks.is_traced(leaves)
+        or checks.is_staging()
+        or any(isinstance(x, Array) and x.committed for x in leaves)
+        or not jax.sharding.get_abstract_mesh().empty
+        or any((config.jax_disable_jit, config.jax_debug_nans, config.jax_debug_infs))
+    )
+
+
+@functools.lru_cache(maxsize=KEPT_PROGRAMS)
+def _executable(
+    program: Program, engine: Engine, device: jax.Device, shape: Shape, is_mapped: tuple[bool, ...]
+) -> Any:
+    def compiled() -> Any:
+        pairs = zip(program.inputs, is_mapped, strict=True)
+        inputs = [jax.ShapeDtypeStruct(shape * own + x.shape, x.dtype) for x, own in pairs]
+        run = partial(_in_tiles, program, engine, device, [(x,) * len(shape) for x in is_mapped])
+        # A batch gets the code that it would under the caller's own vmap, which can pass no options.
+        options = None if shape else compiler_options(device.platform)
+        return jax.jit(run, compiler_options=options).lower(*inputs).compile()
+
+    details = "call", engine, shape, is_mapped
+    return kept_executable(program.name, details, device, compiled, program.outputs)
 
 
 def strongly_typed(leaf: Any) -> Any:
@@ -66,7 +128,7 @@ def _taking(tracers: list[Any], program: Program) -> Program:
 @functools.lru_cache(maxsize=KEPT_PROGRAMS)
 def _compiled(program: Program, engine: Engine, device: jax.Device, is_outermost: bool) -> Any:
     run: Callable[..., Any] = partial(_in_tiles, program, engine, device)
-    axes: list[Axes] = [()] * len(program.jaxpr.in_avals)
+    axes: list[Axes] = [()] * len(program.inputs)
     # JAX 0.10 cannot compile a mutable reference under a custom rule, so its own vmap maps effects.
     run = partial(run, axes) if program.jaxpr.effects else _batched(run, axes)
     options = compiler_options(device.platform) if is_outermost else None

@@ -5,6 +5,7 @@ The package imports this first, so it sees the files before any of them is run.
 
 import functools
 import hashlib
+import os
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
@@ -13,7 +14,7 @@ _FILES = sorted(_PACKAGE.rglob("*.py"))
 
 def _stamps() -> list[tuple[int, int, int]] | None:
     try:
-        return [(x.st_size, x.st_mtime_ns, x.st_ctime_ns) for x in map(Path.stat, _FILES)]
+        return [(x.st_size, x.st_mtime_ns, x.st_ctime_ns) for x in map(os.stat, _FILES)]
     except OSError:
         return None
 

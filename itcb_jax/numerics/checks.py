@@ -157,6 +157,14 @@ def floats(array: Any, like: Any = None) -> Array:
     return jnp.asarray(array if is_traced(array) else np.array(array, dtype), dtype)
 
 
+def zeros_like(array: Any, dtype: Any = None) -> Array:
+    """``jnp.zeros_like``, without the compilation that each shape costs outside ``jit``."""
+    if is_traced(array) or is_staging():
+        return jnp.zeros_like(array, dtype)
+    dtype = dtype or jnp.result_type(array)
+    return jnp.asarray(np.zeros(np.shape(array), dtype), dtype)
+
+
 def indices(name: str, value: Any, size: int, shape: tuple[int, ...] | None = None) -> Array:
     """Integers in ``range(size)``, as int32."""
     array = jnp.asarray(value) if is_traced(value) else finite(name, value)
@@ -166,7 +174,7 @@ def indices(name: str, value: Any, size: int, shape: tuple[int, ...] | None = No
         raise ValueError(f"{name} must be of an integer type, not {array.dtype}")
     demand = f"must hold whole numbers from 0 to {size - 1}"
     require(name, array, lambda x: (x >= 0) & (x < size) & (x == np.floor(x)), demand)
-    return jnp.asarray(array.astype(np.int32))
+    return jnp.asarray(array.astype(np.int32), np.int32)
 
 
 def flag(name: str, value: object) -> bool:

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from itcb_jax.numerics import checks
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.struct import Struct
 
@@ -21,7 +22,7 @@ class CompensatedSum(Struct):
 
     @classmethod
     def starting_at(cls, value: Array) -> Self:
-        return cls(value, jnp.zeros_like(value))
+        return cls(value, checks.zeros_like(value))
 
     def add(self, term: Array) -> Self:
         owed = self.residual + term

@@ -147,7 +147,7 @@ class Layout:
             parts.append(xp.pad(rows, ((0, columns - len(rows)), (0, 0), (0, 0))))
         return xp.concatenate(parts, axis=-1).reshape(columns, -1)
 
-    def arrays(self, scopes: Sequence[Scope], table: Array) -> list[Array]:
+    def arrays(self, scopes: Sequence[Scope], table: Any) -> list[Array]:
         """A table's factors as users write them: [step if by_step, *scope sizes, column if any]."""
         blocks = table.reshape(-1, self.blocks, self.offsets(scopes)[-1])
         result = []

@@ -14,7 +14,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent
-from itcb_jax.engine.batching import call_on
+from itcb_jax.engine.batching import call_on_each
 from itcb_jax.engine.selection import EngineChoice, chosen_engine
 from itcb_jax.engine.tracing import program_of
 from itcb_jax.numerics import checks
@@ -70,9 +70,9 @@ class Simulator:
         """The state before the first period: of one seed, or of one for each of an array of keys."""
         key = typed_key(key, is_one=False)
         with self._precision():
-            arrays = _mapped(
-                key, lambda key: call_on(self._engine, stretches.started, self._setup, key)
-            )(key)
+            arrays = call_on_each(
+                self._engine, stretches.started, key.shape, (False, True), self._setup, key
+            )
         words = jax.random.key_data(key)
         plain = words if words.shape[-1] == 2 else key
         return arrays | {"key": plain, "period": jnp.int32(0), "settings": self._checksum()}
@@ -120,15 +120,15 @@ class Simulator:
     def _call(self, function: Callable[..., Any], state: Arrays, *more: Array) -> Any:
         arrays = dict(state)
         key, period, _ = (arrays.pop(name) for name in ("key", "period", "settings"))
-
-        def one_seed(key: Key, arrays: Arrays) -> Any:
-            # Seeds share the period, so that they share the loop's condition.
-            now = arrays | {"period": jnp.asarray(period, jnp.int32)}
-            return call_on(self._engine, function, self._setup, key, now, *more)
-
         key = typed_key(key, is_one=False)
+        # Seeds share the period, so that they share the loop's condition.
+        is_own = dict.fromkeys(arrays, True) | {"period": False}
+        is_mapped = False, True, is_own, *(False for _ in more)
         with self._precision():
-            return _mapped(key, one_seed)(key, arrays)
+            now = arrays | {"period": jnp.asarray(period, jnp.int32)}
+            return call_on_each(
+                self._engine, function, key.shape, is_mapped, self._setup, key, now, *more
+            )
 
     def _checksum(self) -> np.uint32:
         """Of the settings, and of users' code as it is now."""
@@ -154,12 +154,6 @@ class Simulator:
     def _precision(self) -> Iterator[None]:
         with explaining_float64(self._double), jax.enable_x64(self._double):
             yield
-
-
-def _mapped(keys: Array, function: Callable[..., Any]) -> Callable[..., Any]:
-    for _ in keys.shape:
-        function = jax.vmap(function)
-    return function
 
 
 def _digest_of_settings(setup: Setup) -> bytes:

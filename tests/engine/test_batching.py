@@ -120,7 +120,7 @@ def test_users_code_compiles_again_only_once_edited(events, monkeypatch):
 
 
 def test_built_in_parts_are_traced_once(events):
-    tracing._traced.cache_clear()
+    tracing._built_in.cache_clear()
     regret(itcb.uniform_random())
     assert "jaxpr_trace_duration" in events
     events.clear()
@@ -154,6 +154,9 @@ def test_a_program_that_calls_back_is_not_kept():
         def act(self, key, state):
             return jax.pure_callback(lambda: np.int32(1), jax.ShapeDtypeStruct((), np.int32))
 
-    before = batching._compiled.cache_info().misses, tracing._traced.cache_info().misses
+    before = batching._compiled.cache_info().misses, tracing._of_edition.cache_info().misses
     assert regret(Printing()) == 2
-    assert before == (batching._compiled.cache_info().misses, tracing._traced.cache_info().misses)
+    assert before == (
+        batching._compiled.cache_info().misses,
+        tracing._of_edition.cache_info().misses,
+    )

@@ -12,7 +12,7 @@ from jax.stages import Compiled
 
 from itcb_jax.engine.cache import folder
 from itcb_jax.engine.cache.keys import compilation_for, key_of
-from itcb_jax.engine.cache.patches import is_patched
+from itcb_jax.engine.cache.patches import was_patched
 from itcb_jax.engine.source import is_as_imported
 
 
@@ -51,7 +51,7 @@ def kept_executable(
 
 
 def _runs_its_source() -> bool:
-    return is_as_imported() and not is_patched()
+    return is_as_imported() and not was_patched()
 
 
 def _saved(executable: Compiled) -> bytes:

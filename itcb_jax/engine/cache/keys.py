@@ -1,6 +1,5 @@
 """Everything besides a program itself that its trace and its compiled code depend on."""
 
-import functools
 import hashlib
 import os
 import platform
@@ -29,10 +28,9 @@ def compilation_for(device: jax.Device) -> tuple[object, ...]:
     # XLA reads its flags once, so only its options show which it took, whatever the variable says.
     options = get_compile_options(num_replicas=1, num_partitions=1).SerializeAsString()
     hardware = device.platform, device.client.platform_version, device.device_kind, device.id
-    return hardware, _processor(), options, os.environ.get("XLA_FLAGS"), current_settings()
+    return hardware, _PROCESSOR, options, os.environ.get("XLA_FLAGS"), current_settings()
 
 
-@functools.cache
 def _processor() -> list[str]:
     """Its model and instruction sets. Where the system does not list them, the host stands in."""
     try:
@@ -41,3 +39,6 @@ def _processor() -> list[str]:
         lines = []
     found = sorted(set(filter(_PROCESSOR_LINES.fullmatch, lines)))
     return [platform.machine(), *(found or [platform.node()])]
+
+
+_PROCESSOR = _processor()

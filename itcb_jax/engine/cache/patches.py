@@ -3,33 +3,36 @@
 import functools
 import re
 import sys
+import threading
 import types
-from collections.abc import Iterator
 from typing import Any
 
-# Nothing in these is traced.
-_UNTRACED = re.compile(r"itcb_jax\.(analysis|cli|experiments|fitting|reproduce|sweeps\.(?!job))")
+TRACED = re.compile(r"itcb_jax\.(?!__main__|analysis|cli|experiments|fitting|reproduce|sweeps)")
+"""The modules whose code can be part of a program."""
 _LIBRARIES = {"itcb_jax", "jax", "jaxlib", "jaxtyping", "lazy_loader", "numpy", "scipy"}
 _TRUSTED = _LIBRARIES | sys.stdlib_module_names - {"unittest"}
 
-
-def is_patched() -> bool:
-    return any(_author(member).partition(".")[0] not in _TRUSTED for member in _members())
+_seen = threading.Event()
 
 
-def _members() -> Iterator[Any]:
-    """What the imported modules hold, and what their classes do."""
-    for name, module in sys.modules.copy().items():
-        if name.startswith("itcb_jax.") and not _UNTRACED.match(name):
-            for member in _public(module):
-                yield member
-                if isinstance(member, type) and member.__module__ == name:
-                    yield from _public(member)
+def was_patched() -> bool:
+    """It stays true, since JAX's traces of a patch outlive it."""
+    names = [name for name in list(sys.modules) if name.startswith("itcb_jax.")]
+    if any(_holds_a_patch(sys.modules.get(name), name) for name in filter(TRACED.match, names)):
+        _seen.set()
+    return _seen.is_set()
 
 
-def _public(owner: Any) -> list[Any]:
-    """Python makes special methods for dataclasses and named tuples, in modules of no name."""
-    return [x for name, x in vars(owner).copy().items() if not name.startswith("__")]
+def _holds_a_patch(owner: Any, module: str) -> bool:
+    for name, member in list(getattr(owner, "__dict__", {}).items()):
+        # Python makes special methods for dataclasses and named tuples, in modules of no name.
+        if name.startswith("__"):
+            continue
+        author = _author(member)
+        is_inner = isinstance(member, type) and author == module
+        if author.partition(".")[0] not in _TRUSTED or (is_inner and _holds_a_patch(member, "")):
+            return True
+    return False
 
 
 def _author(member: Any) -> str:

@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -63,7 +64,7 @@ class BernoulliBandit(BanditBelief[BernoulliEnvironment], kind="bernoulli_bandit
         return self.rewards.table.prior.shape[1]
 
     def specification(self) -> dict[str, Any]:
-        return {"arms": self.arms, "reward_prior": self.alpha}
+        return {"arms": self.arms, "reward_prior": jax.device_get(self).alpha}
 
     @remembered
     def environment(self, means: ArrayLike) -> BernoulliEnvironment:

@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.gaussian import Gaussian, product, variance_information
 from itcb_jax.conjugate.gaussian_forms import gaussian_prior
+from itcb_jax.engine.batching import call_on
 from itcb_jax.models import best_action
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.models.best_action import BestActionMoments
@@ -210,7 +211,7 @@ class LinearBandit(BanditBelief[LinearEnvironment], kind="linear_bandit"):
 
     def value_scale(self) -> ValueScale:
         actions = self.typical_actions()
-        size, gap = map(float, _size_and_gap(self.gaussian, actions))
+        size, gap = map(float, call_on("vmap", _size_and_gap, self.gaussian, actions))
         return ValueScale(size, size, float(self.noise_std), gap if len(actions) > 1 else math.inf)
 
     def check_world(self, environment: Environment) -> None:
@@ -228,7 +229,6 @@ class LinearBandit(BanditBelief[LinearEnvironment], kind="linear_bandit"):
             )
 
 
-@jax.jit
 def _size_and_gap(gaussian: Gaussian, actions: Features) -> tuple[Scalar, Scalar]:
     """The largest mean outcome that is likely, and the typical difference between two."""
     differences = actions[1:] - actions[:1]

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from itcb_jax.engine.batching import call_on
 from itcb_jax.models.arms import Arms
 from itcb_jax.models.linear.actions import ActionDrawer
 from itcb_jax.models.linear.belief import LinearBandit
@@ -27,7 +28,7 @@ class DrawnLinearBandit(LinearBandit, kind="linear_bandit"):
     @property
     def arms(self) -> int:
         if self.known_actions is None:
-            return int(jax.eval_shape(self.draw_actions, jax.random.key(0)).shape[0])
+            return int(jax.eval_shape(lambda: _first_draw(self.draw_actions)).shape[0])
         return len(self.known_actions)
 
     def get_action_space(self) -> Arms:
@@ -61,7 +62,7 @@ class DrawnLinearBandit(LinearBandit, kind="linear_bandit"):
         return self.actions[action]
 
     def typical_actions(self) -> Features:
-        return checks.floats(self.draw_actions(jax.random.key(0)))
+        return call_on("vmap", _first_draw, self.draw_actions)
 
     def extremes(self) -> Extremes:
         if self.known_actions is None:
@@ -73,6 +74,10 @@ class DrawnLinearBandit(LinearBandit, kind="linear_bandit"):
             raise ValueError("the prior's actions are drawn, so world must be a linear bandit")
         if self.get_action_space().drawn == "once":
             environment.require_constant_actions()
+
+
+def _first_draw(draw_actions: ActionDrawer) -> Features:
+    return checks.floats(draw_actions(jax.random.key(0)))
 
 
 class ContextualLinearBandit(DrawnLinearBandit, kind="linear_bandit"):

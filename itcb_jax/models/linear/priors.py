@@ -47,7 +47,7 @@ def linear_bandit(
     drawer = known = None
     if callable(actions):
         drawer = actions if isinstance(actions, Struct) else jax.tree_util.Partial(actions)
-        shape = jax.eval_shape(lambda key: jnp.asarray(actions(key)), jax.random.key(0)).shape
+        shape = jax.eval_shape(lambda: jnp.asarray(actions(jax.random.key(0)))).shape
     else:
         known = checks.floats(checks.finite("actions", actions))
         shape = known.shape

@@ -85,7 +85,8 @@ def start(layout: Layout, given: Numbers | None) -> PerState:
     array = checks.finite("start", given)
     if not array.ndim:
         first = checks.indices("start", given, layout.states)
-        return checks.floats(jnp.arange(layout.states, dtype=first.dtype) == first)
+        states = np.arange(layout.states, dtype=first.dtype)
+        return checks.floats(first == states if checks.is_traced(first) else states == int(first))
     if array.shape not in ((layout.states,), layout.state_sizes):
         raise ValueError(
             f"start must be a state or {layout.states} probabilities, but its shape is {array.shape}"

@@ -3,7 +3,9 @@
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.reward_beliefs import NormalTable
@@ -23,8 +25,8 @@ class MDP(MDPPosterior, kind="tabular_mdp"):
     """Made by :func:`tabular_mdp` or :func:`factored_mdp`."""
 
     def specification(self) -> dict[str, Any]:
-        layout = self.layout
-        rewards = self.rewards.as_prior()
+        layout, on_host = self.layout, jax.device_get(self)  # There, no step has to be compiled.
+        rewards = on_host.rewards.as_prior()
         if isinstance(rewards, NormalTable):
             moments = {"mean": rewards.prior_mean, "variance": rewards.prior_variance}
             paid = {name: layout.reward_arrays(x) for name, x in moments.items()}
@@ -33,7 +35,7 @@ class MDP(MDPPosterior, kind="tabular_mdp"):
             alpha = layout.reward_arrays(rewards.table.alpha)
             paid = {"reward_prior": alpha, "reward_scale": rewards.scale}
         kind = "factored_mdp" if self.factored else "tabular_mdp"
-        moves = {"transition_prior": self.transition_alpha, "start": self.start}
+        moves = {"transition_prior": on_host.transition_alpha, "start": self.start}
         return {"kind": kind} | layout.specification() | moves | paid
 
     def confidence_set(
@@ -47,7 +49,7 @@ class MDP(MDPPosterior, kind="tabular_mdp"):
     def broken_assumptions(self) -> list[str]:
         layout = self.layout
         faults = reward_faults(self.rewards)
-        arrays = layout.arrays(layout.transition_scopes, self.transitions.prior)
+        arrays = layout.arrays(layout.transition_scopes, np.asarray(self.transitions.prior))
         for factor, (prior, size) in enumerate(zip(arrays, layout.state_sizes, strict=True)):
             name = f"transition_prior[{factor}]" if self.factored else "transition_prior"
             faults += concentration_faults(name, prior[..., :size])

@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from itcb_jax import planning
 from itcb_jax.conjugate.rewards import Rewards
+from itcb_jax.engine.batching import call_on
 from itcb_jax.models.mdp.policies import Policies, Trajectory
 from itcb_jax.numerics import random
 from itcb_jax.numerics.axes import (
@@ -27,7 +28,7 @@ from itcb_jax.numerics.choice import categorical, running_total
 from itcb_jax.numerics.overrides import overrides
 from itcb_jax.numerics.recipe import in_working_precision, remade
 from itcb_jax.numerics.resolution import ValueScale
-from itcb_jax.numerics.struct import compiled, static
+from itcb_jax.numerics.struct import static
 from itcb_jax.planning import Transitions
 from itcb_jax.planning.bellman import bellman_backup
 from itcb_jax.planning.large_tables import occupancy_value
@@ -68,7 +69,8 @@ class MDPEnvironment(Environment[Array, Trajectory], LaidOut, kind="from_arrays"
         return {"transitions": self.transitions, "rewards": self.rewards, "start": self.start}
 
     def specification(self) -> dict[str, Any]:
-        return self.layout.specification() | self.named_arrays() | {"payments": self.reward_table}
+        arrays = jax.device_get(self).named_arrays()
+        return self.layout.specification() | arrays | {"payments": self.reward_table}
 
     def backup(self, step: Step, values: PerState) -> PerPair:
         """The step's Q, [state, action], given the next step's values."""
@@ -131,7 +133,7 @@ class MDPEnvironment(Environment[Array, Trajectory], LaidOut, kind="from_arrays"
         # In float64, where actions that float32 would round to a tie still differ.
         with jax.enable_x64(True):
             exact = in_working_precision(remade(self))
-            q, variances = map(np.asarray, _values_and_variances(exact))
+            q, variances = map(np.asarray, call_on("vmap", _values_and_variances, exact))
         values = q.max(2, keepdims=True)
         table = exact.reward_table
         size = float(np.abs(values).max())
@@ -147,6 +149,5 @@ class MDPEnvironment(Environment[Array, Trajectory], LaidOut, kind="from_arrays"
         )
 
 
-@compiled
 def _values_and_variances(world: MDPEnvironment) -> tuple[PerStepPair, PerRewardRow]:
     return world.action_values(), world.reward_table.variance()
