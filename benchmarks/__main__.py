@@ -9,7 +9,8 @@ from pathlib import Path
 
 from benchmarks import agreement, results, tables
 from benchmarks.cases import GROUPS, ROWS, SECOND_HALF, Row
-from benchmarks.processes import CHECKOUT, Processes
+from benchmarks.processes import Processes
+from benchmarks.tasks import CHECKOUT
 
 PAGE = CHECKOUT / "docs" / "performance.md"
 
@@ -67,6 +68,8 @@ def _measure(rows: list[Row], processes: Processes, folder: Path) -> list[str]:
             fault = f"the two sides' results differ: {ours} and {theirs}"
         if "unsupported" in ours and row.group in ("agents", "recorders"):
             results.merge(folder, machine, row.name, None, [row.name for row in ROWS])
+        elif "absent" in theirs:
+            print(f"Skipped {row.name}: {theirs['absent']}", flush=True)
         elif fault:
             print(f"FAILED {row.name}\n{fault}", flush=True)
             failures.append(row.name)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from benchmarks.problems import Bernoulli, Contextual, Factored, GaussianProcess, Linear, Tabular
 from benchmarks.targets import STORING, Target, absolute, costlier, faster
-from benchmarks.tasks import Command, Formula, Run, Task
+from benchmarks.tasks import CHECKOUT, Command, Formula, Run, Task
 from itcb_jax.simulation.registry import RECORDERS
 
 
@@ -131,6 +131,27 @@ def _against_numba(group: str, run: Run, label: str = "") -> Row:
     return Row(group, f"{run.problem}{label}", faster(2, 4), run, run.rival("numba"))
 
 
+def _commands() -> Iterator[Row]:
+    def python(*arguments: str) -> Command:
+        return Command(arguments, by="itcb", all_cores=True, shares="commands")
+
+    demo = replace(python("-m", "itcb_jax", "run", "demo"), repeats=1)
+    usage = Command(("-m", "itcb_jax", "--help"), by="itcb")
+    yield Row("cli", "--help", absolute("command", "s", 0.5), usage)
+    yield Row("cli", "run demo, empty cache", absolute("command", "s", 60), demo)
+    yield Row("cli", "run demo, warm cache", absolute("command", "s"), replace(demo, cached=True))
+
+    first = python(str(CHECKOUT / "benchmarks" / "scripts" / "six_agents.py"))
+    label, target = "six agents, first run, against 0.1", costlier("command", 2 / 3, 1 / 2)
+    yield Row("starting", label, target, first, replace(first, by="release"))
+    label, target = "six agents, second run, against the imports", costlier("command", 3, 2)
+    second, imports = replace(first, cached=True), python("-c", "import jax, xarray")
+    yield Row("starting", label, target, second, imports)
+    brief = replace(python(*demo.arguments, "--seeds", "64", "--periods", "20"), cached=True)
+    label, target = "a brief demo, warm cache, against 0.1", costlier("command", 1 / 3)
+    yield Row("starting", label, target, brief, replace(brief, by="release"))
+
+
 def _rows() -> Iterator[Row]:
     for run in HEADLINE:
         yield from _headline(run)
@@ -166,12 +187,9 @@ def _rows() -> Iterator[Row]:
     unstored = replace(stored, seeds=2**14, seconds=1, stored=False)
     yield Row("storing", "share of the time", STORING, stored, unstored)
     yield Row("storing", "peak memory", absolute("memory", "MiB", 2048), stored)
-    demo = Command(("run", "demo", "--out", "DIR"), by="itcb", all_cores=True, shares="demo")
-    yield Row("cli", "--help", absolute("command", "s", 0.5), Command(("--help",), by="itcb"))
-    yield Row("cli", "run demo, empty cache", absolute("command", "s", 60), demo)
-    yield Row("cli", "run demo, warm cache", absolute("command", "s"), replace(demo, cached=True))
+    yield from _commands()
 
 
 ROWS = list(_rows())
 GROUPS = list(dict.fromkeys(row.group for row in ROWS))
-SECOND_HALF = "agents", "recorders", "formulas", "storing", "cli"
+SECOND_HALF = "agents", "recorders", "formulas", "storing", "cli", "starting"

@@ -12,10 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.baselines.libraries import REQUIREMENTS
-from benchmarks.tasks import Task
+from benchmarks.tasks import CHECKOUT, Task
 from benchmarks.worker import Figures
-
-CHECKOUT = Path(__file__).resolve().parents[1]
 
 
 def clean_environment() -> dict[str, str]:
@@ -26,6 +24,7 @@ def clean_environment() -> dict[str, str]:
         # Otherwise every row might spend seconds parsing JAX, which no installation by pip does.
         environment["PYTHONPYCACHEPREFIX"] = str(CHECKOUT / ".bytecode_cache")
     return environment | {
+        "ITCB_NO_CACHE": "1",
         "JAX_ENABLE_COMPILATION_CACHE": "false",
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     }

@@ -15,7 +15,8 @@ from typing import Any
 import psutil
 from filelock import FileLock
 
-from benchmarks.processes import CHECKOUT, clean_environment
+from benchmarks.processes import clean_environment
+from benchmarks.tasks import CHECKOUT
 
 FOLDER = CHECKOUT / "benchmarks" / "results"
 Results = dict[str, Any]

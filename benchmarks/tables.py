@@ -30,7 +30,8 @@ def cells(row: Row, entry: Results | None) -> tuple[str, str]:
     ours, theirs = entry["ours"], entry["theirs"]
     score = row.target.verdict(ours, theirs)
     if theirs and row.group != "memory":
-        score += f" ({number(ours['rate'])} against {number(theirs['rate'])} µs)"
+        figure, unit = ("rate", "µs") if "rate" in ours else ("command", "s")
+        score += f" ({number(ours[figure])} against {number(theirs[figure])} {unit})"
     costs = [f"compile {COMPILE.verdict(ours, theirs)}"] if "compile" in ours else []
     if "command" in ours:
         costs += [f"command {number(ours['command'])} s", f"{number(ours['memory'])} MiB"]

@@ -31,7 +31,11 @@ class Target:
 
     def __str__(self) -> str:
         sign = "≥" if self.higher_is_better else "≤"
-        bars = [f"{sign} {bar:g}{self.unit}" for bar in (self.must, self.aim) if bar is not None]
+        bars = [
+            f"{sign} {round(bar, 3):g}{self.unit}"
+            for bar in (self.must, self.aim)
+            if bar is not None
+        ]
         return " / ".join(bars)
 
 

@@ -1,14 +1,17 @@
 """What can be measured. A task is plain data, so any Python environment can be sent one."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from benchmarks.problems import Problem
+
+CHECKOUT = Path(__file__).resolve().parents[1]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
     by: str = "sweep"
-    """Whose code: sweep, simulate or itcb (ours), numba, jax, scipy, or a library's name."""
+    """Whose code: sweep, simulate or itcb (ours), release (0.1), numba, jax, scipy, or a library."""
     all_cores: bool = False
     double: bool = False
     on_host: bool = False
@@ -49,7 +52,8 @@ class Formula(Task):
 
 @dataclass(frozen=True)
 class Command(Task):
-    """A call of the CLI. `cached` fills the compilation cache first."""
+    """A process, from Python's arguments. `cached` fills the cache first; otherwise it is empty."""
 
     arguments: tuple[str, ...]
     cached: bool = False
+    repeats: int = 3

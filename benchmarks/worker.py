@@ -9,7 +9,6 @@ import math
 import os
 import pickle
 import resource
-import subprocess
 import sys
 import tempfile
 import time
@@ -20,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.commands import time_command
 from benchmarks.tasks import Command, Formula, Run
 
 Figures = dict[str, Any]
@@ -103,35 +103,10 @@ def time_formula(formula: Formula) -> Figures:
     return {"rate": 1e6 * _best(call) / formula.count, "total": total}
 
 
-def time_command(command: Command, scratch: str) -> Figures:
-    cache = Path(scratch, "cache")
-    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
-    del environment["JAX_ENABLE_COMPILATION_CACHE"]
-
-    def call() -> None:
-        folder = Path(tempfile.mkdtemp(dir=scratch))
-        arguments = [str(folder / "out") if word == "DIR" else word for word in command.arguments]
-        line = [sys.executable, "-m", "itcb_jax", *arguments]
-        with (folder / "log").open("wb") as log:
-            child = subprocess.Popen(line, env=environment, stdout=log, stderr=log)
-        # Unlike wait, wait4 reports this one child's peak memory.
-        _, child.returncode, usage = os.wait4(child.pid, 0)
-        if child.returncode:
-            raise RuntimeError((folder / "log").read_text("utf-8"))
-        figures["memory"] = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-
-    figures: Figures = {}
-    if command.cached and not cache.exists():
-        call()
-    # A second call would find the cache filled.
-    figures["command"] = _timed(call) if command.shares else _best(call)
-    return figures
-
-
 def answer(task: Any, is_timed: bool, scratch: str, started: float) -> Figures:
     try:
         if isinstance(task, Command):
-            return time_command(task, scratch)
+            return time_command(task, Path(scratch))
         if isinstance(task, Formula):
             return time_formula(task)
         return time_run(task, scratch, started) if is_timed else check(task, scratch)
