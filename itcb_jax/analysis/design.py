@@ -1,13 +1,12 @@
 """The experiment behind some results: its jobs, and which axes are the agents' settings."""
 
 import functools
-import json
-from typing import Any
 
 import xarray as xr
 
-from itcb_jax.sweeps.manifest import JobRecord, Manifest
+from itcb_jax.sweeps.manifest import Manifest
 from itcb_jax.sweeps.migration import parsed_manifest
+from itcb_jax.sweeps.problem_axes import problem_axes
 
 
 class Design:
@@ -17,28 +16,8 @@ class Design:
     @functools.cached_property
     def settings(self) -> list[str]:
         """The axes that change only agents. The others change the problem."""
-        return [axis for place, axis in enumerate(self.manifest.grid) if self._is_setting(place)]
-
-    def _is_setting(self, place: int) -> bool:
-        # Every agent takes each axis of the problem.
-        if any(next(iter(own))[place] is None for own in self.jobs.values()):
-            return True
-        pairs = [
-            (job, own[*point[:place], 0, *point[place + 1 :]])
-            for own in self.jobs.values()
-            for point, job in own.items()
-            if point[place]
-        ]
-        if not pairs or any(_problem(job) != _problem(first) for job, first in pairs):
-            return False
-        # Users' code can differ where its description does not, so ask who else may take the axis.
-        has_users_code = '"class":' in json.dumps(_problem(pairs[0][0]))
-        agents = ((job.settings["agent"], first.settings["agent"]) for job, first in pairs)
-        return not has_users_code or any(one != other for one, other in agents)
-
-
-def _problem(job: JobRecord) -> tuple[Any, ...]:
-    return job.settings["prior"], job.settings["world"], job.periods
+        others = problem_axes(self.manifest)
+        return [axis for axis in self.manifest.grid if axis not in others]
 
 
 def design_of(results: xr.Dataset) -> Design:

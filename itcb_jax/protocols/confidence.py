@@ -35,7 +35,9 @@ class Confidence(NamedTuple):
 
     def with_defaults(self, periods: Any) -> SetSettings:
         """The paper's set, unscaled, which fails with probability 1 / periods."""
-        filled: Any = self.or_else(Confidence(1 / periods, "information", 1.0))
+        # A run that never reads the number can go on to more periods.
+        delta = 1 / periods if self.delta is None else self.delta
+        filled: Any = self.or_else(Confidence(delta, "information", 1.0))
         return SetSettings(*filled)
 
     def checked(self) -> "Confidence":

@@ -33,13 +33,27 @@ class Comparison:
 
     @functools.cached_property
     def refusal(self) -> str | None:
-        """What differs, other than the periods, the choice of recorders and the precision."""
+        """What differs, other than the periods, the recorders and the precision."""
         return next(self._refusals(), None)
 
     @property
     def problem_refusal(self) -> str | None:
         """The same, whatever the agents."""
         return next(self._problem_refusals(), None)
+
+    @property
+    def recorder_refusal(self) -> str | None:
+        """How a recorder differs from the stored one of its name."""
+        stored, asked = (x.settings["recorders"] for x in (self.known, self._then[1]))
+        for name in sorted(self.shared_recorders):
+            if stored[name] != asked[name]:
+                cause = f"the recorder {name!r} has other settings"
+                return _changed(stored[name], asked[name], cause)
+        return None
+
+    @property
+    def shared_recorders(self) -> set[str]:
+        return set(self.known.settings["recorders"]).intersection(self.job.setup.recorders)
 
     @functools.cached_property
     def obstacle(self) -> str | None:
@@ -49,20 +63,30 @@ class Comparison:
             return f"the precision was {self.stage.dtype}, and is now {self.job.dtype}"
         if added := record.settings["recorders"].keys() - known.settings["recorders"].keys():
             return f"{min(added)!r} was not recorded, and a seed's quantities come from one run"
-        if known.periods != record.periods and (self.job.reads_periods or not self._has_same_agent):
+        if known.periods != record.periods and not self._ignores_periods:
             return "settings such as the default delta depend on the number of periods"
         if record.code and not self._is_code_comparable:
             return "your own code cannot be compared without the recorders that it ran with"
         return None
 
+    @property
+    def _ignores_periods(self) -> bool:
+        if self.job.reads_periods or not self._has_same_agent:
+            return False
+        # Users' code can hold the number where only a trace shows it, as in a closure.
+        is_traced = self.record.code and self._is_code_comparable
+        return not is_traced or self._as_stored(self.record.periods)[1].code == self.known.code
+
     @functools.cached_property
     def _then(self) -> tuple[Job, JobRecord]:
-        """Today's parts, with the stored job's periods, choice of recorders and precision."""
-        job, known, stage = self.job, self.known, self.stage
-        described, own = known.settings["recorders"], job.setup.recorders
-        is_alike = stage.dtype == job.dtype and (
-            known.periods == self.record.periods or self._has_same_agent
-        )
+        is_unaffected = self._has_same_agent and not self.record.code
+        return self._as_stored(self.record.periods if is_unaffected else self.known.periods)
+
+    def _as_stored(self, periods: int) -> tuple[Job, JobRecord]:
+        """Today's parts, with the stored job's choice of recorders and its precision."""
+        job, stage = self.job, self.stage
+        described, own = self.known.settings["recorders"], job.setup.recorders
+        is_alike = (periods, stage.dtype) == (self.record.periods, job.dtype)
         has_other_code = self.record.code and len(stage.recorded) != len(job.setup.recorded)
         if is_alike and described.keys() == own.keys() and not has_other_code:
             return job, self.record
@@ -72,7 +96,7 @@ class Comparison:
             for name, description in described.items()
             if name in own or "kind" in description
         }
-        run = job.unresolved._replace(periods=known.periods, recorders=recorders)
+        run = job.unresolved._replace(periods=periods, recorders=recorders)
         with jax.enable_x64(double := stage.dtype == "float64"):
             setup, _ = setup_of(run, np.minimum(stage.recorded, run.periods))
         then = dataclasses.replace(job, setup=setup, double=double, unresolved=run)
@@ -116,10 +140,6 @@ class Comparison:
                 yield different(
                     "its prior is a posterior, which release 0.1 did not start afresh from"
                 )
-        for name, asked in record.settings["recorders"].items():
-            if name in self.job.setup.recorders and asked != known.settings["recorders"][name]:
-                cause = f"the recorder {name!r} has other settings"
-                yield _changed(known.settings["recorders"][name], asked, cause)
 
 
 def _rebuilt(recorder: dict[str, Any]) -> Any:

@@ -38,6 +38,7 @@ def manifest_of(plan: Plan, is_stored: bool) -> Manifest:
         recorded=plan.recorded.tolist(),
         quantities=plan.quantities,
         grid={axis: labels(values) for axis, values in plan.grid.items()},
+        shared_axes=sorted(plan.shared_axes),
         caveats=plan.caveats,
         jobs=[record(*pair) for pair in plan.jobs.items()],
         source=plan.source,

@@ -114,17 +114,18 @@ class Growth:
         ]
 
     def _causes(self, record: JobRecord, pieces: list[Piece], holdings: Holdings) -> Iterator[str]:
-        """Why seeds that this agent has run before must start afresh."""
-        afresh = [piece.seeds for piece in pieces if not piece.source]
+        """Why periods that this agent has run before must be run again."""
         for match in self.matches[record.key]:
-            if not any(holding(holdings.chunks(match.known.run), seeds) for seeds in afresh):
+            held, chunks = match.stage.recorded_by(match.known), holdings.chunks(match.known.run)
+            reached = min(held[-1], match.job.recorded[-1])
+            redone = (seeds for seeds, x in pieces if not x or x.period < reached)
+            if not any(holding(chunks, seeds) for seeds in redone):
                 continue
-            held = match.stage.recorded_by(match.known)
             skipped = {period for period in match.job.recorded.tolist() if period < held[-1]}
             if match.obstacle:
                 yield match.obstacle
             elif skipped := skipped.difference(held):
-                yield f"period {min(skipped)} was not recorded"
+                yield f"period {max(skipped)} was not recorded"
             else:
                 yield "no state was kept, with these recorders and this software, to go on from"
 
@@ -132,22 +133,34 @@ class Growth:
         """Join the experiment to a stage, or make it a new one."""
         stages = self.stages
         for number in stages.by_preference():
-            if joined := merged(stages.all[number], self.asked, self.plan.problem_axes):
+            if joined := merged(stages.all[number], self.asked):
                 self.stage, stages.all[number] = number, joined
                 break
         else:
             self.stage = len(stages.all)
             stages.all.append(self.asked)
         shown, grown = stages.all[stages.shown], stages.all[self.stage]
-        is_outdone = grown.periods < shown.periods and is_complete(self.path, shown)
+        is_outdone = grown.recorded[-1] < shown.recorded[-1] and is_complete(self.path, shown)
         if self.stage == stages.shown or is_outdone:
             return
         stages.pending = self.stage
-        if absent := [repr(agent) for agent in shown.caveats if agent not in grown.caveats]:
+        if left_out := ", ".join(_left_out(shown, grown)):
             self.notices.append(
-                f"{self.path} keeps {', '.join(absent)} only in stage {stages.shown}, since this run "
-                "changes the experiment for the other agents: name that stage to read it"
+                f"{self.path} keeps {left_out} only in stage {stages.shown}, since this run changes "
+                "the experiment: name that stage to read it"
             )
+
+
+def _left_out(shown: Manifest, grown: Manifest) -> Iterator[str]:
+    yield from (repr(agent) for agent in shown.caveats if agent not in grown.caveats)
+    yield from (name for name in shown.quantities if name not in grown.quantities)
+    for axis, labels in shown.grid.items():
+        if not set(labels) <= set(grown.grid.get(axis, ())):
+            yield f"some values of {axis}"
+    if shown.seeds > grown.seeds:
+        yield f"{shown.seeds - grown.seeds:,} seeds"
+    if shown.periods == grown.periods and not set(shown.recorded) <= set(grown.recorded):
+        yield "some recorded periods"
 
 
 def _covers(match: Comparison) -> bool:

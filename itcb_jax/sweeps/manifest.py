@@ -120,6 +120,8 @@ class Manifest(pydantic.BaseModel):
     recorded: list[int]
     quantities: list[str]
     grid: dict[str, list[bool | int | float | str]]
+    shared_axes: list[str] | None = None
+    """Those that the prior, the world or the number of periods takes, if that is known."""
     caveats: dict[str, list[str]]
     """For each agent, in order, why its guarantee does not hold."""
     jobs: list[JobRecord]
@@ -156,6 +158,7 @@ class Manifest(pydantic.BaseModel):
         grid = {axis: [label] for axis, label in sorted(self.place_of(job))}
         own = {
             "grid": grid,
+            "shared_axes": None,
             "caveats": {job.agent: self.caveats[job.agent]},
             "jobs": [job.model_copy(update={"point": (0,) * len(grid), "lanes": []})],
             "source": None,

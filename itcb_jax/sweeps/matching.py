@@ -82,14 +82,22 @@ def _refusals(
         cause = f"its engine is {engine!r}, and this run's is {asked.engine!r}"
         yield different(cause, f"set engine to {engine.replace('mixed', 'auto')!r}")
 
-    unvouched = {_on(plan.problem_axes, asked.place_of(job)): job for job in asked.jobs}
+    # A name means one recorder throughout a store.
+    for stage in stages:
+        if refusal := Comparison(stage.jobs[0], stage, plan.first, asked.jobs[0]).recorder_refusal:
+            yield refusal
+
+    unvouched = {_on(plan.shared_axes, asked.place_of(job)): job for job in asked.jobs}
     for job in asked.jobs:
         name = job.agent, asked.place_of(job)
         same = [x for x in compared[job.key] if (x.known.agent, x.stage.place_of(x.known)) == name]
-        if same and all(x.refusal for x in same):
-            yield str(same[0].refusal)
-        if same:
-            unvouched.pop(_on(plan.problem_axes, name[1]), None)
+        if not same:
+            continue
+        unvouched.pop(_on(plan.shared_axes, name[1]), None)
+        # A stage that lacks a recorder cannot vouch for its code.
+        most = max(len(x.shared_recorders) for x in same)
+        if all(refusals := [x.refusal for x in same if len(x.shared_recorders) == most]):
+            yield str(refusals[0])
     if unvouched:
         yield from _problem_refusals(stages, plan, unvouched)
     if any(map(_has_users_problem, plan.jobs.values())):
@@ -103,7 +111,7 @@ def _problem_refusals(
     problems = collections.defaultdict[Any, dict[str, _Stored]](dict)
     for stage in stages:
         for known in stage.jobs:
-            place = _on(plan.problem_axes, stage.place_of(known))
+            place = _on(plan.shared_axes, stage.place_of(known))
             problems[place].setdefault(known.problem, (known, stage))
     for place, record in newcomers.items():
         job = plan.jobs[record.key]

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from itcb_jax.sweeps.manifest import Manifest, Place
+from itcb_jax.sweeps.problem_axes import problem_axes
 
 
 def has_same_frame(stage: Manifest, asked: Manifest) -> bool:
@@ -12,7 +13,7 @@ def has_same_frame(stage: Manifest, asked: Manifest) -> bool:
     return all(getattr(stage, field) == getattr(asked, field) for field in fields)
 
 
-def merged(stage: Manifest, asked: Manifest, problem_axes: frozenset[str]) -> Manifest | None:
+def merged(stage: Manifest, asked: Manifest) -> Manifest | None:
     """Both as one, or None if that would lose some of the stage's runs or leave a cell empty."""
     if not has_same_frame(stage, asked) or (grid := _wider(stage.grid, asked.grid)) is None:
         return None
@@ -27,7 +28,7 @@ def merged(stage: Manifest, asked: Manifest, problem_axes: frozenset[str]) -> Ma
     runs = {(job.agent, job.run) for job in jobs.values()}
     is_whole = cells == len(jobs) and all((job.agent, job.run) in runs for job in stage.jobs)
     # An agent that ignores an axis fills it, so the problem must not vary along it.
-    shared = problem_axes | _problem_axes(stage)
+    shared = problem_axes(stage) | problem_axes(asked)
     if not (is_whole and all(shared <= own for own in axes.values())):
         return None
 
@@ -40,7 +41,7 @@ def merged(stage: Manifest, asked: Manifest, problem_axes: frozenset[str]) -> Ma
     order = {agent: number for number, agent in enumerate(caveats)}
     placed.sort(key=lambda job: (order[job.agent], job.point))
     grown = {"jobs": placed, "grid": grid, "seeds": max(stage.seeds, asked.seeds)}
-    return asked.model_copy(update=grown | {"caveats": caveats})
+    return asked.model_copy(update=grown | {"caveats": caveats, "shared_axes": sorted(shared)})
 
 
 def _axes(place: Place) -> frozenset[str]:
@@ -48,23 +49,12 @@ def _axes(place: Place) -> frozenset[str]:
 
 
 def _wider(stored: dict[str, list[Any]], asked: dict[str, list[Any]]) -> Any:
-    """On each axis, the values that include the other's: only those were compared with them."""
+    """Every value of both. Only a value in common shows that an axis means the same in each."""
     grid = stored | asked
     for axis in stored.keys() & asked.keys():
-        if set(stored[axis]) >= set(asked[axis]):
-            grid[axis] = stored[axis]
-        elif not set(stored[axis]) < set(asked[axis]):
+        old, new = set(stored[axis]), set(asked[axis])
+        if old.isdisjoint(new):
             return None
+        if not old < new:
+            grid[axis] = list(dict.fromkeys(stored[axis] + asked[axis]))
     return grid
-
-
-def _problem_axes(stage: Manifest) -> set[str]:
-    """The axes along which the problem or the number of periods changes."""
-    jobs = stage.jobs_by_agent()[stage.jobs[0].agent]
-    problems = {point: (job.problem, job.periods) for point, job in jobs.items()}
-    return {
-        axis
-        for number, axis in enumerate(stage.grid)
-        for point, problem in problems.items()
-        if point[number] and problem != problems[*point[:number], 0, *point[number + 1 :]]
-    }

@@ -73,8 +73,8 @@ class Plan:
     seeds: int
     is_engine_chosen: bool
     is_recorded_chosen: bool
-    problem_axes: frozenset[str]
-    """Those that change the prior, the world or the number of periods."""
+    shared_axes: frozenset[str]
+    """Those that the prior, the world or the number of periods takes."""
     source: dict[str, Any] | None = None
     """The experiment file's contents, if there was one."""
 
@@ -143,7 +143,7 @@ def plan_sweep(
         seeds=seeds,
         is_engine_chosen=engine != "auto",
         is_recorded_chosen=at is not None,
-        problem_axes=frozenset(shared & axes.keys()),
+        shared_axes=frozenset(shared & axes.keys()),
     )
     double = is_double(precision, runs.values())
     job_of = functools.partial(

@@ -45,8 +45,9 @@ class Store:
         growth = self._growth
         for notice in growth.notices:
             warnings.warn(notice, GrowthWarning, stacklevel=5)
+        is_bound_new = self._state_bytes not in (None, growth.stages.state_bytes)
         self._states = StateKeeper(growth, self._state_bytes)
-        if growth.is_view:
+        if growth.is_view and not is_bound_new:
             return
         widths = {task.record.run: task.record.lanes for task in self.tasks}
         for manifest in *growth.stages.all, growth.asked:
@@ -77,7 +78,9 @@ class Store:
     def finish(self) -> xr.Dataset:
         """Show the grown stage, and give what was asked for, which may be less than is stored."""
         growth, stages = self._growth, self._growth.stages
-        if stages.pending == growth.stage and is_complete(growth.path, stages.all[growth.stage]):
+        # A view publishes only a run that was killed after its last chunk.
+        is_ready = not growth.is_view or is_complete(growth.path, stages.all[growth.stage])
+        if stages.pending == growth.stage and is_ready:
             stages.shown, stages.pending = growth.stage, None
             stages.write(growth.path)
         if not growth.is_view:

@@ -9,9 +9,13 @@ import xarray as xr
 from analysis.synthetic import SETTINGS, SIX_RUNS, synthetic, watched
 from matplotlib.figure import Figure
 
+import itcb_jax as itcb
 from itcb_jax import analysis
 from itcb_jax.analysis import blocks, report, tables
+from itcb_jax.analysis.design import Design
 from itcb_jax.analysis.tables import final_table
+from itcb_jax.sweeps.plan import plan_sweep
+from itcb_jax.sweeps.sweep import planned_manifest
 
 GRID = {"scale": [1, 2, 3, 4], "arms": [2, 3], "epsilon": [0.1, 0.2, 0.3]}
 
@@ -242,3 +246,12 @@ def test_a_page_abridges_long_tables_and_files_keep_them_whole(page_of, monkeypa
 def test_bad_input_is_named(results, call, message):
     with pytest.raises(ValueError, match=message):
         call(results)
+
+
+def test_an_axis_that_only_users_code_shows_to_change_the_world_is_not_tuned():
+    def prior(size):
+        return itcb.contextual_linear_bandit(lambda key: size * itcb.random.normal(key, (2, 1)))
+
+    agents = {"a": lambda size, epsilon: itcb.epsilon_greedy(epsilon / size)}
+    plan = plan_sweep(prior, agents, 1, 1, grid={"size": [1, 5], "epsilon": [0.1, 0.2]})
+    assert Design(planned_manifest(plan, None, False)).settings == ["epsilon"]

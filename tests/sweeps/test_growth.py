@@ -44,7 +44,7 @@ def lengths(*values):
 GROWTH = {
     "periods": ({}, {"periods": 1000}, 300 * 800, None),
     "periods and seeds": ({}, {"periods": 250, "seeds": 400}, 300 * 50 + 100 * 250, None),
-    "periods for some seeds": ({}, {"periods": 250, "seeds": 150}, 150 * 50, None),
+    "periods for some seeds": ({}, {"periods": 250, "seeds": 150}, 150 * 50, "150 seeds only in"),
     "later records": ({"at": [9, 200]}, {"periods": 300, "at": [9, 250, 300]}, 300 * 100, None),
     "every period": ({"at": "all"}, {"periods": 1500, "at": "all"}, 300 * 1300, None),
     "default delta": (
@@ -62,7 +62,19 @@ GROWTH = {
     "axis beside": ({"agents": NARROW}, scales(1, 2, agents=SCALED | NARROW), 2 * RUN, None),
     "axis of the prior": ({}, strengths(1, 3), RUN, None),
     "length": (lengths(100, 200), lengths(100, 200, 400), RUN, None),
-    "seeds with fewer recorders": ({}, {"record": "regret", "seeds": 400}, 100 * 200, None),
+    "length between": (
+        lengths(100, 200),
+        lengths(100, 128, 200),
+        300 * 128,
+        "128 was not recorded",
+    ),
+    "seeds with fewer recorders": (
+        {},
+        {"record": "regret", "seeds": 400},
+        100 * 200,
+        "information only in",
+    ),
+    "coverage": ({"record": "coverage"}, {"record": "coverage", "periods": 300}, 300 * 100, None),
     "name": ({}, {"agents": {"renamed": UCB["ucb"]}}, 0, None),
 }
 
@@ -126,7 +138,7 @@ def test_an_absent_agent_is_never_shown_on_a_problem_that_it_did_not_meet(tmp_pa
     with pytest.warns(itcb.GrowthWarning, match="keeps 'narrow' only in stage 0"):
         run(tmp_path, **strengths(1, 3))
     xr.testing.assert_equal(itcb.load(tmp_path), run(**strengths(1, 3)))
-    with pytest.warns(itcb.GrowthWarning, match="keeps 'ucb' only in stage 0"):
+    with pytest.warns(itcb.GrowthWarning, match="keeps 'ucb', some values of strength only"):
         run(tmp_path / "other", **strengths(1, 3))
         run(tmp_path / "other", agents=NARROW)
     assert "strength" not in itcb.load(tmp_path / "other").dims
@@ -177,6 +189,44 @@ def test_users_code_goes_on_only_if_it_is_the_same_and_ignores_the_length(tmp_pa
     with pytest.warns(itcb.GrowthWarning, match="depend on the number of periods"):
         grown = run(tmp_path / "planning", **leaning(0, True), periods=100)
     xr.testing.assert_equal(grown, run(**leaning(0, True), periods=100))
+
+
+def test_a_length_that_hides_in_a_closure_is_never_spliced(tmp_path):
+    class Hiding(itcb.Agent):
+        arm: object = itcb.static(default=None)
+
+        def resolved(self, periods):
+            return Hiding(lambda: periods % 3)
+
+        def act(self, key, state):
+            return self.arm()
+
+    def sweep(periods, out=None):
+        return run(out, agents={"mine": Hiding()}, periods=periods, seeds=2, record="regret")
+
+    sweep(100, tmp_path)
+    with pytest.warns(itcb.GrowthWarning, match="depend on the number of periods"):
+        xr.testing.assert_equal(sweep(101, tmp_path), sweep(101))
+
+
+def test_a_name_means_one_recorder_in_every_stage(tmp_path):
+    run(tmp_path, record={"regret": "regret", "information": "information"})
+    with pytest.warns(itcb.GrowthWarning, match="information only in stage 0"):
+        run(tmp_path, agents=UCB | NARROW, record="regret")
+    with pytest.raises(StoreError, match="the recorder 'information' has other settings"):
+        run(tmp_path, agents=NARROW, record={"regret": "regret", "information": "reward"})
+
+
+def test_values_that_overlap_join_and_an_abandoned_growth_blocks_no_other(tmp_path):
+    run(tmp_path, **scales(0.5, 1))
+    run(tmp_path, **scales(1, 2))
+    xr.testing.assert_equal(itcb.load(tmp_path), run(**scales(0.5, 1, 2)))
+    with counting(fails_after=0), pytest.raises(KeyboardInterrupt):
+        run(tmp_path, **scales(0.5, 1, 2), periods=300, seeds=10_000)
+    finished = run(tmp_path, **scales(0.5, 1, 2), periods=300)
+    with pytest.warns(UnfinishedWarning):
+        shown = itcb.load(tmp_path).isel(seed=slice(300))
+    xr.testing.assert_equal(shown.drop_vars("finished"), finished)
 
 
 def test_a_disk_that_fills_at_any_write_loses_nothing(tmp_path, monkeypatch):

@@ -96,6 +96,7 @@ def test_states_stay_within_a_bound_that_the_store_remembers(tmp_path):
     one = sweep(1)
     assert one < sweep(1, 2, 3, 4, 5, 6, state_mib=3.5 * one / 2**20) <= 3.5 * one
     assert one < sweep(*range(1, 13)) <= 3.5 * one
+    assert sweep(1, state_mib=0) == 0
     with pytest.raises(ValueError, match="state_mib must not be negative"):
         sweep(1, state_mib=-1)
 
