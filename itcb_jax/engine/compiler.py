@@ -1,8 +1,12 @@
 """What XLA compiles for, and with which options."""
 
+import threading
 from typing import Any
 
 import jax
+
+lowering = threading.Lock()
+"""Python runs one thread at a time. If they take turns, the first program is compiled sooner."""
 
 
 def default_device() -> jax.Device:

@@ -2,6 +2,7 @@
 
 import functools
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -10,8 +11,8 @@ import numpy as np
 from jax import Array, lax
 from jax.extend import source_info_util
 
-from itcb_jax.engine.cache import kept_executable
-from itcb_jax.engine.compiler import brief_run_options, compiler_options
+from itcb_jax.engine.cache import holds_executable, kept_executable
+from itcb_jax.engine.compiler import brief_run_options, compiler_options, lowering
 from itcb_jax.engine.program import Program
 from itcb_jax.engine.selection import Engine
 from itcb_jax.engine.tiles import run_tiles
@@ -20,8 +21,6 @@ from itcb_jax.numerics.target import Target
 
 _MOST_TILES = 32
 _CALL_BYTES = 2**18
-
-_lowering = threading.Lock()
 
 
 class Kernel:
@@ -38,6 +37,8 @@ class Kernel:
         self._shared, self._own = arguments[:shared], arguments[shared:]
         self._varies = [False] * shared + [True] * (own + 1)
         self.footprint = program.footprint(engine, self._varies)
+        self.makers: dict[tuple[int, jax.Device], Callable[[], Any]] = {}
+        """For a width and device, what compiles it together with other kernels."""
         self._executables: dict[tuple[int, jax.Device, bool], Any] = {}
         self._compiling = threading.Lock()
 
@@ -49,6 +50,14 @@ class Kernel:
     def capacity(self, lanes: int) -> int:
         """The most tiles that one call runs. A call costs as much as a short tile does."""
         return int(np.clip(_CALL_BYTES // (lanes * self.output_bytes), 1, _MOST_TILES))
+
+    def inputs(self, lanes: int, placement: Any = None) -> list[jax.ShapeDtypeStruct]:
+        shapes = [
+            *((x.shape, x.dtype) for x in self._shared),
+            *(((self.capacity(lanes) * lanes, *x.shape), x.dtype) for x in self._own),
+            ((2,), np.uint32),
+        ]
+        return [jax.ShapeDtypeStruct(*shape, sharding=placement) for shape in shapes]
 
     def traced(self, lanes: int, platform: str, placement: Any = None) -> Any:
         """A function of the arguments' leaves, and [the first seed, a count of tiles]."""
@@ -75,30 +84,35 @@ class Kernel:
                 capacity=capacity,
             )
 
-        shapes = [
-            *((x.shape, x.dtype) for x in self._shared),
-            *(((capacity * lanes, *x.shape), x.dtype) for x in self._own),
-            ((2,), np.uint32),
-        ]
-        inputs = [jax.ShapeDtypeStruct(*shape, sharding=placement) for shape in shapes]
         # JAX would record, and then lower, a call stack for each operation. All are the engine's.
         with source_info_util.user_context(source_info_util.current().traceback):
-            return jax.jit(tiles, compiler_options=compiler_options(platform)).trace(*inputs)
+            whole = jax.jit(tiles, compiler_options=compiler_options(platform))
+            return whole.trace(*self.inputs(lanes, placement))
 
     def executable(self, lanes: int, device: jax.Device, is_brief: bool = False) -> Any:
         with self._compiling:
             if (key := (lanes, device, is_brief)) not in self._executables:
-                details = "tiles", self.engine, len(self._own), lanes, is_brief
+                details = self._details(lanes, is_brief)
                 make = functools.partial(self._compiled, *key)
                 self._executables[key] = kept_executable(
                     self.program.name, details, device, make, self.program.outputs
                 )
             return self._executables[key]
 
+    def is_compiled(self, lanes: int, device: jax.Device) -> bool:
+        """By this process, or by one that left it in the cache."""
+        return (lanes, device, False) in self._executables or holds_executable(
+            self.program.name, self._details(lanes, False), device
+        )
+
+    def _details(self, lanes: int, is_brief: bool) -> object:
+        return "tiles", self.engine, len(self._own), lanes, is_brief
+
     def _compiled(self, lanes: int, device: jax.Device, is_brief: bool) -> Any:
-        # Python runs one thread at a time. In turns, the first program reaches the compiler sooner.
-        with _lowering:
-            placement = jax.device_put(0, device).sharding
+        if not is_brief and (make := self.makers.pop((lanes, device), None)):
+            return make()
+        with lowering:
+            placement = jax.sharding.SingleDeviceSharding(device)
             lowered = self.traced(lanes, device.platform, placement).lower()
         return lowered.compile(brief_run_options(device.platform) if is_brief else None)
 

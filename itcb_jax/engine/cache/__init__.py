@@ -3,6 +3,7 @@
 JAX's own cache is keyed on a lowered program, so it saves neither tracing nor lowering.
 """
 
-from itcb_jax.engine.cache.entries import kept, kept_executable
+from itcb_jax.engine.cache.entries import kept
+from itcb_jax.engine.cache.executables import holds_executable, kept_executable
 
-__all__ = ["kept", "kept_executable"]
+__all__ = ["holds_executable", "kept", "kept_executable"]

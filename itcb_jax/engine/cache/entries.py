@@ -1,17 +1,11 @@
-"""Reads a value or an executable from the cache, or else makes it and writes it there."""
+"""Reads a value from the cache, or else makes it and writes it there."""
 
 import contextlib
-import functools
 import pickle
 from collections.abc import Callable
-from typing import Any
-
-import jax
-import numpy as np
-from jax.stages import Compiled
 
 from itcb_jax.engine.cache import folder
-from itcb_jax.engine.cache.keys import compilation_for, key_of
+from itcb_jax.engine.cache.keys import key_of
 from itcb_jax.engine.cache.patches import was_patched
 from itcb_jax.engine.source import is_as_imported
 
@@ -38,40 +32,12 @@ def kept[Value](
     return value
 
 
-def kept_executable(
-    name: str | None,
-    details: object,
-    device: jax.Device,
-    make: Callable[[], Compiled],
-    outputs: Any,
-) -> Compiled:
-    """As :func:`kept`, for code that takes arrays, and gives a pytree shaped like ``outputs``."""
-    load = functools.partial(_loaded, device, jax.tree.structure(outputs))
-    return kept(name, (details, compilation_for(device)), make, _saved, load)
+def holds(name: str | None, details: object) -> bool:
+    """Whether :func:`kept` is likely to find it."""
+    if name is None or (place := folder.folder_in_use()) is None:
+        return False
+    return folder.read(place, key_of(name, details)) is not None and _runs_its_source()
 
 
 def _runs_its_source() -> bool:
     return is_as_imported() and not was_patched()
-
-
-def _saved(executable: Compiled) -> bytes:
-    from jax.experimental.serialize_executable import serialize
-
-    # The outputs' structure is left out, since it may hold users' classes.
-    return pickle.dumps(serialize(executable)[:2])
-
-
-def _loaded(device: jax.Device, outputs: Any, content: bytes) -> Compiled:
-    from jax.experimental.serialize_executable import deserialize_and_load
-
-    if b"lapack_" in content:
-        _link_lapack()
-    code, inputs = pickle.loads(content)
-    return deserialize_and_load(code, inputs, outputs, device.client, [device])
-
-
-@functools.cache
-def _link_lapack() -> None:
-    """JAX finds LAPACK's routines as it lowers a call of one. Before that, a call would crash."""
-    matrix = jax.ShapeDtypeStruct((2, 2), np.float32)
-    jax.jit(jax.lax.linalg.cholesky).trace(matrix).lower(lowering_platforms=("cpu",))
