@@ -17,7 +17,7 @@ from jax import Array, lax
 from jax.extend.core import jaxpr_as_fun
 
 from itcb_jax.engine.branch import Branch
-from itcb_jax.engine.compiler import compiler_options, lowering
+from itcb_jax.engine.compiler import compiler_options, lowering, placement_on
 from itcb_jax.engine.kernel import Kernel
 from itcb_jax.numerics import checks
 
@@ -69,7 +69,7 @@ class _Bundle:
 
     @functools.cached_property
     def _whole(self) -> jax.stages.Compiled:
-        platform, placement = self._device.platform, jax.sharding.SingleDeviceSharding(self._device)
+        platform, placement = self._device.platform, placement_on(self._device)
 
         def tiles(number: Array, *inputs: list[Array]) -> Any:
             branches = [

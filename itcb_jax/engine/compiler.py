@@ -15,6 +15,11 @@ def default_device() -> jax.Device:
     return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
 
 
+def placement_on(device: jax.Device) -> jax.sharding.Sharding:
+    """Versions of JAX differ in how this is constructed."""
+    return jax.device_put(0, device).sharding
+
+
 def compiler_options(platform: str) -> dict[str, Any]:
     """They apply only to an outermost ``jit``, and only to the CPU."""
     if platform != "cpu":

@@ -12,7 +12,7 @@ from jax import Array, lax
 from jax.extend import source_info_util
 
 from itcb_jax.engine.cache import holds_executable, kept_executable
-from itcb_jax.engine.compiler import brief_run_options, compiler_options, lowering
+from itcb_jax.engine.compiler import brief_run_options, compiler_options, lowering, placement_on
 from itcb_jax.engine.program import Program
 from itcb_jax.engine.selection import Engine
 from itcb_jax.engine.tiles import run_tiles
@@ -112,8 +112,7 @@ class Kernel:
         if not is_brief and (make := self.makers.pop((lanes, device), None)):
             return make()
         with lowering:
-            placement = jax.sharding.SingleDeviceSharding(device)
-            lowered = self.traced(lanes, device.platform, placement).lower()
+            lowered = self.traced(lanes, device.platform, placement_on(device)).lower()
         return lowered.compile(brief_run_options(device.platform) if is_brief else None)
 
 
