@@ -14,7 +14,7 @@ from jax import Array, lax
 from jax.custom_batching import custom_vmap
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
-from itcb_jax.engine.cache import kept_executable
+from itcb_jax.engine.cache import jit_to_keep, kept_executable
 from itcb_jax.engine.compiler import compiler_options, default_device
 from itcb_jax.engine.meshless import outside_any_mesh, unsharded_type
 from itcb_jax.engine.program import Program
@@ -98,7 +98,7 @@ def _executable(
         run = partial(_in_tiles, program, engine, device, [(x,) * len(shape) for x in is_mapped])
         # A batch gets the code that it would under the caller's own vmap, which can pass no options.
         options = None if shape else compiler_options(device.platform)
-        return jax.jit(run, compiler_options=options).lower(*inputs).compile()
+        return jit_to_keep(run, options).lower(*inputs).compile()
 
     details = "call", engine, shape, is_mapped
     return kept_executable(program.name, details, device, compiled, program.outputs)

@@ -17,6 +17,7 @@ from jax import Array, lax
 from jax.extend.core import jaxpr_as_fun
 
 from itcb_jax.engine.branch import Branch
+from itcb_jax.engine.cache import jit_to_keep
 from itcb_jax.engine.compiler import compiler_options, lowering, placement_on
 from itcb_jax.engine.kernel import Kernel
 from itcb_jax.numerics import checks
@@ -82,6 +83,6 @@ class _Bundle:
         number = jax.ShapeDtypeStruct((), np.int32, sharding=placement)
         inputs = [member.inputs(self._lanes, placement) for member in self._members]
         with lowering:
-            whole = jax.jit(tiles, compiler_options=compiler_options(platform))
+            whole = jit_to_keep(tiles, compiler_options(platform))
             lowered = whole.lower(number, *inputs)
         return lowered.compile()

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array, lax
 from jax.extend import source_info_util
 
-from itcb_jax.engine.cache import holds_executable, kept_executable
+from itcb_jax.engine.cache import holds_executable, jit_to_keep, kept_executable
 from itcb_jax.engine.compiler import brief_run_options, compiler_options, lowering, placement_on
 from itcb_jax.engine.program import Program
 from itcb_jax.engine.selection import Engine
@@ -86,7 +86,7 @@ class Kernel:
 
         # JAX would record, and then lower, a call stack for each operation. All are the engine's.
         with source_info_util.user_context(source_info_util.current().traceback):
-            whole = jax.jit(tiles, compiler_options=compiler_options(platform))
+            whole = jit_to_keep(tiles, compiler_options(platform))
             return whole.trace(*self.inputs(lanes, placement))
 
     def executable(self, lanes: int, device: jax.Device, is_brief: bool = False) -> Any:

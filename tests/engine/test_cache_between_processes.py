@@ -40,11 +40,16 @@ def test_a_second_process_loads_programs_until_the_source_changes(tmp_path):
 
     def run(*arguments):
         environment = os.environ | {"ITCB_NO_CACHE": "", "ITCB_CACHE_DIR": str(cache)}
+        environment["JAX_COMPILATION_CACHE_DIR"] = str(tmp_path / "of_jax")
+        environment["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
         line = [sys.executable, "-c", SCRIPT, *arguments]
         done = subprocess.run(line, cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
 
+    # JAX's own cache then knows every program, but must not serve one that is to be kept.
+    run()
+    shutil.rmtree(cache)
     first, second = run(), run()
     assert first["compiled"] and first["root"] == 2
     assert second == first | {"compiled": [], "traced": []}

@@ -4,6 +4,6 @@ JAX's own cache is keyed on a lowered program, so it saves neither tracing nor l
 """
 
 from itcb_jax.engine.cache.entries import kept
-from itcb_jax.engine.cache.executables import holds_executable, kept_executable
+from itcb_jax.engine.cache.executables import holds_executable, jit_to_keep, kept_executable
 
-__all__ = ["holds_executable", "kept", "kept_executable"]
+__all__ = ["holds_executable", "jit_to_keep", "kept", "kept_executable"]

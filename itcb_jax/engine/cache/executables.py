@@ -2,6 +2,7 @@
 
 import functools
 import pickle
+import uuid
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from jax.stages import Compiled
 
 from itcb_jax.engine.branch import Branch
+from itcb_jax.engine.cache import folder
 from itcb_jax.engine.cache.entries import holds, kept
 from itcb_jax.engine.cache.keys import compilation_for
 
@@ -33,6 +35,19 @@ def kept_executable(
 
 def holds_executable(name: str | None, details: object, device: jax.Device) -> bool:
     return holds(name, (details, compilation_for(device)))
+
+
+def jit_to_keep(function: Callable[..., Any], options: dict[str, Any] | None) -> Any:
+    """``jax.jit``, under a name that JAX's own cache has never seen.
+
+    An executable which that cache served is saved without its kernels, and fails only when it is run.
+    """
+
+    def renamed(*inputs: Any) -> Any:
+        return function(*inputs)
+
+    renamed.__name__ = "tiles" if folder.folder_in_use() is None else f"tiles_{uuid.uuid4().hex}"
+    return jax.jit(renamed, compiler_options=options)
 
 
 def _encoded(executable: Executable) -> bytes:
