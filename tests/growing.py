@@ -5,7 +5,7 @@ import warnings
 from unittest import mock
 
 import itcb_jax as itcb
-from itcb_jax.sweeps.job import Job
+from itcb_jax.sweeps import computing
 from itcb_jax.sweeps.matching import matches_in
 from itcb_jax.sweeps.stages import Stages
 from itcb_jax.sweeps.sweep import planned_manifest
@@ -25,7 +25,7 @@ def run(out=None, **changes):
 @contextlib.contextmanager
 def counting(fails_after=None):
     """The seed-periods of each call that computes any. A warning that was not expected is an error."""
-    work, usual = [], Job.run
+    work, usual = [], computing.compute
 
     def counted(job, seeds, lanes, device, cancelled=None, stretch=None):
         if fails_after is not None and sum(work) >= fails_after:
@@ -34,7 +34,7 @@ def counting(fails_after=None):
         work.append(len(seeds) * int((stretch.stops if stretch else job.recorded)[-1] - first))
         return usual(job, seeds, lanes, device, cancelled, stretch)
 
-    with mock.patch.object(Job, "run", counted), warnings.catch_warnings():
+    with mock.patch.object(computing, "compute", counted), warnings.catch_warnings():
         warnings.simplefilter("error", itcb.GrowthWarning)
         yield work
 

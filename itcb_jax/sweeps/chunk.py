@@ -5,10 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from itcb_jax.sweeps.job import Job, Outputs, Stretch
+from itcb_jax.sweeps.computing import Outputs, Stretch
+from itcb_jax.sweeps.job import Job
 from itcb_jax.sweeps.manifest import JobRecord, Values
 
 _FASTEST_GROWTH = 16
+# Taking a state up again costs about two periods, which a stretch must repay.
+_FEWEST_PERIODS = 128
+_MOST_SECONDS = 8.0
 
 
 class Start(NamedTuple):
@@ -72,5 +76,6 @@ class Chunk:
         self.period = int(recorded[-1] if (run := self.stretch()) is None else run.stops[-1])
         count = np.diff(recorded.searchsorted([before, self.period], side="right")).item()
         self._parts.append({name: x[:, :count] for name, x in values.items()})
-        factor = wanted_seconds / max(seconds, wanted_seconds / _FASTEST_GROWTH)
-        self.stride = max(1, int(factor * (self.period - before)))
+        gained = self.period - before
+        wanted = max(wanted_seconds, min(seconds * _FEWEST_PERIODS / gained, _MOST_SECONDS))
+        self.stride = max(1, int(gained * wanted / max(seconds, wanted / _FASTEST_GROWTH)))

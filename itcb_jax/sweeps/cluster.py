@@ -12,8 +12,10 @@ import jax
 from itcb_jax.engine.source import source_digest
 from itcb_jax.extras import optional_module
 from itcb_jax.numerics.struct import Struct, is_built_in
+from itcb_jax.sweeps import computing
 from itcb_jax.sweeps.chunk import Chunk, Outcome
-from itcb_jax.sweeps.job import Job, Stretch
+from itcb_jax.sweeps.computing import Stretch
+from itcb_jax.sweeps.job import Job
 from itcb_jax.sweeps.manifest import versions
 from itcb_jax.sweeps.workers import RESUME, Workers, origin
 
@@ -125,4 +127,4 @@ def _run_remotely(
             "setting of JAX, differs there. Install the same files on it, and restart it"
         )
     device = devices[hash((seeds.start,)) % len(devices)]
-    return Outcome(job.run(seeds, lanes, device, None, stretch), origin(device))
+    return Outcome(computing.compute(job, seeds, lanes, device, None, stretch), origin(device))

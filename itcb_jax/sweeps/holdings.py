@@ -49,6 +49,11 @@ class Piece(NamedTuple):
     seeds: range
     source: Source | None = None
 
+    @property
+    def is_copy(self) -> bool:
+        """Whether its source has every value already."""
+        return self.source is not None and self.source.state is None
+
 
 class Holdings:
     """With ``mends``, each file that is asked for is checked, and dropped if it is damaged."""

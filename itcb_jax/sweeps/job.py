@@ -1,11 +1,8 @@
-"""Runs one agent on a range of seeds, a tile of lanes at a time."""
+"""One agent at one point of a grid, with the programs that run it."""
 
-import collections
-import concurrent.futures
 import dataclasses
 import functools
 import threading
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple, get_args
 
@@ -23,7 +20,7 @@ from itcb_jax.simulation import stretches
 from itcb_jax.simulation.loop import IMPOSSIBLE, Setup
 from itcb_jax.simulation.precision import Run
 from itcb_jax.simulation.recording import RECORDED_BY_DEFAULT
-from itcb_jax.sweeps.manifest import UNKNOWN_CODE, Values
+from itcb_jax.sweeps.manifest import UNKNOWN_CODE
 
 FLAGS = "failed", IMPOSSIBLE
 # A grid has many jobs, so only inputs this small stay on a device between chunks.
@@ -33,25 +30,19 @@ _MOST_SLOTS = 1024
 _one_kernel = threading.RLock()
 
 
-class AgentFailedError(ValueError):
-    """An agent chose an invalid action, as it does when its scores are NaN."""
+class StateShapes(NamedTuple):
+    shared: dict[str, jax.ShapeDtypeStruct]
+    """The arrays that are equal for all seeds."""
+    own: dict[str, jax.ShapeDtypeStruct]
 
+    @property
+    def all(self) -> dict[str, jax.ShapeDtypeStruct]:
+        return self.shared | self.own
 
-class Stretch(NamedTuple):
-    """Part of a run, from one period to another."""
-
-    stops: np.ndarray
-    """The periods to report after. It ends at the last."""
-    state: Values
-    """A row for each seed. It is empty at period 0."""
-    wants_state: bool
-
-
-class Outputs(NamedTuple):
-    values: Values
-    state: Values
-    seconds: float
-    """Of computing, without compiling."""
+    @property
+    def nbytes(self) -> int:
+        """For one seed."""
+        return sum(x.size * x.dtype.itemsize for x in self.all.values())
 
 
 def seeded(function: Callable[..., Any], setup: Setup, root: Array, *more: Any) -> Any:
@@ -71,7 +62,7 @@ _state_on = {
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Job:
-    """One agent at one point of a grid. It pickles, so any machine can run any of its seeds."""
+    """It pickles, so any machine can run any of its seeds."""
 
     label: str
     setup: Setup
@@ -150,59 +141,20 @@ class Job:
         return RECORDED_BY_DEFAULT if len(self.recorded) <= 2 * RECORDED_BY_DEFAULT else _MOST_SLOTS
 
     @functools.cached_property
-    def _stretching(self) -> "Job":
+    def stretched(self) -> "Job":
         """A stretch is told its periods, so its program does not depend on their number."""
         return dataclasses.replace(self, setup=self.setup.replace(recorded=None))
 
-    def _state_shapes(self, platform: str | None = None) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Of the arrays that seeds share, and of each one's own."""
-        shared, own = self._stretching.kernel(_state_on[self.engine], platform).program.outputs
-        return shared, own
+    def state_shapes(self, platform: str | None = None) -> StateShapes:
+        return StateShapes(*self.stretched.kernel(_state_on[self.engine], platform).program.outputs)
 
-    @property
-    def state_shapes(self) -> dict[str, Any]:
-        return dict(collections.ChainMap(*self._state_shapes()))
+    def stretch_kernel(self, platform: str | None = None) -> Kernel:
+        """It takes the inputs of :attr:`stretched`, and then those of ``stretches.continued``."""
+        shared, own = self.state_shapes(platform)
+        stops = np.zeros(self.slots, np.int32), np.int32(0)
+        return self.stretched.kernel(_continued, platform, (*stops, shared), (own,))
 
-    @property
-    def state_bytes(self) -> int:
-        """For one seed."""
-        return sum(x.size * x.dtype.itemsize for x in self.state_shapes.values())
-
-    def outputs(
-        self,
-        kernel: Kernel,
-        seeds: range,
-        lanes: int,
-        device: jax.Device,
-        cancelled: threading.Event | None = None,
-        shared: tuple[Any, ...] = (),
-        own: Values | None = None,
-    ) -> tuple[Any, float]:
-        """A row for each seed, and the seconds taken.
-
-        A seed always takes the same lane, so its results do not depend on the range.
-        """
-        capacity, parts = kernel.capacity(lanes), []
-        first, step = seeds.start - seeds.start % lanes, capacity * lanes
-        # JAX's settings belong to a thread, so each worker restores the caller's precision.
-        with jax.enable_x64(self.double), jax.disable_jit(False):
-            executable = kernel.executable(lanes, device)
-            began, inputs = time.perf_counter(), [*self._inputs(device), *jax.tree.leaves(shared)]
-            for start in range(first, seeds.stop, step):
-                if cancelled and cancelled.is_set():
-                    raise concurrent.futures.CancelledError
-                # Spare lanes repeat a real seed's rows, so that their loops end as its do.
-                rows = np.arange(step) + start - seeds.start
-                mine = [x.take(rows, 0, mode="clip") for x in jax.tree.leaves(own)]
-                tiles = np.array(
-                    [start, min(capacity, -((start - seeds.stop) // lanes))], np.uint32
-                )
-                parts.append(jax.tree.map(np.asarray, executable(*inputs, *mine, tiles)))
-        wanted = slice(seeds.start - first, seeds.stop - first)
-        outputs = jax.tree.map(lambda *xs: np.concatenate(xs)[wanted], *parts)
-        return outputs, time.perf_counter() - began
-
-    def _inputs(self, device: jax.Device) -> list[Array]:
+    def inputs(self, device: jax.Device) -> list[Array]:
         if device in self._placed:
             return self._placed[device]
         root = np.array(divmod(self.root_seed, 2**32), np.uint32)
@@ -210,47 +162,3 @@ class Job:
         if sum(x.nbytes for x in inputs) <= _KEPT_BYTES:
             self._placed[device] = inputs
         return inputs
-
-    def run(
-        self,
-        seeds: range,
-        lanes: int,
-        device: jax.Device,
-        cancelled: threading.Event | None = None,
-        stretch: Stretch | None = None,
-    ) -> Outputs:
-        """All the periods, or a stretch of them."""
-        place = seeds, lanes, device, cancelled
-        if stretch is None:
-            found, seconds = self.outputs(self.kernel(platform=device.platform), *place)
-            self._require_success(seeds, found)
-            return Outputs({name: x for name, x in found.items() if name not in FLAGS}, {}, seconds)
-        shapes, own_shapes = self._state_shapes(device.platform)
-        state = {
-            # An archive keeps the bytes of a type that NumPy lacks, but not its name.
-            name: stretch.state[name].view(x.dtype)
-            if stretch.state
-            else np.zeros((1, *x.shape), x.dtype)
-            for name, x in (shapes | own_shapes).items()
-        }
-        stops = np.resize(stretch.stops.astype(np.int32), self.slots)
-        shared = stops, np.int32(len(stretch.stops)), {name: state[name][0] for name in shapes}
-        kernel = self._stretching.kernel(_continued, device.platform, shared, (own_shapes,))
-        own = {name: state[name] for name in own_shapes}
-        found, seconds = self._stretching.outputs(kernel, *place, shared, own)
-        self._require_success(seeds, found)
-        return Outputs(found["values"], found["state"] if stretch.wants_state else {}, seconds)
-
-    def _require_success(self, seeds: range, values: Values) -> None:
-        if not values["failed"].any():
-            return
-        row, mend = int(values["failed"].argmax()), "itcb.replay shows that seed's run"
-        if IMPOSSIBLE in values and values[IMPOSSIBLE][row]:
-            raise ValueError(
-                f"{self.label} met an outcome on seed {seeds[row]} that its prior rules out: a Beta "
-                f"prior needs rewards of 0 or 1, and any prior needs finite ones. {mend}"
-            )
-        raise AgentFailedError(
-            f"{self.label} chose an invalid action on seed {seeds[row]}: its scores were NaN, or its "
-            f"action was out of range. {mend}"
-        )

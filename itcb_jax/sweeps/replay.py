@@ -13,6 +13,7 @@ from itcb_jax.simulation.loop import Setup
 from itcb_jax.simulation.precision import PrecisionChoice
 from itcb_jax.simulation.registry import Record
 from itcb_jax.sweeps import resources
+from itcb_jax.sweeps.computing import seed_rows
 from itcb_jax.sweeps.job import Job, seeded
 from itcb_jax.sweeps.plan import plan_sweep
 
@@ -34,7 +35,7 @@ def replay_job(job: Job, index: int, lanes: int) -> dict[str, Any]:
     while lanes * per_seed > _TRACE_BYTES and lanes > _FEWEST_LANES:
         lanes = max(lanes // 2, _FEWEST_LANES)
     resources.require_memory("the trace", lanes * per_seed, "replay fewer periods")
-    outputs, _ = job.outputs(kernel, range(index, index + 1), lanes, jax.local_devices()[0])
+    outputs, _ = seed_rows(job, kernel, range(index, index + 1), lanes, jax.local_devices()[0])
     return jax.tree.map(lambda x: np.array(x[0]), outputs)
 
 

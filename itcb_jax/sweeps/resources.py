@@ -69,7 +69,7 @@ def _chunk_seeds(
 ) -> int:
     """Whole tiles, few enough to keep every worker busy to the end."""
     work = math.ceil(_period_traffic(job) * int(job.setup.periods))
-    per_seed = _bytes_per_seed(plan) + (job.state_bytes if has_state else 0)
+    per_seed = _bytes_per_seed(plan) + (job.state_shapes().nbytes if has_state else 0)
     # The other jobs of a large grid keep them busy as well.
     pieces = 4 * workers if workers > 1 and len(plan.jobs) < _MANY_JOBS * workers else 1
     most = min(_CHUNK_TRAFFIC // work, _CHUNK_BYTES // per_seed, seeds // pieces)

@@ -40,7 +40,8 @@ class StateKeeper:
         for file in StateFile.all_in(self._growth.path):
             is_finished = not lacking(chunks.get(file.run, []), file.seeds)
             # A kill between two writes leaves a last state without values, or an outrun one.
-            if file.software != self._software or is_finished != (file.period == ends[file.run]):
+            is_left_over = is_finished != (file.period == ends[file.run])
+            if file.software != self._software or (is_left_over and not self._readers[file]):
                 file.path.unlink()
         self._trim(self.allotted)
 

@@ -23,7 +23,7 @@ from itcb_jax.sweeps.plan import Plan, plan_sweep
 from itcb_jax.sweeps.stages import Stages
 from itcb_jax.sweeps.store import Store
 from itcb_jax.sweeps.stored_periods import at_stored_periods
-from itcb_jax.sweeps.tasks import chunks_in_turn
+from itcb_jax.sweeps.tasks import chunks_in_turn, compile_together
 from itcb_jax.sweeps.workers import Threads
 
 MOST_LANES = 2**20
@@ -137,6 +137,8 @@ def run_plan(
         )
         for task in results.tasks:
             task.fit_widths(plan, lanes, len(devices))
+        if cluster is None:
+            compile_together(plan, results.tasks, devices)
         results.begin()
         total, left = needs.seed_periods, sum(task.seed_periods for task in results.tasks)
         hidden = None if progress is None else not progress

@@ -4,6 +4,9 @@ import dataclasses
 import itertools
 from collections.abc import Iterator
 
+import jax
+
+from itcb_jax.engine.bundles import bundle
 from itcb_jax.sweeps import resources
 from itcb_jax.sweeps.chunk import Chunk
 from itcb_jax.sweeps.description import describe
@@ -23,8 +26,7 @@ class Task:
 
     @property
     def computed(self) -> list[Piece]:
-        """The pieces that are not just copied."""
-        return [piece for piece in self.pieces if not piece.source or piece.source.state]
+        return [piece for piece in self.pieces if not piece.is_copy]
 
     @property
     def seed_periods(self) -> int:
@@ -35,8 +37,8 @@ class Task:
         """At most, on disk."""
         runs = [run for piece in self.computed for run in self.record.runs_of(piece.seeds)]
         files = sum(len(seeds) // lanes + 2 for seeds, lanes in runs)
-        header = ARRAY_BYTES * len(self.job.state_shapes)
-        return sum(len(seeds) for seeds, _ in runs) * self.job.state_bytes + files * header
+        shapes, count = self.job.state_shapes(), sum(len(seeds) for seeds, _ in runs)
+        return count * shapes.nbytes + files * ARRAY_BYTES * len(shapes.all)
 
     def fit_widths(self, plan: Plan, lanes: int | None, workers: int) -> None:
         """Seeds keep a store's width, so that growing changes no bit, unless it does not suit."""
@@ -51,21 +53,38 @@ class Task:
                 self.record.set_width(seeds, usual)
 
     def chunks(self, plan: Plan, workers: int) -> Iterator[Chunk]:
-        job, keeps, end = self.job, self.keeps_state, int(self.job.recorded[-1])
         for piece in self.pieces:
             for seeds, lanes in self.record.runs_of(piece.seeds):
-                source, stride = piece.source, resources.first_stride(job, lanes)
-                if keeps or (source and source.state):
-                    stride = stride or end
-                is_copy = source and not source.state
-                parts = resources.chunks(
-                    plan, job, seeds, lanes, workers, bool(stride and not is_copy)
-                )
-                for part in [seeds] if is_copy else parts:
-                    chunk = Chunk(job, self.record, part, lanes, stride, keeps)
-                    if source:
-                        chunk.resume(source.start(part, job.recorded, plan.quantities))
+                stride = self.first_stride(piece, lanes)
+                if stride:
+                    self.job.stretch_kernel()  # Traced here, under the caller's settings of JAX.
+                parts = resources.chunks(plan, self.job, seeds, lanes, workers, bool(stride))
+                for part in [seeds] if piece.is_copy else parts:
+                    chunk = Chunk(self.job, self.record, part, lanes, stride, self.keeps_state)
+                    if piece.source:
+                        chunk.resume(piece.source.start(part, self.job.recorded, plan.quantities))
                     yield chunk
+
+    def first_stride(self, piece: Piece, lanes: int) -> int | None:
+        """The periods in a chunk's first stretch, or None if it needs no state."""
+        if piece.is_copy:
+            return None
+        whole = int(self.job.recorded[-1]) if self.keeps_state or piece.source else None
+        return resources.first_stride(self.job, lanes) or whole
+
+
+def compile_together(plan: Plan, tasks: list[Task], devices: list[jax.Device]) -> None:
+    """For the jobs that run in one call. Those in stretches have states of different shapes."""
+    whole = [
+        (task.job.kernel(), lanes)
+        for task in tasks
+        for piece in task.computed
+        for _, lanes in task.record.runs_of(piece.seeds)
+        if task.first_stride(piece, lanes) is None
+    ]
+    if len(set(devices)) == 1:
+        with jax.enable_x64(plan.first.double):
+            bundle(whole, devices[0], len(devices))
 
 
 def chunks_in_turn(plan: Plan, tasks: list[Task], workers: int) -> Iterator[Chunk]:

@@ -10,8 +10,9 @@ from typing import Any
 
 import jax
 
+from itcb_jax.sweeps import computing
 from itcb_jax.sweeps.chunk import Chunk, Outcome
-from itcb_jax.sweeps.job import Stretch
+from itcb_jax.sweeps.computing import Stretch
 from itcb_jax.sweeps.manifest import versions
 
 RESUME = "A store keeps its finished chunks, so the same run will resume"
@@ -85,7 +86,9 @@ class Threads(Workers):
     def _run(self, chunk: Chunk, stretch: Stretch | None) -> Outcome:
         device = self._idle.get()
         try:
-            outputs = chunk.job.run(chunk.seeds, chunk.lanes, device, self._cancelled, stretch)
+            outputs = computing.compute(
+                chunk.job, chunk.seeds, chunk.lanes, device, self._cancelled, stretch
+            )
             return Outcome(outputs, self._origins[device])
         finally:
             self._idle.put(device)

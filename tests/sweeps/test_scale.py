@@ -128,8 +128,8 @@ def test_a_write_that_finds_no_space_ends_with_a_message(experiment, tmp_path):
 
 def test_four_devices_agree_with_one(experiment, expected, tmp_path):
     code = (
-        "import itcb_jax.cli.main as cli, itcb_jax.sweeps.job as job; run = job.Job.run; "
-        "job.Job.run = lambda *a: print(f'device {a[3].id}.') or run(*a); cli.main()"
+        "import itcb_jax.cli.main as cli, itcb_jax.sweeps.computing as c; run = c.compute; "
+        "c.compute = lambda *a: print(f'device {a[3].id}.') or run(*a); cli.main()"
     )
     process = start(experiment, tmp_path, "--seeds=202", code=code, JAX_NUM_CPU_DEVICES="4")
     output, errors = process.communicate()
@@ -214,9 +214,9 @@ def test_a_worker_compiles_users_code_once_and_runs_only_the_clients_code(tmp_pa
 
 def test_a_killed_worker_or_a_lost_scheduler_is_one_line(experiment, tmp_path):
     def make_chunks_fatal():
-        from itcb_jax.sweeps.job import Job
+        from itcb_jax.sweeps import computing
 
-        Job.run = lambda *_: os._exit(1)
+        computing.compute = lambda *_: os._exit(1)
 
     def lose_scheduler():
         wait_for_a_new_chunk(tmp_path, lambda: True)

@@ -6,7 +6,7 @@ import xarray as xr
 
 import itcb_jax as itcb
 from growing import counting, run
-from itcb_jax.sweeps import resources, state_files, state_keeper
+from itcb_jax.sweeps import chunk, resources, state_files, state_keeper
 from itcb_jax.sweeps.holdings import DamagedChunkWarning
 from itcb_jax.sweeps.plan import plan_sweep
 from itcb_jax.sweeps.workers import Workers
@@ -21,6 +21,7 @@ def in_short_stretches(monkeypatch):
     """Every run counts as long, and is saved after each period."""
     monkeypatch.setattr(resources, "_PERIODS_A_SECOND", 4)
     monkeypatch.setattr(Workers, "stretch_seconds", 1e-9)
+    monkeypatch.setattr(chunk, "_MOST_SECONDS", 0)
     monkeypatch.setattr(state_keeper, "SAVE_SECONDS", 0)
 
 
@@ -50,7 +51,7 @@ def test_optimised_code_gives_the_same_bits_with_and_without_a_state(prior, agen
 def test_counters_stay_shared_so_that_a_rare_branch_stays_rare(engine):
     agent = itcb.batched(itcb.thompson(), 3)
     job = plan_sweep(itcb.bernoulli_bandit(2), agent, 5, 1, engine=engine).first
-    shared, own = job._state_shapes()
+    shared, own = job.state_shapes()
     assert {"period", "agent.pending"} <= shared.keys()
     assert "failed" in own
 

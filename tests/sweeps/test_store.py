@@ -12,10 +12,9 @@ import xarray as xr
 
 import itcb_jax as itcb
 from growing import SETTINGS, run
-from itcb_jax.sweeps import resources
+from itcb_jax.sweeps import computing, resources
 from itcb_jax.sweeps.chunk_files import StoreError
 from itcb_jax.sweeps.holdings import DamagedChunkWarning
-from itcb_jax.sweeps.job import Job
 from itcb_jax.sweeps.load import UnfinishedWarning
 from itcb_jax.sweeps.plan import plan_sweep
 from itcb_jax.sweeps.sweep import planned_manifest
@@ -209,7 +208,7 @@ def test_a_run_that_ran_out_of_memory_resumes_in_narrower_tiles(tmp_path, monkey
         raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory allocating 9 bytes")
 
     with monkeypatch.context() as patch, pytest.raises(MemoryError, match="will resume"):
-        patch.setattr(Job, "run", exhausted)
+        patch.setattr(computing, "compute", exhausted)
         run(tmp_path, chunk_size=2**16)
     assert widths(tmp_path) == [[300, 2**16]]
     assert run(tmp_path, chunk_size=16).attrs["complete"]

@@ -5,6 +5,7 @@ import pytest
 import itcb_jax as itcb
 from itcb_jax.engine.kernel import Kernel
 from itcb_jax.numerics import random
+from itcb_jax.sweeps.computing import compute
 from itcb_jax.sweeps.plan import plan_sweep
 
 BANDIT = itcb.bernoulli_bandit(3)
@@ -64,9 +65,9 @@ def test_a_seed_is_the_same_in_any_chunk_for_any_agent_and_in_simulate():
 def test_a_call_of_many_tiles_gives_each_seed_its_own_results():
     job = plan_sweep(BANDIT, THOMPSON, 2, 1, record={"seen": Fingerprint()}).first
     assert 1 < job.kernel().capacity(3) < 40
-    whole = job.run(range(4, 125), 3, jax.devices()[0]).values["seen_world"]
+    whole = compute(job, range(4, 125), 3, jax.devices()[0]).values["seen_world"]
     singly = [
-        job.run(range(seed, seed + 1), 3, jax.devices()[0]).values["seen_world"][0]
+        compute(job, range(seed, seed + 1), 3, jax.devices()[0]).values["seen_world"][0]
         for seed in range(4, 125)
     ]
     np.testing.assert_array_equal(whole, singly)
