@@ -212,4 +212,5 @@ def reproduce(
 
 
 def main() -> None:
+    process.collect_garbage_seldom()
     app(prog_name="itcb")

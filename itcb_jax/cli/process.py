@@ -1,7 +1,9 @@
-"""What surrounds every command: plain errors and warnings."""
+"""What surrounds every command: plain errors and warnings, and a quick start and end."""
 
+import atexit
 import contextlib
 import errno
+import gc
 import io
 import os
 import signal
@@ -54,3 +56,10 @@ def plain_messages() -> Iterator[None]:
         raise SystemExit(1) from None
     finally:
         signal.signal(signal.SIGINT, handler)
+
+
+def collect_garbage_seldom() -> None:
+    """Imports and traces make many objects that last, which Python would scan again and again."""
+    gc.set_threshold(50_000)
+    # Every file has been closed by then.
+    atexit.register(gc.freeze)
