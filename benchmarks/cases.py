@@ -151,6 +151,11 @@ def _commands() -> Iterator[Row]:
     label, target = "a brief demo, warm cache, against 0.1", costlier("command", 1 / 3)
     yield Row("starting", label, target, brief, replace(brief, by="release"))
 
+    script = str(CHECKOUT / "benchmarks" / "scripts" / "grid.py")
+    large, small = (replace(python(script, count), repeats=1) for count in ("10000", "1000"))
+    for figure, label in ("command", "time"), ("memory", "peak memory"):
+        yield Row("grids", f"10,000 points over 1,000: {label}", costlier(figure, 10), large, small)
+
 
 def _rows() -> Iterator[Row]:
     for run in HEADLINE:
@@ -192,4 +197,4 @@ def _rows() -> Iterator[Row]:
 
 ROWS = list(_rows())
 GROUPS = list(dict.fromkeys(row.group for row in ROWS))
-SECOND_HALF = "agents", "recorders", "formulas", "storing", "cli", "starting"
+SECOND_HALF = "agents", "recorders", "formulas", "storing", "cli", "starting", "grids"

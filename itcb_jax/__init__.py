@@ -5,7 +5,11 @@ Names load on first use, from the list in ``__init__.pyi``, since importing JAX 
 
 import lazy_loader
 
-from itcb_jax.engine import source  # noqa: F401  It must see the files before they are run.
+# Both must see the package before any more of it is run.
+from itcb_jax.engine import patches as _patches
+from itcb_jax.engine import source as _source  # noqa: F401
+
+_patches.watch()
 
 __version__ = "0.1.0"
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

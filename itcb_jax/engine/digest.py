@@ -25,6 +25,7 @@ _INERT = {
 }
 # JAX's own, though it exports no object for them.
 _UNEXPORTED = {"empty", "geqrf", "platform_index", "random_unwrap", "random_wrap"}
+_EXPANDED = "call_hi_primitive"
 _GENERATORS = {"key<fry>", "key<rbg>", "key<urbg>"}
 
 
@@ -52,10 +53,11 @@ def is_self_contained(closed: Any) -> bool:
     jaxpr = getattr(closed, "jaxpr", closed)
     dtypes = {x.aval.dtype for e in jaxpr.eqns for x in e.invars if checks.is_key(x.aval)}
     others = {equation.primitive for equation in jaxpr.eqns} - _exported_primitives()
+    expansions = [_parameters(e)["jaxpr"] for e in jaxpr.eqns if e.primitive.name == _EXPANDED]
     return (
-        all(primitive.name in _UNEXPORTED for primitive in others)
+        all(primitive.name in {*_UNEXPORTED, _EXPANDED} for primitive in others)
         and set(map(str, dtypes)) <= _GENERATORS
-        and all(map(is_self_contained, subjaxprs(jaxpr)))
+        and all(map(is_self_contained, [*subjaxprs(jaxpr), *expansions]))
     )
 
 
@@ -90,12 +92,28 @@ def _program(closed: Any) -> Iterator[str | bytes]:
         name = equation.primitive.name
         yield name
         yield from read(equation.invars)
-        for key in sorted(equation.params.keys() - _INERT.get(name, set())):
+        if name.startswith("random_"):
+            with equation.ctx.manager:  # Users' code can choose, for a block, how keys give bits.
+                is_partitionable = jax.config.jax_threefry_partitionable
+            yield repr(is_partitionable)
+        parameters = _parameters(equation)
+        for key in sorted(parameters.keys() - _INERT.get(name, set())):
             yield key
-            yield from _parameter(equation.params[key])
+            yield from _parameter(parameters[key])
         yield define(equation.outvars)
     yield "return"
     yield from read(jaxpr.outvars)
+
+
+def _parameters(equation: Any) -> dict[str, Any]:
+    """JAX 0.12 keeps some functions, such as ``searchsorted``, as objects that it expands later."""
+    if equation.primitive.name != _EXPANDED:
+        return dict(equation.params)
+    whole = equation.params["_prim"]
+    try:
+        return {"jaxpr": jax.make_jaxpr(whole.expand)(*whole.in_avals)}
+    except Exception as error:  # Users may define one on types of their own.
+        raise _OpaqueError from error
 
 
 def _parameter(value: Any) -> Iterator[str | bytes]:

@@ -26,8 +26,8 @@ _AT_IMPORT = _stamps()
 def source_digest() -> str:
     digest = hashlib.sha256()
     for file in filter(Path.exists, _FILES):
-        name, text = file.relative_to(_PACKAGE).as_posix(), file.read_text("utf-8")
-        digest.update(f"{name}\0{text}\0".encode())
+        name = os.fsencode(file.relative_to(_PACKAGE).as_posix())
+        digest.update(b"%b\0%b\0" % (name, file.read_bytes()))
     return digest.hexdigest()[:32]
 
 

@@ -34,7 +34,7 @@ class Struct:
         dataclasses.dataclass(frozen=True, eq=False)(cls)
 
         def unflatten(structure: Any, leaves: Iterable[Any]) -> Any:
-            names, fixed = structure
+            names, fixed, _ = structure
             # Bypasses __init__, since JAX passes placeholders that no validation would accept.
             instance = object.__new__(cls)
             instance.__dict__.update(fixed, **dict(zip(names, leaves, strict=True)))
@@ -63,7 +63,15 @@ def _flatten(instance: Any) -> tuple[list[tuple[Any, Any]], Any]:
         value = getattr(instance, name)
         (fixed if is_static or isinstance(value, str) else leaves)[name] = value
     keyed = [(jax.tree_util.GetAttrKey(name), value) for name, value in leaves.items()]
-    return keyed, (tuple(leaves), tuple(fixed.items()))
+    types = None if is_built_in(kind) else _types(tuple(fixed.values()))
+    return keyed, (tuple(leaves), tuple(fixed.items()), types)
+
+
+def _types(value: Any) -> Any:
+    """1, 1.0 and True are equal, but users' code may treat them differently."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        value = tuple(getattr(value, field.name) for field in dataclasses.fields(value))
+    return tuple(map(_types, value)) if isinstance(value, tuple) else type(value).__name__
 
 
 @functools.lru_cache(maxsize=256)

@@ -82,7 +82,7 @@ def _refusals(
         cause = f"its engine is {engine!r}, and this run's is {asked.engine!r}"
         yield different(cause, f"set engine to {engine.replace('mixed', 'auto')!r}")
 
-    # A name means one recorder throughout a store.
+    # A recorder's name has the same settings throughout a store.
     for stage in stages:
         if refusal := Comparison(stage.jobs[0], stage, plan.first, asked.jobs[0]).recorder_refusal:
             yield refusal

@@ -17,11 +17,11 @@ from jax.interpreters import mlir
 
 import itcb_jax as itcb
 from itcb_jax.agents.thompson import Thompson
-from itcb_jax.engine import batching, tracing
-from itcb_jax.engine.cache import folder, keys, patches
+from itcb_jax.engine import batching, patches, tracing
+from itcb_jax.engine.cache import folder, keys
 from itcb_jax.engine.kernel import Kernel
 from itcb_jax.models.arms import Arms
-from itcb_jax.numerics import checks, elementary, random
+from itcb_jax.numerics import checks, choice, elementary, random
 from itcb_jax.numerics.naming import stable_name
 from itcb_jax.numerics.struct import Struct, has_users_code
 from itcb_jax.simulation.loop import Setup
@@ -119,15 +119,23 @@ def test_a_replaced_function_is_neither_served_nor_kept(programs):
     forget()
 
 
-def test_only_a_patch_is_taken_for_one(monkeypatch):
+def test_only_a_patch_is_taken_for_one():
     for module in pkgutil.walk_packages(itcb.__path__, "itcb_jax."):
         if patches.TRACED.match(module.name):
             importlib.import_module(module.name)
     assert not patches.was_patched()
-    for patch in functools.wraps(Thompson.act)(lambda *_: 0), mock.Mock(), property(lambda _: 0):
-        monkeypatch.setattr(Thompson, "act", patch)
+    for owner, name, patch in [
+        (Thompson, "act", functools.wraps(Thompson.act)(lambda *_: 0)),
+        (Thompson, "act", type(itcb.greedy()).act),
+        (Thompson, "update", lambda *_: 0),  # It was inherited.
+        (Thompson, "__call__", lambda *_: 0),
+        (choice, "random_argmax", jax.numpy.argmax),
+        (choice, "TIE_ULPS", choice.TIE_ULPS + 1),
+    ]:
+        with mock.patch.object(owner, name, patch, create=True):
+            assert patches.was_patched()
         patches._seen.clear()
-        assert patches.was_patched()
+        assert not patches.was_patched()
 
 
 class Holder(Struct):

@@ -225,6 +225,17 @@ def test_priors_from_calls_that_look_alike_are_told_apart(prior, tmp_path):
         matched(tmp_path, plan(2))
 
 
+def test_static_values_that_are_only_equal_run_apart():
+    class Typed(itcb.Agent):
+        value: object = itcb.static()
+
+        def act(self, key, state):
+            return [int, float, bool].index(type(self.value[0]))
+
+    results = run(agents={str(x): Typed((x,)) for x in (1, 1.0, True)})
+    assert results["regret"].sel(period=4, seed=0).values.tolist() == [0, 1, 2]
+
+
 def test_programs_have_one_digest_only_if_they_compute_the_same():
     functions = [
         lambda x: x + 1,
@@ -247,6 +258,11 @@ def test_programs_have_one_digest_only_if_they_compute_the_same():
         lambda x: jax.random.gamma(jax.random.key(0, impl="rbg"), x),
         lambda x: lax.reduce(x, 0.5, lax.max, (0,)),
         lambda x: lax.reduce(x, 0.5, lax.min, (0,)),
+        lambda x: jnp.searchsorted(x, x),
+        lambda x: jnp.searchsorted(x, x, side="right"),
+        lambda x: jax.random.choice(jax.random.key(0), 3, p=x),
+        lambda x: jax.random.bits(jax.random.key(0), (3,)),
+        lambda x: jax.threefry_partitionable(False)(jax.random.bits)(jax.random.key(0), (3,)),
         lambda x: {"a": x},
         lambda x: {"b": x},
     ]

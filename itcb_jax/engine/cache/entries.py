@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from itcb_jax.engine.cache import folder
 from itcb_jax.engine.cache.keys import key_of
-from itcb_jax.engine.cache.patches import was_patched
+from itcb_jax.engine.patches import was_patched
 from itcb_jax.engine.source import is_as_imported
 
 
