@@ -13,7 +13,6 @@ from itcb_jax.analysis.choices import chosen_axes
 from itcb_jax.analysis.legends import KEY_COLOUR, add_key, is_inside, legend
 from itcb_jax.analysis.plots import axes_or_new, mark_non_finite, name_of, plot_curves
 from itcb_jax.analysis.provenance import Run, runs
-from itcb_jax.analysis.repeats import marks_in
 from itcb_jax.analysis.statistics import summarise, was_run
 from itcb_jax.analysis.style import band_style, line_style, literal
 from itcb_jax.protocols import Belief
@@ -126,9 +125,7 @@ def plot_ratio(
         limits.append(
             Bound(bound.name, bound.value / np.where(root > 0, root, np.nan), bound.caveats)
         )
-    own = [
-        x for x in ("finished", *marks_in(results), *chosen_axes(results)) if x in ratios[0].coords
-    ]
+    own = [x for x in ("finished", *chosen_axes(results)) if x in ratios[0].coords]
     ax = plot_curves(xr.concat(ratios, "agent", coords=own, compat="override"), ax, level)
     for index, (run, limit) in enumerate(zip(found, limits, strict=True)):
         _beside(ax, run.periods, limit, line_style(index, len(found))["color"])

@@ -64,6 +64,7 @@ def at_choices(results: xr.Dataset, choices: Choices) -> xr.Dataset:
             # Whole numbers and truth values must not turn into floats beside NaN.
             exact = values if values.dtype.kind == "f" else values.astype(object)
             values = exact.where(~ignored[axis])
-        coords = coords.assign_coords({axis: (values.dims, values.values, {"tuned": 1})})
+        marks = results[axis].attrs | {"tuned": 1}
+        coords = coords.assign_coords({axis: (values.dims, values.values, marks)})
     variables = {name: _variable_at(data.variable, choices) for name, data in results.items()}
     return xr.Dataset(variables, coords.coords, results.attrs)

@@ -11,7 +11,7 @@ import xarray as xr
 
 from itcb_jax.analysis.blocks import cuts, seed_blocks
 from itcb_jax.analysis.outputs import check_replaceable, opened_output
-from itcb_jax.analysis.repeats import distinct_rows, is_distinct, marks_in
+from itcb_jax.analysis.repeats import distinct_rows, is_distinct, with_true_marks
 from itcb_jax.analysis.statistics import last_period, was_run
 from itcb_jax.analysis.tables import quantities
 
@@ -56,24 +56,20 @@ def export_csv(
     if Path(path).suffix.lower() != ".csv":
         raise ValueError(f"the file's name must end in .csv, unlike {path}")
     check_replaceable([Path(path)], force)
-    table = results[quantities(results)]
+    table = with_true_marks(results[quantities(results)])
     table = last_period(table) if final else table
     dims = list(next(iter(table.values())).dims)
     # What was selected away, such as the final period, stays as a column.
-    labels = [x for x in table.coords if x not in (*dims, "delta", "finished", *marks_in(table))]
+    labels = [x for x in table.coords if x not in (*dims, "delta", "finished")]
     columns = [*dims, *labels, *table]
-    texts = {
-        name: (table[name].dims, np.vectorize(_inert, [object])(table[name].values))
-        for name in (*dims, *labels)
-        if table[name].dtype.kind in "UO"
-    }
-    header, table = list(map(_inert, columns)), table.assign_coords(texts)
+    texts = {x: table[x].values.tolist() for x in (*dims, *labels) if table[x].dtype.kind in "UO"}
+    header = list(map(_inert, columns))
     # Spreadsheets misread UTF-8 without its signature, and some other readers stumble on it.
-    encoding = (
-        "utf-8" if f"{header}{[x.tolist() for _, x in texts.values()]}".isascii() else "utf-8-sig"
-    )
+    encoding = "utf-8" if f"{header}{texts}".isascii() else "utf-8-sig"
     with opened_output(Path(path), "w", encoding=encoding, newline="") as file:
         for number, block in enumerate(_blocks(table)):
             rows = distinct_rows(block)
             rows = rows.loc[rows["finished"], columns]
+            for name in texts:
+                rows[name] = np.frompyfunc(_inert, 1, 1)(rows[name].to_numpy(object))
             rows.to_csv(file, header=header if number == 0 else False, index=False, na_rep="NaN")

@@ -1,8 +1,9 @@
 """An agent that ignores an axis has one run, which the results repeat along that axis.
 
-A coordinate such as ``ignores_scale`` marks those agents. Equal values prove nothing.
+The axis's attribute ``ignored_by`` names those agents. Equal values prove nothing.
 """
 
+import json
 import math
 from collections.abc import Collection, Hashable
 from typing import TYPE_CHECKING, Any
@@ -10,22 +11,42 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from itcb_jax.sweeps.results import IGNORES
+from itcb_jax.sweeps.results import IGNORED_BY
 
 if TYPE_CHECKING:
     import pandas as pd
 
-
-def marks_in(data: Any) -> list[str]:
-    """The names of the coordinates that mark repeats."""
-    return [str(name) for name in data.coords if str(name).startswith(IGNORES)]
+_SEEDS_COMPARED = 16
 
 
 def ignorers(data: Any) -> dict[Hashable, xr.Variable]:
-    """For each axis that some agent of ``data`` ignores, which agents do."""
-    # Aligning results with others fills the gaps with NaN.
-    marks = {name.removeprefix(IGNORES): data[name].variable == 1 for name in marks_in(data)}
-    return {axis: agents for axis, agents in marks.items() if agents.any()}
+    """For each axis that some agent of ``data`` ignores, which agents do. A pair does if both do."""
+    labels = ["agent"] if "agent" in data.coords else ["first", "second"]
+    sides = [data[label] for label in labels if label in data.coords]
+    found = {}
+    for axis, coordinate in data.coords.items() if sides else ():
+        if names := json.loads(coordinate.attrs.get(IGNORED_BY, "[]")):
+            found[axis] = sides[0].isin(names).variable & sides[-1].isin(names).variable
+    return {axis: agents for axis, agents in found.items() if agents.any()}
+
+
+def with_true_marks[Data: (xr.Dataset, xr.DataArray)](data: Data) -> Data:
+    """Arithmetic keeps the marks, but can make repeats differ, as a ratio to another agent does."""
+    for axis, agents in ignorers(data).items() if "agent" in data.coords else ():
+        for array in data.values() if isinstance(data, xr.Dataset) else [data]:
+            # What is still on disk has met no arithmetic.
+            if axis in array.dims and array.size and array.variable._in_memory:
+                agents = agents & _is_level(array.variable, axis, agents.dims)
+        names = data["agent"].values[agents.values].ravel().tolist()
+        mark = {IGNORED_BY: json.dumps(names, ensure_ascii=False)}
+        data = data.assign_coords({axis: data[axis].assign_attrs(mark).variable})
+    return data
+
+
+def _is_level(values: xr.Variable, axis: Hashable, kept: Collection[Hashable]) -> xr.Variable:
+    few = values.isel(seed=slice(_SEEDS_COMPARED), missing_dims="ignore").transpose(axis, ...)
+    is_close = few.copy(data=np.isclose(few.values, few.values[0], atol=0, equal_nan=True))
+    return is_close.all([dim for dim in few.dims if dim not in kept])
 
 
 def _spread(mask: xr.Variable, data: xr.DataArray) -> np.ndarray:
@@ -46,18 +67,13 @@ def is_distinct(data: xr.DataArray) -> np.ndarray:
     return _spread(mask, data)
 
 
-def repeated(data: xr.DataArray) -> xr.DataArray:
-    """``data`` with each distinct entry copied to its repeats."""
-    values = data.variable
+def repeated(entries: np.ndarray, data: xr.DataArray) -> xr.DataArray:
+    """``entries``, laid out as ``data`` is, with each distinct one copied to its repeats."""
+    values = data.variable.copy(data=entries)
     for axis, agents in ignorers(data).items():
         if axis in data.dims:
             values = values.where(~agents, values.isel({axis: 0}))
     return data.copy(data=values.transpose(*data.dims).values)
-
-
-def ignored_by_both(left: xr.DataArray, right: xr.DataArray) -> dict[str, xr.Variable]:
-    """The coordinates that mark the repeats of a comparison."""
-    return {x: (left[x].variable == 1) & (right[x].variable == 1) for x in marks_in(left)}
 
 
 def thinned(data: xr.DataArray, axes: Collection[Hashable], most: int) -> xr.DataArray:
@@ -92,9 +108,9 @@ def distinct_rows(data: xr.Dataset | xr.DataArray) -> "pd.DataFrame":
     if not isinstance(data, xr.Dataset | xr.DataArray) or not data.dims:
         raise ValueError(f"data must be results or a statistic, with a dimension, not {data!r:.60}")
     table = data if isinstance(data, xr.Dataset) else data.to_dataset(name=data.name or "value")
+    table = with_true_marks(table)
     cells = xr.broadcast(table)[0][next(iter(table))]
     rows = table.to_dataframe(cells.dims).reset_index()
     for axis in ignorers(table).keys() & set(rows):
         rows[axis] = rows[axis].astype(object).mask(ignores(cells, axis).ravel(), "")
-    rows = rows.drop(columns=marks_in(table))
     return rows[is_distinct(cells).ravel()].reset_index(drop=True)

@@ -10,6 +10,7 @@ from itcb_jax.analysis.design import design_of
 from itcb_jax.analysis.figures import figures
 from itcb_jax.analysis.outputs import write_outputs
 from itcb_jax.analysis.page import rendered_page
+from itcb_jax.analysis.repeats import with_true_marks
 from itcb_jax.analysis.style import figure_files
 from itcb_jax.analysis.tables import Table, difference_table, final_table, quantities
 from itcb_jax.analysis.tuning import CannotTuneError, axes_to_tune, tuning_of
@@ -72,6 +73,7 @@ def report_files(results: xr.Dataset, folder: Path, title: str) -> dict[Path, by
         raise ValueError(
             f"files are named after quantities, so rename {unsafe[0]!r} to letters, digits and _"
         )
+    results = with_true_marks(results)
     every, best = _Section(results), None
     if axes_to_tune(results):
         try:

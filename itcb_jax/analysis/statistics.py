@@ -13,7 +13,7 @@ import xarray as xr
 from scipy import special  # scipy.stats takes several times as long to import.
 
 from itcb_jax.analysis.blocks import piecewise, seed_blocks
-from itcb_jax.analysis.repeats import ignored_by_both, is_distinct, repeated
+from itcb_jax.analysis.repeats import is_distinct, repeated, with_true_marks
 from itcb_jax.numerics import checks
 
 
@@ -43,7 +43,7 @@ def _checked(data: Any, *dims: str) -> xr.DataArray:
             raise ValueError(
                 f"data needs a non-empty dimension {dim!r}, but its sizes are {dict(data.sizes)}"
             )
-    return data
+    return with_true_marks(data)
 
 
 def _tail(level: float) -> float:
@@ -210,7 +210,8 @@ def paired_differences(
         As :func:`summarise`, for ``first`` less ``second`` on a dimension ``pair``, with Holm's
         adjusted ``p_value`` for the paired t-test.
     """
-    agents = _checked(data, "agent")["agent"].values.tolist()
+    data = _checked(data, "agent")
+    agents = data["agent"].values.tolist()
     if len(agents) < 2:
         raise ValueError(f"data must hold two agents or more, not only {agents[0]!r}")
     if baseline is None:
@@ -224,6 +225,8 @@ def paired_differences(
         return _moments(_differences(x, first, second) for x in seed_blocks(piece, len(agents)))
 
     moments = piecewise(of_piece, data, "agent", "period", weight=len(agents))
+    labels = {"pair": [" - ".join(pair) for pair in pairs], "first": first, "second": second}
+    moments = moments.assign_coords(labels)
     distinct = is_distinct(moments["mean"])
     comparisons = max(1, int((moments["seeds"].values[distinct] > 1).sum()))
     result = _with_t_interval(moments, _tail(level) / comparisons)
@@ -231,16 +234,14 @@ def paired_differences(
         score = np.where(result["mean"] == 0, 0, np.abs(result["mean"] / result["standard_error"]))
     p_values = 2 * special.stdtr(result["seeds"].values - 1, -score)
     p_values[distinct] = _holm(p_values[distinct], comparisons)
-    labels = {"pair": [" - ".join(pair) for pair in pairs], "first": first, "second": second}
-    return result.assign(p_value=repeated(result["mean"].copy(data=p_values))).assign_coords(labels)
+    return result.assign(p_value=repeated(p_values, result["mean"]))
 
 
 def _differences(block: xr.DataArray, first: xr.DataArray, second: xr.DataArray) -> xr.DataArray:
     """A pair has finished a seed when both of its agents have."""
     left, right = (block.sel(agent=side) for side in (first, second))
     minuend, subtrahend = (x.reset_coords(drop=True).astype(np.float64) for x in (left, right))
-    marks = {"finished": was_run(left) & was_run(right), **ignored_by_both(left, right)}
-    return (minuend - subtrahend).assign_coords(marks)
+    return (minuend - subtrahend).assign_coords(finished=was_run(left) & was_run(right))
 
 
 def _holm(p_values: np.ndarray, comparisons: int) -> np.ndarray:
@@ -261,7 +262,8 @@ def loglog_slope(data: xr.DataArray, over: str = "period", level: float = 0.95) 
     Returns:
         As :func:`summarise`, with ``slope`` in place of ``mean``.
     """
-    log_x = np.log(checks.positive(over, _checked(data, over)[over].values, 1))
+    data = _checked(data, over)
+    log_x = np.log(checks.positive(over, data[over].values, 1))
     if len(np.unique(log_x)) < 2:
         raise ValueError(f"a slope needs two values of {over} or more")
     centred = log_x - log_x.mean()

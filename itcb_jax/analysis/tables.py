@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from itcb_jax.analysis.choices import chosen_axes
-from itcb_jax.analysis.repeats import evenly, ignores, is_distinct
+from itcb_jax.analysis.repeats import evenly, ignores, is_distinct, with_true_marks
 from itcb_jax.analysis.statistics import last_period, paired_differences, summarise
 
 MOST_ROWS = 100
@@ -123,6 +123,7 @@ def quantities(results: xr.Dataset) -> list[str]:
 
 def final_table(results: xr.Dataset) -> Table:
     """Each quantity's mean at the last period, with its 95% interval."""
+    results = with_true_marks(results)
     summaries = {name: summarise(last_period(results[name])) for name in quantities(results)}
     seeds = next(iter(summaries.values()))["seeds"]
     columns = {name: _intervals(summary) for name, summary in summaries.items()}

@@ -9,7 +9,7 @@ import xarray as xr
 
 from itcb_jax.analysis.choices import Choices, at_choices
 from itcb_jax.analysis.design import design_of
-from itcb_jax.analysis.repeats import ignorers, ignores
+from itcb_jax.analysis.repeats import ignorers, ignores, with_true_marks
 from itcb_jax.analysis.statistics import last_period, summarise
 from itcb_jax.numerics import checks
 
@@ -90,7 +90,7 @@ def tuning_of(
     share: float = 0.5,
 ) -> tuple[xr.Dataset, list[str]]:
     """:func:`tuned`, with its warnings as text."""
-    axes = _settings(results, over)
+    axes, results = _settings(results, over), with_true_marks(results)
     quantity, maximise = _goal(results, quantity, maximise)
     chooses = _choosing_seeds(results, share)
     if empty := [dim for dim, size in results.sizes.items() if not size]:

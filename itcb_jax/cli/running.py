@@ -46,7 +46,9 @@ def describe(
         growth = Growth.of(store, stages, plan, planned := planned_manifest(plan, lanes, True))
         growth.plan_work(mends=False)
         states, tasks = StateKeeper(growth, state_bytes), growth.tasks
-        left = sum(task.seed_periods for task in tasks)
+        # Jobs with the same settings share a run.
+        lengths = {job.run: planned.recorded_by(job)[-1] for job in planned.jobs}
+        left = sum(task.seed_periods for task in tasks) / (plan.seeds * sum(lengths.values()))
         print(
             f"{_title(name, plan)}\n"
             f"  work:   {needs.seed_periods:,} seed-periods: {len(plan.jobs):,} x {plan.seeds:,} seeds, "
@@ -58,7 +60,7 @@ def describe(
             f"  states: up to {resources.size(states.allotted)} more, of {resources.size(states.budget)} "
             f"allowed, so that {sum(task.keeps_state for task in tasks):,} of the {len(tasks):,} jobs "
             "to run can go on to more periods\n"
-            f"  stored: {1 - left / needs.seed_periods:.0%} is in {store} already"
+            f"  stored: {1 - left:.0%} is in {store} already"
         )
         for notice in growth.notices:
             print(f"  note:   {notice}")

@@ -24,7 +24,6 @@ from itcb_jax.simulation.recording import recorded_periods
 from itcb_jax.simulation.registry import RESERVED, Record
 from itcb_jax.sweeps.job import FLAGS, Job
 from itcb_jax.sweeps.manifest import Point
-from itcb_jax.sweeps.results import IGNORES
 
 MOST_JOBS = 100_000
 # The analysis functions add these to a result's dimensions, so no axis may have one's name.
@@ -165,8 +164,6 @@ def plan_sweep(
                 )
     if clash := set(axes) & set(plan.quantities):
         raise ValueError(f"grid: {min(clash)!r} names a recorded quantity too: rename the axis")
-    if marks := [name for name in (*axes, *plan.quantities) if name.startswith(IGNORES)]:
-        raise ValueError(f"rename {marks[0]!r}: names that start {IGNORES!r} mark repeated runs")
     return plan
 
 

@@ -1,5 +1,6 @@
 """A sweep's results as a labelled dataset."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,8 @@ import xarray as xr
 
 from itcb_jax.sweeps.manifest import JobRecord, Manifest
 
-IGNORES = "ignores_"
-"""Before an axis's name, it names the coordinate that marks the agents that do not take it."""
+IGNORED_BY = "ignored_by"
+"""The attribute of an axis that lists, in JSON, the agents that do not take it."""
 
 
 def shape_of(manifest: Manifest) -> tuple[int, ...]:
@@ -43,8 +44,9 @@ def dataset(manifest: Manifest, arrays: dict[str, Any], complete: bool = True) -
     }
     points = {job.agent: job.point for job in manifest.jobs}
     for number, axis in enumerate(manifest.grid):
-        if any(marks := [points[agent][number] is None for agent in manifest.caveats]):
-            coordinates[IGNORES + axis] = ("agent", marks)
+        if names := [agent for agent in manifest.caveats if points[agent][number] is None]:
+            mark = {IGNORED_BY: json.dumps(names, ensure_ascii=False)}
+            coordinates[axis] = (axis, manifest.grid[axis], mark)
     attributes = {
         "format_version": manifest.stored_version,
         "precision": manifest.dtype,

@@ -72,6 +72,14 @@ def test_six_runs_give_six_rows(results, tmp_path):
     np.testing.assert_array_equal(rows["regret"][-20 * 3 :].astype(float), last.values.ravel())
 
 
+def test_names_that_a_spreadsheet_would_run_keep_their_marks(tmp_path):
+    results = synthetic({"=ts": [], "ucb": ["kind"]}, {"kind": ["-a", "b"]}, seeds=1)
+    analysis.export_csv(results, tmp_path / "all.csv", final=True)
+    rows = pd.read_csv(tmp_path / "all.csv", keep_default_na=False)[["agent", "kind"]]
+    assert rows.values.tolist() == [["'=ts", ""], ["ucb", "'-a"], ["ucb", "b"]]
+    assert len(final_table(results).rows) == 3
+
+
 def test_corrections_count_each_distinct_pair_of_runs_once(results):
     final = analysis.last_period(results["regret"])
     ts, ucb, greedy = final.values[0, 0, 0], final.values[1, :, 0], final.values[2, 0]
@@ -88,7 +96,7 @@ def test_corrections_count_each_distinct_pair_of_runs_once(results):
     repeats = differences["p_value"].sel(pair="ts - ucb")
     np.testing.assert_array_equal(repeats, np.tile(found["p_value"][:3], (2, 1)).T)
 
-    unmarked = analysis.paired_differences(final.drop_vars(["ignores_scale", "ignores_epsilon"]))
+    unmarked = analysis.paired_differences(final.assign_coords(SETTINGS))
     assert unmarked["high"][0, 0, 0] == pytest.approx(
         tests.confidence_interval(1 - 0.05 / 18)[1][0]
     )
@@ -103,6 +111,9 @@ def test_corrections_count_each_distinct_pair_of_runs_once(results):
         (lambda x: x.isel(agent=[2, 0], epsilon=[1]), 2),
         (lambda x: x.transpose("epsilon", "seed", ...), 6),
         (lambda x: xr.concat([x, x], pd.Index([1, 2], name="study")), 12),
+        (lambda x: x.rename(scale="width"), 6),
+        (lambda x: x - x.sel(agent="ts", drop=True), 6),
+        (lambda x: x - x.sel(agent="ucb", drop=True), 3 + 3 + 6),
         (lambda x: 0 * x, 6),  # Equal values are not repeats.
     ],
 )
@@ -110,17 +121,6 @@ def test_the_marks_follow_any_selection(select, count):
     selected = select(synthetic())
     assert len(final_table(selected).rows) == count
     assert len(analysis.plot_curves(selected["regret"], Figure().subplots()).get_lines()) == count
-
-
-def test_the_marks_are_no_obstacle_to_pandas(results):
-    means = results.to_dataframe().groupby("agent").mean()["regret"]
-    xr.testing.assert_allclose(
-        means.to_xarray(),
-        results["regret"]
-        .reset_coords(drop=True)
-        .mean([*SETTINGS, "seed", "period"])
-        .sortby("agent"),
-    )
 
 
 def test_the_marks_follow_a_grid_over_periods():

@@ -71,7 +71,7 @@ def test_a_file_gives_the_sweep_that_python_does(tmp_path):
     xr.testing.assert_equal(
         results.sel({"prior.reward_prior": 9, "agents.=1+1.scale": 0.1}, drop=True), expected
     )
-    row = re.search(r"_hidden +9 +0.1 +200 +100 +([\d.]+) ±", output)
+    row = re.search(r"_hidden +9 +200 +100 +([\d.]+) ±", output)
     assert float(row[1]) == pytest.approx(float(expected["regret"][2, :, -1].mean()), abs=0.1)
     assert (tmp_path / "results/small/overview.png").read_bytes().startswith(b"\x89PNG")
 
@@ -117,8 +117,14 @@ def test_replay_and_dry_run_follow_the_store(tmp_path):
     assert "25% is in" in itcb_command(
         "run", "small.toml", "--periods=150", "--seeds=400", "--dry-run"
     )
-    assert "different experiment" in itcb_command("run", "small.toml", "--dry-run", status=1)
+    longer = itcb_command("run", "small.toml", "--dry-run")
+    assert "so that 1 of the 2 jobs to run can go on" in longer
+    assert "computes '=1+1' again, since settings such as the default delta" in longer
+    itcb_command("run", "small.toml")
+    itcb_command("export", "results/small", "--final", "--stage=0")
+    assert ",150," in (tmp_path / "results/small/results.csv").read_text()
     (tmp_path / "small.toml").write_text(EXPERIMENT.replace("arms = 3", "arms = 4"))
+    assert "different experiment" in itcb_command("run", "small.toml", "--dry-run", status=1)
     assert "another prior" in itcb_command("replay", "small.toml", "_hidden", "42", status=1)
 
 
