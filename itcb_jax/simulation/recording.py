@@ -1,5 +1,6 @@
 """The periods after which a run reports."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ _CANDIDATES = np.unique(np.outer(_STEPS, np.arange(1, 2 * RECORDED_BY_DEFAULT)))
 def recorded_periods(periods: int, at: Any) -> np.ndarray:
     """The periods to report after, counted from 1."""
     if at is None:
-        return roundest(_CANDIDATES, periods)
+        return _default(periods)
     if isinstance(at, str):
         checks.one_of("at", at, "all")
         return np.arange(
@@ -27,6 +28,11 @@ def recorded_periods(periods: int, at: Any) -> np.ndarray:
     demand = f"must hold whole numbers from 1 to periods = {periods}"
     checks.require("at", asked, lambda x: (x >= 1) & (x <= periods) & (x == np.floor(x)), demand)
     return np.unique(asked).astype(int)
+
+
+@functools.lru_cache
+def _default(periods: int) -> np.ndarray:
+    return roundest(_CANDIDATES, periods)
 
 
 def roundest(candidates: np.ndarray, periods: int) -> np.ndarray:
