@@ -60,10 +60,14 @@ class Task:
                     self.job.stretch_kernel()  # Traced here, under the caller's settings of JAX.
                 parts = resources.chunks(plan, self.job, seeds, lanes, workers, bool(stride))
                 for part in [seeds] if piece.is_copy else parts:
-                    chunk = Chunk(self.job, self.record, part, lanes, stride, self.keeps_state)
-                    if piece.source:
-                        chunk.resume(piece.source.start(part, self.job.recorded, plan.quantities))
-                    yield chunk
+                    # No name may hold it here, or every waiting job would keep a chunk's values.
+                    yield self._chunk(plan, Piece(part, piece.source), lanes, stride)
+
+    def _chunk(self, plan: Plan, piece: Piece, lanes: int, stride: int | None) -> Chunk:
+        chunk = Chunk(self.job, self.record, piece.seeds, lanes, stride, self.keeps_state)
+        if piece.source:
+            chunk.resume(piece.source.start(piece.seeds, self.job.recorded, plan.quantities))
+        return chunk
 
     def first_stride(self, piece: Piece, lanes: int) -> int | None:
         """The periods in a chunk's first stretch, or None if it needs no state."""

@@ -1,5 +1,7 @@
 """Saved states: they change no bit, stay within their bound, and cut what a kill loses."""
 
+import weakref
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -75,6 +77,21 @@ def test_the_bar_moves_within_a_chunk(in_short_stretches, monkeypatch):
     monkeypatch.setattr("tqdm.tqdm.update", lambda bar, step: steps.append(step / bar.total))
     run(periods=100, seeds=100, chunk_size=128)
     assert steps == [0.01] * 100
+
+
+def test_few_chunks_are_alive_however_large_the_grid(monkeypatch):
+    alive, counts, take = weakref.WeakSet(), [], chunk.Chunk.take
+
+    def counted(self, *arguments):
+        alive.add(self)
+        counts.append(len(alive))
+        take(self, *arguments)
+
+    monkeypatch.setattr(chunk.Chunk, "take", counted)
+    most = 4 * resources.cores() + 2
+    agents = {"ucb": lambda scale: itcb.information_ucb(0.1, scale)}
+    run(agents=agents, grid={"scale": range(1, 3 * most)})
+    assert max(counts) <= most < len(counts)
 
 
 def test_states_are_plain_arrays_and_a_later_one_replaces_an_earlier(tmp_path):
