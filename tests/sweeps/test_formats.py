@@ -84,6 +84,13 @@ def test_a_sample_store_grows_in_every_other_way(version, tmp_path):
     assert chunks.items() <= snapshot(store / "chunks").items()
 
 
+def test_a_grown_sample_store_opens_at_every_stage():
+    expected = json.loads((REFERENCE / "store_format_2_grown.json").read_text())
+    for stage, values in [*enumerate(expected), (None, expected[-1])]:
+        results = itcb.load(REFERENCE / "store_format_2_grown", stage)
+        assert {name: results[name].values.tolist() for name in results} == values
+
+
 def test_a_store_of_format_1_keeps_its_own_default_periods():
     stage = Stages.read(REFERENCE / "store_format_1").all[0]
     stage.recorded = [*range(1, 63), 316, 1000]
