@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import jax
 
 from itcb_jax.engine.bundles import bundle
+from itcb_jax.numerics.target import Target
 from itcb_jax.sweeps import resources
 from itcb_jax.sweeps.chunk import Chunk
 from itcb_jax.sweeps.description import describe
@@ -73,7 +74,9 @@ class Task:
         """The periods in a chunk's first stretch, or None if it needs no state."""
         if piece.is_copy:
             return None
-        whole = int(self.job.recorded[-1]) if self.keeps_state or piece.source else None
+        # JAX 0.10 rounds the two programs differently, so there every run takes the one with a state.
+        has_state = self.keeps_state or piece.source or Target(jax.default_backend()).is_old_cpu
+        whole = int(self.job.recorded[-1]) if has_state else None
         return resources.first_stride(self.job, lanes) or whole
 
 
