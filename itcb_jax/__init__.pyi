@@ -11,6 +11,7 @@ from .agents.bayes_ucb import bayes_ucb as bayes_ucb
 from .agents.gp_ucb import gp_ucb as gp_ucb
 from .agents.greedy import epsilon_greedy as epsilon_greedy
 from .agents.greedy import greedy as greedy
+from .agents.horizon_ucb import horizon_ucb as horizon_ucb
 from .agents.information_directed import information_directed as information_directed
 from .agents.lin_ucb import lin_ucb as lin_ucb
 from .agents.rlsvi import rlsvi as rlsvi

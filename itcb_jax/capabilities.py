@@ -76,6 +76,13 @@ RANDOM_ACTIONS = Capability("random actions", ("random_action",))
 CONFIDENCE_SETS = Capability("confidence sets", ("confidence_set",))
 EXACT_INFORMATION = Capability("exact information", ("information",), _is_exact, _INEXACT)
 EXACT_DIVERGENCE = Capability("an exact divergence", ("divergence",), _is_exact, _INEXACT)
+EXACT_DRAWS = Capability("exact posterior draws", POSTERIOR_DRAWS.methods, _is_exact, _INEXACT)
+VALUE_CEILING = Capability(
+    "a ceiling on the optimal value's posterior mean",
+    ("optimal_value_ceiling", "expected_reward", "update"),
+    _is_exact,
+    _INEXACT,
+)
 GUARANTEE = Capability(
     "a guarantee",
     ("guarantee",),
@@ -90,6 +97,7 @@ GAMMA = Capability(
 )
 ARM_QUANTILES = Capability("each arm's quantiles", ("action_means", "action_quantiles", "arms"))
 ARM_VARIANCES = Capability("each arm's variance", ("action_means", "action_variances", "arms"))
+ARM_NOISE = Capability("each arm's variance and noise", (*ARM_VARIANCES.methods, "noise_variances"))
 JOINT_DRAWS = Capability("joint draws of a bandit's arms", ("sample", "arms", "sample_means"))
 LINEAR_FEATURES = Capability(
     "a linear model",

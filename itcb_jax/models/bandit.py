@@ -76,6 +76,11 @@ class BanditBelief[Bandit: BanditEnvironment](Belief[Bandit, Array, Array]):
         lacks(self, "action_variances")
 
     @optional
+    def noise_variances(self) -> PerArm:
+        """The posterior mean of each action's outcomes' variance around their mean."""
+        lacks(self, "noise_variances")
+
+    @optional
     def action_quantiles(self, tail: Scalar) -> PerArm:
         """The value that each action's mean outcome exceeds with probability ``tail``."""
         lacks(self, "action_quantiles")
@@ -114,6 +119,9 @@ class BanditBelief[Bandit: BanditEnvironment](Belief[Bandit, Array, Array]):
     def expected_rewards(self) -> PerArm:
         """Each action's expected reward, which is its mean outcome unless rewards are clipped."""
         return self.action_means()
+
+    def expected_reward(self, action: Arm, outcome: Scalar) -> Scalar:
+        return self.expected_rewards()[action]
 
     def tracking(self) -> Self:
         """The same belief, set up for an agent that reads every action's variance each period."""

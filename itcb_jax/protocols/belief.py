@@ -2,6 +2,8 @@
 
 from typing import Any, ClassVar, Self, cast
 
+import jax
+import numpy as np
 from jax.typing import ArrayLike
 
 from itcb_jax.numerics import checks
@@ -41,6 +43,16 @@ class Belief[Drawn: Environment, Action, Outcome](World[Drawn], Learner[Action, 
     def mean_environment(self) -> Drawn:
         """The environment with the posterior mean for its parameter."""
         lacks(self, "mean_environment")
+
+    @optional
+    def optimal_value_ceiling(self) -> Scalar:
+        """An upper bound on the posterior mean of the environment's optimal value."""
+        lacks(self, "optimal_value_ceiling")
+
+    @optional
+    def expected_reward(self, action: Action, outcome: Outcome) -> Scalar:
+        """A number whose mean, given this posterior and the action, is the period's mean reward."""
+        lacks(self, "expected_reward")
 
     @optional
     def empty_history(self) -> History[Action, Outcome]:
@@ -91,3 +103,14 @@ class Belief[Drawn: Environment, Action, Outcome](World[Drawn], Learner[Action, 
     def logged_action(self, action: Action) -> Any:
         """What a log for fitting holds of an action."""
         return action
+
+
+def is_prior(world: World | Environment | None, prior: Belief) -> bool:
+    """Whether a run's world is known to be its prior, as None is."""
+    if world is None or world is prior:
+        return True
+    ours: Any = jax.tree.flatten(prior)
+    theirs = jax.tree.flatten(world)
+    if ours[1] != theirs[1] or checks.is_traced(prior, world):
+        return False
+    return all(map(np.array_equal, ours[0], theirs[0]))

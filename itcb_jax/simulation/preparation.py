@@ -11,7 +11,8 @@ from itcb_jax.agents.base import Agent
 from itcb_jax.capabilities import require
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.recipe import remade
-from itcb_jax.protocols import AssumptionWarning, Belief, Environment, World
+from itcb_jax.protocols import AssumptionWarning, Belief, Environment, UnsupportedError, World
+from itcb_jax.protocols.belief import is_prior
 from itcb_jax.simulation.fields import as_arrays
 from itcb_jax.simulation.loop import Setup
 from itcb_jax.simulation.precision import Run
@@ -42,6 +43,11 @@ def checked_run(
     agent.check_prior(prior)
     for name, recorder in measures.items():
         require(f"the recorder {name}", recorder.needs(), prior)
+        if recorder.needs_prior_as_world and not is_prior(world, prior):
+            raise UnsupportedError(
+                f"the recorder {name} measures a mean over the prior's worlds, but world is not "
+                "the prior: leave world out. To mislead only the agent, use itcb.with_prior"
+            )
     return Run(prior, agent, world, measures, periods)
 
 

@@ -38,6 +38,9 @@ class Quantity(Struct):
     reads_belief: ClassVar[bool] = True
     """If no recorder reads ``moment.belief``, the loop does not keep one for it."""
 
+    needs_prior_as_world: ClassVar[bool] = False
+    """Whether its mean is right only when the environments are drawn from the prior."""
+
     def needs(self) -> list[Capability]:
         """What a model must offer for this to be measured."""
         return []

@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable, Mapping
 
+from itcb_jax.simulation.certificate import Certificate
 from itcb_jax.simulation.confidence_recorders import (
     ColdVisits,
     Coverage,
@@ -34,6 +35,7 @@ RECORDERS: dict[str, Recorder | Snapshot] = {
     "rate": Rate(),
     "cold_visits": ColdVisits(),
     "equation": Equation(),
+    "certificate": Certificate(),
 }
 RESERVED = (
     "agent",

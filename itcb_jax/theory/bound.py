@@ -9,6 +9,7 @@ import numpy as np
 from itcb_jax.capabilities import GUARANTEE
 from itcb_jax.numerics import checks
 from itcb_jax.protocols import Belief, Environment, Guarantee, UnsupportedError, World
+from itcb_jax.protocols.belief import is_prior
 
 OTHER_WORLD = "The world is not the prior"
 
@@ -76,7 +77,4 @@ def whole_numbers(name: str, value: Any, least: int = 1) -> np.ndarray:
 def world_faults(prior: Belief, world: World | Environment | None) -> list[str]:
     if not isinstance(world, World | Environment | None):
         raise ValueError(f"world must be a prior, an environment or None, not {world!r:.60}")
-    ours: Any = jax.tree.flatten(prior)
-    theirs = jax.tree.flatten(world or prior)
-    same = ours[1] == theirs[1] and all(map(np.array_equal, ours[0], theirs[0]))
-    return [] if same else [OTHER_WORLD]
+    return [] if is_prior(world, prior) else [OTHER_WORLD]

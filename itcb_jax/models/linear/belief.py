@@ -34,6 +34,7 @@ from itcb_jax.numerics.axes import (
     Vector,
     VectorDraws,
 )
+from itcb_jax.numerics.maximum import normal_maximum_ceiling
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.numerics.special import clipped_normal_mean
@@ -185,6 +186,19 @@ class LinearBandit(BanditBelief[LinearEnvironment], kind="linear_bandit"):
 
     def action_variances(self) -> PerArm:
         return self.moments.variances if self.moments else self.gaussian.variance(self.actions)
+
+    def noise_variances(self) -> PerArm:
+        return jnp.broadcast_to(self.noise_std**2, (self.arms,))
+
+    def optimal_value_ceiling(self) -> Scalar:
+        means = self.action_means()
+        offsets = self.actions - self.actions[means.argmax()][None]
+        ceiling = normal_maximum_ceiling(means, self.gaussian.variance(offsets))
+        if self.clip is None:
+            return ceiling
+        # A clipped reward's mean rises no faster than the outcome's, so neither does the regret.
+        clipped = self.expected_rewards()[means.argmax()] + ceiling - means.max()
+        return jnp.minimum(clipped, self.clip[1])
 
     def action_quantiles(self, tail: Scalar) -> PerArm:
         std = jnp.sqrt(self.action_variances())
