@@ -8,7 +8,7 @@ from itcb_jax.protocols.belief import Belief
 from itcb_jax.protocols.confidence import Confidence, ConfidenceSet, Construction, SetSettings
 from itcb_jax.protocols.environment import Environment, World, drawn_from, optimal_value
 from itcb_jax.protocols.errors import AssumptionWarning, UnsupportedError, lacks, optional
-from itcb_jax.protocols.guarantee import Ceiling, Form, Guarantee, Terms
+from itcb_jax.protocols.guarantee import Ceiling, Form, Guarantee, IndependentArms, Terms
 from itcb_jax.protocols.space import ActionSpace, History, Learner
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "Form",
     "Guarantee",
     "History",
+    "IndependentArms",
     "Learner",
     "SetSettings",
     "Terms",

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from jax import Array
 
-from itcb_jax.protocols.errors import lacks
+from itcb_jax.protocols.errors import UnsupportedError, lacks
 
 Form = Literal["sharp", "paper", "mass"]
 
@@ -25,6 +25,14 @@ class Ceiling(NamedTuple):
     name: str
     value: np.ndarray
     caveats: list[str]
+
+
+class IndependentArms(NamedTuple):
+    """A bandit in which no arm's outcomes say anything about another's."""
+
+    family: Literal["beta", "normal"]
+    parameters: np.ndarray
+    """[arm, (successes, failures)], or [arm, (mean, standard deviation, the noise's)]."""
 
 
 class Guarantee:
@@ -53,6 +61,18 @@ class Guarantee:
     def ceiling(self, periods: np.ndarray, form: Form) -> Ceiling:
         """The most information that any agent can gain, in nats."""
         lacks(self, "ceiling")
+
+    def thompson_rate(self) -> float:
+        """A Gamma for Thompson sampling that needs no delta, and no epsilon."""
+        raise UnsupportedError(
+            "thompson_bound is for linear and Gaussian bandits without clip: use regret_bound"
+        )
+
+    def independent_arms(self) -> IndependentArms:
+        """The belief as independent arms, whose least regret can be computed."""
+        raise UnsupportedError(
+            "the least regret is known only for bandits of independent Bernoulli or Gaussian arms"
+        )
 
     def worst_regret(self) -> float:
         """A bound on one period's expected regret, whatever the agent does."""

@@ -36,14 +36,18 @@ class Bound:
         return self.value >= self.trivial
 
     def __repr__(self) -> str:
-        value = np.array2string(
-            np.asarray(self.value), formatter={"float_kind": "{:.4g}".format}, threshold=6
-        )
+        value = formatted(self.value)
         if self.caveats:
             return f"{self.name}: {value}, which is no guarantee. {'. '.join(self.caveats)}."
         if np.all(self.vacuous):
             return f"{self.name}: {value}, no better than the trivial bound"
         return f"{self.name}: {value}"
+
+
+def formatted(value: Any) -> str:
+    return np.array2string(
+        np.asarray(value), formatter={"float_kind": "{:.4g}".format}, threshold=6
+    )
 
 
 def guarantee_of(prior: Belief) -> Guarantee:

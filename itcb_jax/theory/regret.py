@@ -95,15 +95,11 @@ def regret_bound(
     """
     guarantee = guarantee_of(prior)
     periods = whole_numbers("periods", periods)
-    if not isinstance(agent, Agent | None):
-        raise ValueError(f"agent must be an agent, such as itcb.thompson(), not {agent!r:.60}")
+    _check_agent(agent)
     own = (agent.confidence_settings() if agent else Confidence()).with_defaults(periods.max())
     chosen = float(own.delta) if delta is None else delta
-    faults = [*prior.broken_assumptions(), *world_faults(prior, world), *guarantee.caveats()]
-    information = information_ceiling(prior, periods) if information is None else information
-    if isinstance(information, Bound):
-        faults = [*faults, *information.caveats]
-        information = information.value
+    information, faults = _information_and_faults(prior, guarantee, periods, information, world)
+    faults = [*prior.broken_assumptions(), *faults]
     coefficient = _terms(guarantee, chosen).coefficient
     slack = slack_sum(prior, periods, chosen)
     return Bound(
@@ -112,6 +108,60 @@ def regret_bound(
         tuple(dict.fromkeys(faults + _agent_faults(guarantee, agent, own, float(chosen)))),
         (periods * guarantee.worst_regret())[()],
     )
+
+
+def thompson_bound(
+    prior: Belief,
+    periods: ArrayLike,
+    information: ArrayLike | Bound | None = None,
+    *,
+    agent: Agent | None = None,
+    world: World | Environment | None = None,
+) -> Bound:
+    """A bound on the Bayesian regret of Thompson sampling that has no delta, and no epsilon.
+
+    It is Gamma sqrt(L I), with Gamma^2 = 2 d v / log(1 + v / noise_std^2). Here v is the largest
+    prior variance of an action, and d bounds the rank of the actions' covariance. It is for linear,
+    Gaussian-process and Gaussian bandits without ``clip``. The arguments are as for
+    :func:`regret_bound`.
+
+    >>> import itcb_jax as itcb
+    >>> thompson_bound(itcb.linear_bandit(itcb.sphere_actions(30, 5)), 1000, 9.14)
+    Thompson sampling's bound, without delta: 363.1
+    """
+    guarantee = guarantee_of(prior)
+    periods = whole_numbers("periods", periods)
+    _check_agent(agent)
+    gamma = guarantee.thompson_rate()
+    information, faults = _information_and_faults(prior, guarantee, periods, information, world)
+    if agent is not None and type(agent) is not Thompson:
+        faults.append("The bound without delta is for thompson only")
+    return Bound(
+        "Thompson sampling's bound, without delta",
+        cumulative_bound(gamma, periods, information),
+        tuple(dict.fromkeys(faults)),
+        (periods * guarantee.worst_regret())[()],
+    )
+
+
+def _check_agent(agent: object) -> None:
+    if not isinstance(agent, Agent | None):
+        raise ValueError(f"agent must be an agent, such as itcb.thompson(), not {agent!r:.60}")
+
+
+def _information_and_faults(
+    prior: Belief,
+    guarantee: Guarantee,
+    periods: np.ndarray,
+    information: ArrayLike | Bound | None,
+    world: World | Environment | None,
+) -> tuple[ArrayLike, list[str]]:
+    """The information to use, and what voids Proposition 2 for any agent."""
+    faults = [*world_faults(prior, world), *guarantee.caveats()]
+    information = information_ceiling(prior, periods) if information is None else information
+    if isinstance(information, Bound):
+        return information.value, [*faults, *information.caveats]
+    return information, faults
 
 
 def _agent_faults(

@@ -9,7 +9,7 @@ from itcb_jax.conjugate.ceilings import dirichlet_table_ceiling
 from itcb_jax.conjugate.reward_beliefs import BetaTable
 from itcb_jax.models.assumptions import reward_faults
 from itcb_jax.models.rates import ceiling_name, tabular_rates
-from itcb_jax.protocols import Ceiling, Form, Guarantee, Terms
+from itcb_jax.protocols import Ceiling, Form, Guarantee, IndependentArms, Terms
 
 
 @dataclasses.dataclass
@@ -22,6 +22,12 @@ class BernoulliGuarantee(Guarantee):
         # Lemma 10's half-width is Gamma_R sqrt(I), so Lemma 3 applies with twice that.
         rate = 2 * tabular_rates(1, self.arms, 1, delta).reward
         return Terms(rate, rate, delta)
+
+    def independent_arms(self) -> IndependentArms:
+        table = self.rewards.table
+        return IndependentArms(
+            "beta", (np.asarray(table.prior, float) + np.asarray(table.counts)).T
+        )
 
     def worst_regret(self) -> float:
         return 1.0

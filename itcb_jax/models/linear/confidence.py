@@ -19,10 +19,20 @@ def linear_rate(
     max_variance: ArrayLike, noise_std: ArrayLike, count: int, delta: ArrayLike
 ) -> Array:
     """Gamma of Lemma 5: 4 sqrt(v / log(1 + v / noise_std^2) log(4 count / delta)), v the largest."""
-    signal = jnp.asarray(max_variance) / jnp.square(noise_std)
-    safe = jnp.where(signal > 0, signal, 1)
-    ratio = jnp.where(signal > 0, safe / jnp.log1p(safe), 1)
+    ratio = _signal_over_information(max_variance, noise_std)
     return 4 * noise_std * jnp.sqrt(ratio * (jnp.log(4.0 * count) - jnp.log(delta)))
+
+
+def thompson_rate(max_variance: ArrayLike, noise_std: ArrayLike, rank: int) -> float:
+    """Gamma without delta: sqrt(2 rank v / log(1 + v / noise_std^2)), at the arm where it is most."""
+    ratio = _signal_over_information(max_variance, noise_std)
+    return float(jnp.max(noise_std * jnp.sqrt(2 * rank * ratio)))
+
+
+def _signal_over_information(variance: ArrayLike, noise_std: ArrayLike) -> Array:
+    signal = jnp.asarray(variance) / jnp.square(noise_std)
+    safe = jnp.where(signal > 0, signal, 1)
+    return jnp.where(signal > 0, safe / jnp.log1p(safe), 1)
 
 
 class LinearIntervals(Intervals["LinearBandit"]):

@@ -11,10 +11,10 @@ from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.ceilings import gaussian_ceiling
 from itcb_jax.conjugate.dirichlet import ROUNDING
-from itcb_jax.models.linear.confidence import linear_rate
+from itcb_jax.models.linear.confidence import linear_rate, thompson_rate
 from itcb_jax.models.linear.extremes import Extremes, largest_eigenvalue
 from itcb_jax.models.rates import ceiling_name
-from itcb_jax.protocols import Ceiling, Form, Guarantee, Terms
+from itcb_jax.protocols import Ceiling, Form, Guarantee, IndependentArms, Terms, UnsupportedError
 
 if TYPE_CHECKING:
     from itcb_jax.models.linear.belief import LinearBandit
@@ -46,6 +46,31 @@ class LinearGuarantee(Guarantee):
         if belief.clip is None:
             return Terms(rate, rate / 2, 0.1 * delta * jnp.sqrt(max_variance))
         return Terms(rate, rate, delta * (belief.clip[1] - belief.clip[0]))
+
+    def thompson_rate(self) -> float:
+        belief = self.belief
+        if belief.clip is not None:
+            return super().thompson_rate()
+        # One period's actions differ in no more directions than any of these.
+        rank = min(self._actions.rank, int(belief.rank), belief.arms)
+        return thompson_rate(self._actions.variance, belief.noise_std, rank)
+
+    def independent_arms(self) -> IndependentArms:
+        belief = self.belief
+        if belief.clip is not None or belief.get_action_space().drawn != "never":
+            raise UnsupportedError(
+                "the least regret is known only for fixed actions whose rewards are not clipped"
+            )
+        root = np.asarray(belief.gaussian.project(belief.actions), float)
+        stds = np.linalg.norm(root, axis=1)
+        root = root[stds > 0]
+        if len(root) > root.shape[1] or np.count_nonzero(root @ root.T) > len(root):
+            raise UnsupportedError(
+                "the least regret is known only for independent arms, but this prior's actions "
+                "are correlated"
+            )
+        columns = np.broadcast_arrays(belief.action_means(), stds, belief.noise_std)
+        return IndependentArms("normal", np.stack(columns, 1))
 
     def caveats(self) -> list[str]:
         return self._actions.faults
