@@ -1,3 +1,5 @@
+from .adjustment import bayesian_regret as bayesian_regret
+from .adjustment import controlled_regret as controlled_regret
 from .bound_plots import plot_coverage as plot_coverage
 from .bound_plots import plot_information as plot_information
 from .bound_plots import plot_ratio as plot_ratio

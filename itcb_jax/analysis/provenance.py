@@ -12,7 +12,7 @@ from itcb_jax.agents.ucb import information_ucb, tight_ucb
 from itcb_jax.analysis.design import Design, design_of
 from itcb_jax.analysis.repeats import ignorers
 from itcb_jax.protocols import Belief, Confidence, SetSettings
-from itcb_jax.sweeps.description import is_described_by
+from itcb_jax.sweeps.description import has_prior
 from itcb_jax.sweeps.manifest import JobRecord
 from itcb_jax.theory.bound import OTHER_WORLD, Bound
 
@@ -66,10 +66,27 @@ class Run:
 
     def qualified(self, bound: Bound, prior: Belief) -> Bound:
         """The bound with a caveat if this run had another world, or another prior."""
-        with jax.enable_x64(self.is_double):
-            is_same = is_described_by(self.job.settings["prior"], prior)
+        is_same = made_with(prior, self.job, self.is_double)
         others = [] if is_same else ["The results were made with another prior"]
         return dataclasses.replace(bound, caveats=(*bound.caveats, *self.world_faults, *others))
+
+
+def made_with(prior: Belief, job: JobRecord, is_double: bool) -> bool:
+    with jax.enable_x64(is_double):
+        return has_prior(job, prior)
+
+
+def recorded_as(results: xr.Dataset, kind: str) -> str | None:
+    """The quantity that a built-in recorder gave. Its name proves nothing, since users choose it."""
+    if "experiment" not in results.attrs:
+        return None
+    recorders = design_of(results).manifest.jobs[0].settings["recorders"]
+    return next((x for x in recorders if x in results and recorders[x].get("kind") == kind), None)
+
+
+def regret_name(results: xr.Dataset) -> str | None:
+    """The quantity that estimates regret best."""
+    return recorded_as(results, "adjusted_regret") or ("regret" if "regret" in results else None)
 
 
 def _rebuilt(description: dict[str, Any]) -> Agent:
@@ -86,11 +103,12 @@ def _stated(arguments: dict[str, Any]) -> Confidence:
     return Confidence(delta, arguments.get("construction"), scale)
 
 
-def _job_of(cell: xr.Dataset, design: Design) -> JobRecord:
-    """The job behind one agent's results."""
+def job_of(cell: xr.Dataset, design: Design, of_any_agent: bool = False) -> JobRecord:
+    """The job behind one agent's results, or else any job on the same problem."""
     point: list[int | None] = []
     for axis, labels in design.manifest.grid.items():
-        if axis in ignorers(cell) and axis not in cell.dims:
+        is_ignored = axis in ignorers(cell) and axis not in cell.dims
+        if is_ignored or (of_any_agent and axis in design.settings):
             point.append(None)
         elif axis in cell.coords and not cell[axis].ndim:
             point.append(labels.index(cell[axis].item()))
@@ -99,7 +117,7 @@ def _job_of(cell: xr.Dataset, design: Design) -> JobRecord:
                 f"results must be at one point of the grid: use .sel({{{axis!r}: {labels[0]!r}}})"
                 + (", or analysis.tuned" if axis in design.settings else "")
             )
-    return design.jobs[cell["agent"].item()].at(point)
+    return design.jobs[next(iter(design.jobs)) if of_any_agent else cell["agent"].item()].at(point)
 
 
 def runs(results: xr.Dataset, *needed: str) -> list[Run]:
@@ -110,7 +128,7 @@ def runs(results: xr.Dataset, *needed: str) -> list[Run]:
             raise ValueError(f"results lack {name!r}: add it to the sweep's record")
     by_agent = results if "agent" in results.dims else results.expand_dims("agent")
     cells = [by_agent.isel(agent=index) for index in range(by_agent.sizes["agent"])]
-    jobs = [_job_of(cell, design) for cell in cells]
+    jobs = [job_of(cell, design) for cell in cells]
     if "period" not in results.dims or "seed" not in results.dims:
         raise ValueError("results must keep the dimensions 'seed' and 'period'")
     return [

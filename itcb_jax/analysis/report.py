@@ -1,18 +1,23 @@
 """A sweep's figures, tables and page."""
 
+import itertools
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 
+from itcb_jax.analysis.adjustment import with_estimates
 from itcb_jax.analysis.design import design_of
-from itcb_jax.analysis.figures import figures
+from itcb_jax.analysis.figures import bound_figures, figures
 from itcb_jax.analysis.outputs import write_outputs
 from itcb_jax.analysis.page import rendered_page
+from itcb_jax.analysis.priors import Priors, checked_priors, known_priors
+from itcb_jax.analysis.provenance import regret_name
 from itcb_jax.analysis.repeats import with_true_marks
 from itcb_jax.analysis.style import figure_files
-from itcb_jax.analysis.tables import Table, difference_table, final_table, quantities
+from itcb_jax.analysis.tables import Table, column_keys, difference_table, final_table, quantities
 from itcb_jax.analysis.tuning import CannotTuneError, axes_to_tune, tuning_of
 
 PAGE = "report.html"
@@ -23,9 +28,11 @@ _MOST_JOBS = 100
 class _Section:
     """The tables and figures of some results. Its files' names end in ``suffix``."""
 
-    def __init__(self, results: xr.Dataset, suffix: str = "") -> None:
-        names, finals = quantities(results), final_table(results)
-        self.compared = names[0]
+    def __init__(self, results: xr.Dataset, priors: Priors | None, suffix: str = "") -> None:
+        results = with_estimates(results, priors)
+        names, finals = quantities(results), final_table(results, priors)
+        self.compared = regret_name(results) or names[0]
+        self.keys = column_keys(results, finals)
         self.method = results.attrs.get("tuning", "")
         self.doubts = json.loads(results.attrs.get("tuning_warnings", "[]"))
         self.files = {f"table{suffix}.tex": finals.latex().encode()}
@@ -34,10 +41,10 @@ class _Section:
             difference_table(results[self.compared]), f"differences{suffix}.txt"
         )
         self.figures = []
-        for quantity in names:
-            for name, caption, figure in figures(results[quantity]):
-                self.files |= figure_files(figure, name + suffix)
-                self.figures.append((caption, self.files[f"{name}{suffix}.png"]))
+        drawn = *(figures(results[name]) for name in names), bound_figures(results, priors)
+        for name, caption, figure in itertools.chain(*drawn):
+            self.files |= figure_files(figure, name + suffix)
+            self.figures.append((caption, self.files[f"{name}{suffix}.png"]))
 
     def _shown(self, table: Table, file: str) -> tuple[Table, str]:
         """What the page has room for, and a remark if the whole table is in a file instead."""
@@ -66,7 +73,9 @@ def notes(results: xr.Dataset) -> list[str]:
     return found
 
 
-def report_files(results: xr.Dataset, folder: Path, title: str) -> dict[Path, bytes]:
+def report_files(
+    results: xr.Dataset, folder: Path, title: str, prior: Any = None
+) -> dict[Path, bytes]:
     """What :func:`write_report` writes, by path."""
     manifest, remarks = design_of(results).manifest, notes(results)
     if unsafe := [name for name in quantities(results) if not name.isidentifier()]:
@@ -74,10 +83,11 @@ def report_files(results: xr.Dataset, folder: Path, title: str) -> dict[Path, by
             f"files are named after quantities, so rename {unsafe[0]!r} to letters, digits and _"
         )
     results = with_true_marks(results)
-    every, best = _Section(results), None
+    priors = known_priors(results) if prior is None else checked_priors(results, prior)
+    every, best = _Section(results, priors), None
     if axes_to_tune(results):
         try:
-            best = _Section(tuning_of(results)[0], "-tuned")
+            best = _Section(tuning_of(results)[0], priors, "-tuned")
         except CannotTuneError as error:
             remarks.append(f"The agents are not tuned, since {error.reason}.")
     experiment = manifest.model_copy(update={"jobs": manifest.jobs[:_MOST_JOBS]})
@@ -96,11 +106,19 @@ def report_files(results: xr.Dataset, folder: Path, title: str) -> dict[Path, by
 
 
 def write_report(
-    results: xr.Dataset, out: str | os.PathLike[str], title: str = "Results", *, force: bool = False
+    results: xr.Dataset,
+    out: str | os.PathLike[str],
+    title: str = "Results",
+    *,
+    prior: Any = None,
+    force: bool = False,
 ) -> Path:
     """Write ``report.html``, which is self-contained, PDF and PNG figures, and ``table.tex``.
 
     If agents have settings to tune, the report starts with their :func:`tuned` results.
+
+    Given the sweep's ``prior``, as for :func:`bayesian_regret`, it shows that estimate, the bounds
+    and any floor. The results of an experiment file need none, unless it uses files or your code.
 
     Without ``force``, nothing is written if that would replace a file that this package did not
     write, or that has been edited since.
@@ -108,5 +126,5 @@ def write_report(
     Returns:
         The page's path.
     """
-    write_outputs(report_files(results, Path(out), title), force)
+    write_outputs(report_files(results, Path(out), title, prior), force)
     return Path(out, PAGE)

@@ -13,8 +13,12 @@ import xarray as xr
 from scipy import special  # scipy.stats takes several times as long to import.
 
 from itcb_jax.analysis.blocks import piecewise, seed_blocks
+from itcb_jax.analysis.cross_fit import FEWEST_SEEDS
 from itcb_jax.analysis.repeats import is_distinct, repeated, with_true_marks
 from itcb_jax.numerics import checks
+
+CONTROLS = "controls"
+"""The attribute that says how many control variates were fitted, and taken from each seed."""
 
 
 def was_run(data: xr.DataArray) -> xr.Variable:
@@ -82,6 +86,31 @@ def _moments_of(data: xr.DataArray) -> xr.Dataset:
 def _with_t_interval(moments: xr.Dataset, tail: float) -> xr.Dataset:
     margin = -moments["standard_error"] * special.stdtrit(moments["seeds"].values - 1, tail)
     return moments.assign(low=moments["mean"] - margin, high=moments["mean"] + margin)
+
+
+def _allowing_for_fit(moments: xr.Dataset, data: xr.DataArray) -> xr.Dataset:
+    """Seeds that fit one another's slopes are correlated, by a share of order controls / seeds."""
+    if CONTROLS not in data.attrs:
+        return moments
+    share = (data.attrs[CONTROLS] / moments["seeds"]).where(moments["seeds"] >= FEWEST_SEEDS, 0)
+    return moments.assign(standard_error=moments["standard_error"] * np.sqrt(1 + share))
+
+
+def _with_skewed_interval(data: xr.DataArray, tail: float) -> xr.Dataset:
+    """Student's interval, with one end moved out by the first term of Edgeworth's expansion."""
+
+    def of_piece(piece: xr.DataArray) -> xr.Dataset:
+        moments = _moments(seed_blocks(piece))
+        mean, error = (moments[name].variable for name in ("mean", "standard_error"))
+        cubes = (x.copy(data=((x.variable - mean) / error).values ** 3) for x in seed_blocks(piece))
+        with np.errstate(all="ignore"):
+            return moments.assign(skew=_moments(cubes)["mean"] / moments["seeds"] ** 2)
+
+    moments = _allowing_for_fit(piecewise(of_piece, data, "period"), data)
+    reach = special.stdtrit(moments["seeds"].values - 1, tail)
+    shift = (moments["skew"] * (2 * reach**2 + 1) / 6 * moments["standard_error"]).fillna(0)
+    plain = _with_t_interval(moments.drop_vars("skew"), tail)
+    return plain.assign(low=plain["low"] + shift.clip(max=0), high=plain["high"] + shift.clip(0))
 
 
 def _weighted_sums(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -158,7 +187,10 @@ def summarise(
     [-0.48, 2.0, 4.48]
     """
     tail, method = _tail(level), checks.one_of("method", method, "t", "bootstrap")
-    moments = _moments_of(_checked(data))
+    data = _checked(data)
+    if method == "t" and CONTROLS in data.attrs:
+        return _with_skewed_interval(data, tail)
+    moments = _moments_of(data)
     if method == "t":
         return _with_t_interval(moments, tail)
     rng = np.random.default_rng(checks.count("seed", seed, 0))
@@ -226,7 +258,7 @@ def paired_differences(
 
     moments = piecewise(of_piece, data, "agent", "period", weight=len(agents))
     labels = {"pair": [" - ".join(pair) for pair in pairs], "first": first, "second": second}
-    moments = moments.assign_coords(labels)
+    moments = _allowing_for_fit(moments.assign_coords(labels), data)
     distinct = is_distinct(moments["mean"])
     comparisons = max(1, int((moments["seeds"].values[distinct] > 1).sum()))
     result = _with_t_interval(moments, _tail(level) / comparisons)

@@ -8,8 +8,11 @@ import numpy as np
 import xarray as xr
 
 from itcb_jax.analysis.choices import chosen_axes
+from itcb_jax.analysis.floors import final_floors
+from itcb_jax.analysis.priors import Priors
+from itcb_jax.analysis.provenance import recorded_as, regret_name
 from itcb_jax.analysis.repeats import evenly, ignores, is_distinct, with_true_marks
-from itcb_jax.analysis.statistics import last_period, paired_differences, summarise
+from itcb_jax.analysis.statistics import CONTROLS, last_period, paired_differences, summarise
 
 MOST_ROWS = 100
 _LATEX = str.maketrans(
@@ -94,10 +97,11 @@ def with_margin(mean: float, margin: float) -> str:
 
 
 def _intervals(summary: xr.Dataset) -> list[str]:
-    columns = (summary[name].values.ravel().tolist() for name in ("mean", "high", "seeds"))
+    """If an interval is longer on one side, that side gives the margin."""
+    columns = (summary[name].values.ravel().tolist() for name in ("mean", "low", "high", "seeds"))
     return [
-        with_margin(mean, high - mean) if seeds else "none"
-        for mean, high, seeds in zip(*columns, strict=True)
+        with_margin(mean, max(high - mean, mean - low)) if seeds else "none"
+        for mean, low, high, seeds in zip(*columns, strict=True)
     ]
 
 
@@ -121,12 +125,16 @@ def quantities(results: xr.Dataset) -> list[str]:
     return sorted(map(str, results.data_vars), key=lambda name: name != "regret")
 
 
-def final_table(results: xr.Dataset) -> Table:
-    """Each quantity's mean at the last period, with its 95% interval."""
+def final_table(results: xr.Dataset, priors: Priors | None = None) -> Table:
+    """Each quantity's mean at the last period, with its 95% interval, and any floor under regret."""
     results = with_true_marks(results)
     summaries = {name: summarise(last_period(results[name])) for name in quantities(results)}
     seeds = next(iter(summaries.values()))["seeds"]
     columns = {name: _intervals(summary) for name, summary in summaries.items()}
+    if (name := regret_name(results)) and (
+        floors := final_floors(results[name], priors)
+    ) is not None:
+        columns |= _floor_columns(summaries[name]["mean"], floors)
     periods = (
         {"period": [str(seeds["period"].item())] * seeds.size}
         if "period" in seeds.coords and "periods" not in seeds.dims
@@ -135,6 +143,35 @@ def final_table(results: xr.Dataset) -> Table:
     return _table(
         seeds, {**periods, "seeds": [str(count) for count in seeds.values.flat], **columns}
     )
+
+
+def column_keys(results: xr.Dataset, table: Table) -> list[str]:
+    """A sentence on each column of a :func:`final_table` whose name does not explain it."""
+    keys = []
+    if name := recorded_as(results, "adjusted_regret"):
+        mend = "Give the report its prior, or its experiment file, for a much narrower interval."
+        rest = (
+            "It allows for how hard each seed's world is."
+            if CONTROLS in results[name].attrs
+            else mend
+        )
+        keys.append(f"{name} is an unbiased estimate of Bayesian regret. {rest}")
+    if name := recorded_as(results, "certificate"):
+        keys.append(f"The mean of {name} is at least the Bayesian regret.")
+    if "over floor" in table.header:
+        keys.append(
+            "No agent's Bayesian regret is below the floor. The last column is their ratio."
+        )
+    return keys
+
+
+def _floor_columns(regrets: xr.DataArray, floors: xr.Variable) -> dict[str, list[str]]:
+    least = floors.set_dims(regrets.sizes).transpose(*regrets.dims).values
+    columns = {"floor": (least, ".4g"), "over floor": (regrets.values / least, ".2f")}
+    return {
+        name: ["" if np.isnan(x) else format(x, form) for x in values.flat]
+        for name, (values, form) in columns.items()
+    }
 
 
 def difference_table(data: xr.DataArray) -> Table:

@@ -13,7 +13,7 @@ from itcb_jax.analysis.repeats import ignorers, ignores, with_true_marks
 from itcb_jax.analysis.statistics import last_period, summarise
 from itcb_jax.numerics import checks
 
-_IS_MAXIMISED = {"regret": False, "reward": True}
+_IS_MAXIMISED = {"regret": False, "adjusted_regret": False, "reward": True}
 
 
 class TuningWarning(UserWarning):

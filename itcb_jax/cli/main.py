@@ -33,6 +33,16 @@ def _default_store(experiment: str) -> Path:
     return Path("results", Path(experiment).resolve().stem)
 
 
+def _prior_in(experiment: Path, store: Path, precision: str) -> object:
+    from itcb_jax.experiments.catalogue import experiment_files
+    from itcb_jax.experiments.experiment import Experiment
+
+    # A folder's files leave stores of their own names.
+    files = experiment_files(experiment)
+    file = next((file for file in files if file.stem == store.resolve().name), files[0])
+    return Experiment.read(file).prior(precision == "float64")
+
+
 def _version(asked: bool) -> None:
     if asked:
         from itcb_jax import __version__
@@ -120,6 +130,9 @@ def new(
 def report(
     results: Results,
     out: Annotated[Path | None, Option(help="Where to write. [default: RESULTS/report]")] = None,
+    experiment: Annotated[
+        Path | None, Option(help="Its TOML file, for bounds on a prior that uses files or code.")
+    ] = None,
     stage: Stage = None,
     force: Force = False,
 ) -> None:
@@ -131,7 +144,9 @@ def report(
     files: dict[Path, bytes] = {}
     for store in stores_in(results) or [results]:
         folder = store / "report" if out is None else out / store.relative_to(results)
-        files |= report_files(load(store, stage), folder, store.resolve().name)
+        loaded = load(store, stage)
+        prior = experiment and _prior_in(experiment, store, loaded.attrs["precision"])
+        files |= report_files(loaded, folder, store.resolve().name, prior)
     write_outputs(files, force)
     for page in (path for path in files if path.name == PAGE):
         print(f"Wrote {page}")

@@ -74,21 +74,26 @@ def run(
     cluster: str | None,
     force: bool,
 ) -> None:
+    from itcb_jax.analysis.adjustment import with_estimates
     from itcb_jax.analysis.figures import overview
+    from itcb_jax.analysis.priors import known_priors
     from itcb_jax.analysis.style import rendered
-    from itcb_jax.analysis.tables import final_table
+    from itcb_jax.analysis.tables import column_keys, final_table
 
     plot = out / "overview.png"
     check_replaceable([plot], force)
-    finished = {}
+    finished, priors = {}, {}
     for name, plan, store in _stores(plans, out):
         print(_title(name, plan), flush=True)
-        finished[name] = run_plan(plan, store, chunk_size, cluster, None, state_mib)
-        print(f"{final_table(finished[name]).text()}\n", flush=True)
+        results = run_plan(plan, store, chunk_size, cluster, None, state_mib)
+        priors[name] = known_priors(results, plan.prior_by_labels())
+        finished[name] = with_estimates(results, priors[name])
+        table = final_table(finished[name], priors[name])
+        print(table.text(), *column_keys(finished[name], table), "", sep="\n", flush=True)
         if (stage := finished[name].attrs["stage"]) != required_stages(store).shown:
             print(
                 f"These are from an earlier or shorter stage: give other commands --stage {stage}.\n"
             )
-    write_outputs({plot: rendered(overview(finished), "png")}, force)
+    write_outputs({plot: rendered(overview(finished, priors), "png")}, force)
     print("Means over seeds, with 95% intervals. Information is in nats.")
     print(f"The results are in {out}, and the plot is {plot}")

@@ -131,3 +131,17 @@ class Builder:
         if name not in self._modules:
             self._modules[name] = modules.load(name, self._folder)
         return self._modules[name]
+
+
+class SealedBuilder(Builder):
+    """For tables that came inside a store, which anyone may have written."""
+
+    def _array(self, table: Table, place: str) -> Any:
+        raise ExperimentError(f"{place} is in a file, which a store does not hold")
+
+    def _function(self, table: Table, place: str) -> Callable[..., Any]:
+        sections = catalogue.kinds()
+        # A Gymnasium task's name can import a module.
+        if table.get("kind") not in [*sections["Models"], *sections["Parts of models"]]:
+            raise ExperimentError(f"{place}.kind is not a built-in model")
+        return super()._function(table, place)

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import jax
 
-from itcb_jax.experiments.build import Builder
+from itcb_jax.experiments.build import Builder, SealedBuilder
 from itcb_jax.experiments.schema import (
     Document,
     ExperimentError,
@@ -20,7 +20,7 @@ from itcb_jax.experiments.schema import (
     suggestion,
     validated,
 )
-from itcb_jax.sweeps.plan import Plan, Varied, plan_sweep
+from itcb_jax.sweeps.plan import Plan, Varied, labels, plan_sweep
 
 
 @contextlib.contextmanager
@@ -42,6 +42,10 @@ class Experiment:
             given = {key: value for key, value in overrides.items() if value is not None}
             return cls(path, validated(Document, read_toml(path) | given))
 
+    def prior(self, is_double: bool) -> Varied:
+        with _naming(self.path):
+            return _prior_by_labels(self.document, Builder(self.path.parent), is_double)
+
     def plan(self) -> Plan:
         document = self.document
         is_double = document.precision == "float64" or jax.config.jax_enable_x64
@@ -56,7 +60,8 @@ class Experiment:
         return plan
 
 
-def _plan(document: Document, builder: Builder) -> Plan:
+def _parts(document: Document, builder: Builder) -> dict[str, Varied]:
+    """How to make the prior, any world, and each of ``agents.NAME``."""
     grid = dict(_axes(document.grid))
     if document.periods is None and "periods" not in grid:
         raise ExperimentError("periods is missing: add it above the first [table]")
@@ -85,17 +90,41 @@ def _plan(document: Document, builder: Builder) -> Plan:
         build: Callable[..., Any] = lambda **values: made(place, values)  # noqa: E731
         return Varied(axes, build)
 
+    return {place: varied(place) for place in tables}
+
+
+def _prior_by_labels(document: Document, builder: Builder, is_double: bool) -> Varied:
+    """The prior as a function of the labels that results have, which may be text for a value."""
+    prior, grid = _parts(document, builder)["prior"], dict(_axes(document.grid))
+    values = {x: dict(zip(labels(grid[x]), grid[x], strict=True)) for x in prior.axes}
+
+    def build(**point: Any) -> Any:
+        if lacking := [axis for axis, label in point.items() if label not in values[axis]]:
+            raise ExperimentError(f"grid: {lacking[0]!r} lacks the value {point[lacking[0]]!r}")
+        with jax.enable_x64(is_double):
+            return prior.at({axis: values[axis][label] for axis, label in point.items()})
+
+    return Varied(prior.axes, build)
+
+
+def stored_prior(source: Table, is_double: bool) -> Varied:
+    """The prior of the experiment that a store carries. It reads no file and imports no module."""
+    return _prior_by_labels(validated(Document, source), SealedBuilder(Path()), is_double)
+
+
+def _plan(document: Document, builder: Builder) -> Plan:
+    parts, grid = _parts(document, builder), dict(_axes(document.grid))
     record: Any = document.record
     if isinstance(record, dict):
         record = {
             k: v if isinstance(v, str) else builder.build(v, f"record.{k}")
             for k, v in record.items()
         }
-    agents = {name: varied(f"agents.{name}") for name in document.agents}
-    world = varied("world") if "world" in tables else None
+    agents = {name: parts[f"agents.{name}"] for name in document.agents}
+    world = parts.get("world")
     sizes: tuple[Any, ...] = document.periods, document.seeds, document.seed
     rest: tuple[Any, ...] = world, record, document.at, grid, document.engine, document.precision
-    return plan_sweep(varied("prior"), agents, *sizes, *rest)
+    return plan_sweep(parts["prior"], agents, *sizes, *rest)
 
 
 def _axes(grid: Table, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -109,6 +109,18 @@ class BanditBelief[Bandit: BanditEnvironment](Belief[Bandit, Array, Array]):
             return best_action.from_means(tie_key, self.sample_means(draw_key, count))
         return best_action.from_environments(tie_key, self.sample_environments(draw_key, count))
 
+    def best_action_entropy(self, key: Key, count: int) -> Scalar:
+        """The entropy of which action is best, in nats, estimated from ``count`` draws."""
+
+        def best_actions(key: Key, size: int) -> Array:
+            draw_key, tie_key = random.split(key)
+            if self.is_ranked_by_means():
+                return random_argmax(tie_key, self.sample_means(draw_key, size), axis=0)
+            draws = self.sample_environments(draw_key, size)
+            return jax.vmap(lambda x, k: x.best_action(k))(draws, jax.random.split(tie_key, size))
+
+        return best_action.entropy(key, best_actions, self.arms, count)
+
     def check_draws(self, count: int) -> None:
         """Raise a ValueError if so many joint draws would be too large."""
         checks.count("samples times actions", count * self.arms, most=checks.LARGEST_TABLE)

@@ -5,16 +5,20 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.ops import segment_sum
 
 from itcb_jax.conjugate.gaussian import product
-from itcb_jax.numerics.axes import Arm, ArmDraws, Features, Key, PerArm, VectorDraws
+from itcb_jax.numerics import random
+from itcb_jax.numerics.axes import Arm, ArmDraws, Features, Key, PerArm, Scalar, VectorDraws
 from itcb_jax.numerics.barrier import computed_once, materialise
 from itcb_jax.numerics.choice import random_argmax
 
 if TYPE_CHECKING:
     from itcb_jax.models.bandit import BanditEnvironment
+
+_DRAWS_AT_ONCE = 32
 
 
 class BestActionMoments(NamedTuple):
@@ -62,6 +66,33 @@ def from_parameters(
     # Averaging theta first saves a pass over every action's draws.
     expected = product(actions, thetas.mean(1))
     return BestActionMoments(jnp.maximum(means.max(0).mean() - expected, 0), gains)
+
+
+def entropy(key: Key, draw: Callable[[Key, int], Array], arms: int, count: int) -> Scalar:
+    """The entropy of the actions that ``draw(key, size)`` gives, from ``count`` of them."""
+    size = min(count, _DRAWS_AT_ONCE)
+
+    def with_batch(index: Array, wins: Array) -> Array:
+        is_wanted = index * size + lax.iota(jnp.int32, size) < count
+        best = jnp.where(is_wanted, draw(random.fold_in(key, index), size), -1)
+        return wins + (best[:, None] == lax.iota(jnp.int32, arms)[None]).sum(0, jnp.int32)
+
+    batches = jnp.int32(-(-count // size))
+    wins = lax.fori_loop(jnp.int32(0), batches, with_batch, jnp.zeros(arms, jnp.int32))
+    return jnp.asarray(entropy_terms(count), float)[wins].sum()
+
+
+def entropy_terms(count: int) -> np.ndarray:
+    """What an action that is best in 0, 1, ... of ``count`` draws adds to Grassberger's estimate.
+
+    With frequencies for chances, each action would bias the entropy by about 1 / (2 count). Here
+    its bias falls exponentially in the number of draws that it should win.
+    """
+    wins = np.arange(count + 1)
+    # Stand-ins for log(wins) and log(count). Euler's constant, which both lack, cancels.
+    odd_sums = np.cumsum(np.r_[0, 2 / np.arange(1, count + 1, 2)])
+    logs, whole = odd_sums[wins // 2] - np.log(2), (1 / wins[1:-1]).sum()
+    return wins / count * (whole - logs)
 
 
 def _conditional_mean_root(draws: Array, best: Array, actions: int) -> Array:

@@ -63,6 +63,15 @@ class Environment[Action, Outcome](Struct):
         """The values of the best action, and of any others that can be listed."""
         return jnp.asarray(self.optimal_value(), float)[None]
 
+    def stakes(self) -> tuple[Array, Array]:
+        """For each choice: what it loses in a period, and how plainly one period shows that.
+
+        The second is the loss over its noise, up to a constant. They need only be roughly right:
+        ``analysis.bayesian_regret`` judges from them how hard the environment is.
+        """
+        gaps = jnp.abs(self.optimal_value() - self.known_values())
+        return gaps, gaps
+
     def value_scale(self) -> ValueScale | None:
         """What decides a run's precision, or None to have it measured."""
         return None

@@ -33,6 +33,15 @@ class Streams(NamedTuple):
     context: Key
     recorder: Key
 
+    @classmethod
+    def of(cls, key: Key) -> "Streams":
+        return cls(*random.split(key, len(cls._fields)))
+
+    @classmethod
+    def spare(cls, key: Key) -> Key:
+        """One more key of the seed's, which its run never uses."""
+        return random.fold_in(key, len(cls._fields))
+
 
 class RunState(NamedTuple):
     """Everything about one seed's run, between two periods."""
@@ -80,7 +89,7 @@ class Setup(Struct):
 
     def start(self, key: Key) -> RunState:
         """The state before the first period."""
-        streams = Streams(*random.split(key, len(Streams._fields)))
+        streams = Streams.of(key)
         drawn = drawn_from(self.prior if self.world is None else self.world, streams.world)
         for learner in self._priors():
             learner.check_world(drawn)
@@ -114,7 +123,7 @@ class Setup(Struct):
     def report(self, state: RunState) -> dict[str, Array]:
         """The recorders' totals, and the snapshots."""
         totals = {name: total.value for name, total in state.totals.items()}
-        return joined(totals, measured(self.recorders, Snapshot, self.moment(state)))
+        return joined(totals, self._measured(Snapshot, state))
 
     def run(self, key: Key) -> dict[str, Array]:
         """Each quantity at the recorded periods, and whether the run failed."""
@@ -134,7 +143,7 @@ class Setup(Struct):
             seen = {"action": action, "outcome": outcome}
             if context is not None:
                 seen["context"] = context
-            snapshots = measured(self.recorders, Snapshot, self.moment(after))
+            snapshots = self._measured(Snapshot, after)
             return after, seen | joined(amounts, snapshots)
 
         start = self.start(key)
@@ -165,7 +174,7 @@ class Setup(Struct):
         if impossible is not None:
             for learner in self._priors():
                 impossible |= jnp.logical_not(learner.explains(outcome)) & ~failed
-        amounts = measured(self.recorders, Recorder, self.moment(state), action, outcome)
+        amounts = self._measured(Recorder, state, action, outcome)
         after = state._replace(
             period=period + 1,
             agent=self.agent.update(state.agent, action, outcome),
@@ -189,6 +198,14 @@ class Setup(Struct):
             agent=self.agent,
             state=state.agent,
         )
+
+    def _measured(self, kind: type, state: RunState, *seen: Any) -> dict[str, Array]:
+        moment, recorders = self.moment(state), dict(self.recorders)
+        for name, recorder in self.recorders.items():
+            if isinstance(recorder, Recorder):
+                shortcut = recorder.shortcut(self.prior, state.environment, moment.key)
+                recorders[name] = shortcut or recorder
+        return measured(recorders, kind, moment, *seen)
 
     def _priors(self) -> list[Belief]:
         return [prior for prior in (self.prior, self.agent.find_own_prior()) if prior is not None]

@@ -8,7 +8,7 @@ from jax import Array
 from itcb_jax.agents.base import Agent
 from itcb_jax.capabilities import EXACT_DIVERGENCE, EXACT_INFORMATION, Capability
 from itcb_jax.numerics.struct import Struct, is_built_in
-from itcb_jax.protocols import Belief, UnsupportedError
+from itcb_jax.protocols import Belief, Environment, UnsupportedError
 
 _ROUNDING_NATS = 1e-3
 
@@ -57,6 +57,10 @@ class Recorder(Quantity):
         raise UnsupportedError(
             f"{type(self).__name__} must define measure(moment, action, outcome)"
         )
+
+    def shortcut(self, prior: Belief, environment: Environment, key: Array) -> "Snapshot | None":
+        """A snapshot to take in its place, if one gives the sum without measuring every period."""
+        return None
 
 
 class Snapshot(Quantity):

@@ -13,6 +13,7 @@ from itcb_jax.simulation.confidence_recorders import (
     Width,
 )
 from itcb_jax.simulation.equation import Equation
+from itcb_jax.simulation.posterior_recorders import AdjustedRegret, BestActionInformation
 from itcb_jax.simulation.recorders import (
     Divergence,
     Information,
@@ -36,6 +37,8 @@ RECORDERS: dict[str, Recorder | Snapshot] = {
     "cold_visits": ColdVisits(),
     "equation": Equation(),
     "certificate": Certificate(),
+    "adjusted_regret": AdjustedRegret(),
+    "best_action_information": BestActionInformation(),
 }
 RESERVED = (
     "agent",

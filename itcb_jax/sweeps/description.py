@@ -95,6 +95,13 @@ def is_described_by(description: Any, part: Any) -> bool:
     return is_comparable and agrees_with_version_1(description[IN_VERSION_1], as_arrays(part))
 
 
+def has_prior(job: JobRecord, prior: Any) -> bool:
+    """Whether a job ran on this prior, even on a machine that rounded it differently."""
+    if is_described_by(job.settings["prior"], prior):
+        return True
+    return "prior" in job.calls and job.calls["prior"] == _call(remade(prior))
+
+
 def revisions(description: Any) -> Iterator[tuple[str, int]]:
     """The kind and revision of every built-in part in a description."""
     if isinstance(description, dict):

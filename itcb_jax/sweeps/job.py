@@ -45,7 +45,11 @@ class StateShapes(NamedTuple):
         return sum(x.size * x.dtype.itemsize for x in self.all.values())
 
 
-def seeded(function: Callable[..., Any], setup: Setup, root: Array, *more: Any) -> Any:
+def root_words(seed: int) -> np.ndarray:
+    return np.array(divmod(seed, 2**32), np.uint32)
+
+
+def seeded(function: Callable[..., Any], setup: Any, root: Array, *more: Any) -> Any:
     """``function(setup, key, ...)``, with the key of the seed whose number comes last."""
     *arguments, index = more
     key = random.fold_in(jax.random.wrap_key_data(root, impl="threefry2x32"), index)
@@ -157,7 +161,7 @@ class Job:
     def inputs(self, device: jax.Device) -> list[Array]:
         if device in self._placed:
             return self._placed[device]
-        root = np.array(divmod(self.root_seed, 2**32), np.uint32)
+        root = root_words(self.root_seed)
         inputs: list[Array] = jax.device_put([*jax.tree.leaves(self.setup), root], device)
         if sum(x.nbytes for x in inputs) <= _KEPT_BYTES:
             self._placed[device] = inputs

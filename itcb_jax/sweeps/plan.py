@@ -85,6 +85,17 @@ class Plan:
     def quantities(self) -> list[str]:
         return sorted(name for name in self.first.kernel().program.outputs if name not in FLAGS)
 
+    def prior_by_labels(self) -> Varied:
+        """The prior as it was given, as a function of the labels that results have."""
+        places = {axis: labels(values) for axis, values in self.grid.items()}
+        priors = {}
+        for (_, point), job in self.jobs.items():
+            at = zip(self.grid, point, strict=True)
+            shared = (places[axis][index or 0] for axis, index in at if axis in self.shared_axes)
+            priors[tuple(shared)] = job.given["prior"]
+        axes = tuple(axis for axis in self.grid if axis in self.shared_axes)
+        return Varied(axes, lambda **point: priors[tuple(point.values())])
+
     def recording(self, recorded: np.ndarray) -> "Plan":
         """The same, at other periods."""
         jobs = {key: job.recording(recorded) for key, job in self.jobs.items()}

@@ -30,13 +30,15 @@ from itcb_jax.numerics.recipe import in_working_precision, remade
 from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.numerics.struct import static
 from itcb_jax.planning import Transitions
-from itcb_jax.planning.bellman import bellman_backup
+from itcb_jax.planning.bellman import bellman_backup, total_rewards
 from itcb_jax.planning.large_tables import occupancy_value
 from itcb_jax.planning.layout import LaidOut, Layout
 from itcb_jax.planning.policies import checked_policy, drawn_policy, is_stochastic
 from itcb_jax.protocols import Environment
 
 _EXACT_TIE = 1e-12
+_LEAST_VARIANCE = 0.01
+"""As a share of the mean, so that no certain outcome counts as an infinite signal."""
 
 
 class MDPEnvironment(Environment[Array, Trajectory], LaidOut, kind="from_arrays"):
@@ -128,6 +130,25 @@ class MDPEnvironment(Environment[Array, Trajectory], LaidOut, kind="from_arrays"
 
     def reward(self, outcome: Trajectory) -> Scalar:
         return outcome.rewards.sum()
+
+    def stakes(self) -> tuple[Array, Array]:
+        """A choice is one action at one step and state, in a policy that is otherwise optimal."""
+        q, noise = self.action_values(), self.reward_table.variance()
+        values = q.max(2)
+
+        def variance(now: tuple[Step, PerState]) -> PerState:
+            step, later = now
+            later = later - later.mean()
+            mean, square = (self.dynamics.expect(x, step) for x in (later, later**2))
+            spread = jnp.maximum(square - mean**2, 0)
+            return (total_rewards(self.layout, noise, step) + spread).mean(1)
+
+        steps = jnp.arange(self.horizon, dtype=jnp.int32)
+        variances = lax.map(variance, (steps, jnp.concatenate([values[1:], 0 * values[:1]])))
+        visits = planning.occupancies(self.dynamics, self.start, q.argmax(2)).sum(2)
+        precisions = visits / (variances + _LEAST_VARIANCE * variances.mean())
+        gaps = values[..., None] - q
+        return visits[..., None] * gaps, jnp.sqrt(precisions)[..., None] * gaps
 
     def value_scale(self) -> ValueScale:
         # In float64, where actions that float32 would round to a tie still differ.
