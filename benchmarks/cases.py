@@ -6,7 +6,15 @@ from dataclasses import replace
 from importlib.resources import files
 from typing import NamedTuple
 
-from benchmarks.problems import Bernoulli, Contextual, Factored, GaussianProcess, Linear, Tabular
+from benchmarks.problems import (
+    Bernoulli,
+    Contextual,
+    Factored,
+    Gaussian,
+    GaussianProcess,
+    Linear,
+    Tabular,
+)
 from benchmarks.targets import STORING, Target, absolute, costlier, faster
 from benchmarks.tasks import CHECKOUT, Command, Formula, Run, Task
 from itcb_jax.simulation.registry import RECORDERS
@@ -40,6 +48,9 @@ HEADLINE = [
 ]
 SIZES = [
     Run(Bernoulli(10), 1000, 256),
+    Run(Gaussian(10), 1000, 256),
+    Run(Gaussian(1000), 1000, 64),
+    Run(Gaussian(1000, as_linear=True), 1000, 64),
     Run(Linear(2, 7), 1000, 256),
     Run(Linear(5, 10_000), 500, 64),
     Run(Linear(200, 7), 500, 16),
@@ -84,6 +95,7 @@ LENGTHS = [
 ]
 MODELS = [
     Run(Bernoulli(10), 200, 128),
+    Run(Gaussian(10), 200, 128),
     Run(Linear(5, 30), 200, 128),
     Run(Contextual(5, 10), 200, 128),
     Run(GaussianProcess(50), 100, 128),

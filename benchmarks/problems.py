@@ -18,6 +18,22 @@ class Bernoulli:
 
 
 @dataclass(frozen=True)
+class Gaussian:
+    """Independent N(0, 1) arms with unit noise, which may be written as a linear bandit."""
+
+    arms: int
+    as_linear: bool = False
+
+    def __str__(self) -> str:
+        return f"Gaussian, {self.arms} arms" + (", as a linear bandit" if self.as_linear else "")
+
+    def prior(self, itcb: Any) -> Any:
+        if self.as_linear:
+            return itcb.linear_bandit(np.eye(self.arms))
+        return itcb.gaussian_bandit(self.arms)
+
+
+@dataclass(frozen=True)
 class Linear:
     """Fixed actions of norm 1, a N(0, I) prior and unit noise."""
 
@@ -112,4 +128,4 @@ class Factored:
         return itcb.factored_mdp(*self.factors(), self.horizon)
 
 
-Problem = Bernoulli | Linear | Contextual | GaussianProcess | Tabular | Factored
+Problem = Bernoulli | Gaussian | Linear | Contextual | GaussianProcess | Tabular | Factored

@@ -37,6 +37,7 @@ from .experiments.support import suitable_agents as suitable_agents
 from .models.bandit import BanditBelief as BanditBelief
 from .models.bandit import BanditEnvironment as BanditEnvironment
 from .models.bernoulli.bandit import bernoulli_bandit as bernoulli_bandit
+from .models.gaussian.bandit import gaussian_bandit as gaussian_bandit
 from .models.linear.actions import sphere_actions as sphere_actions
 from .models.linear.actions import uniform_actions as uniform_actions
 from .models.linear.gaussian_process import gaussian_process_bandit as gaussian_process_bandit

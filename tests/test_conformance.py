@@ -18,6 +18,8 @@ from itcb_jax.simulation.registry import RECORDERS
 
 MODELS = {
     "bernoulli": lambda: itcb.bernoulli_bandit(3),
+    "gaussian": lambda: itcb.gaussian_bandit(3, variance=[1, 2, 0], noise_std=[0.5, 1, 2]),
+    "independent": lambda: itcb.linear_bandit([[0, 2], [-1, 0]]),
     "linear": lambda: itcb.linear_bandit(itcb.sphere_actions(3, 2), 0.5, 2.0, clip=(-1, 2)),
     "contextual": lambda: itcb.contextual_linear_bandit(itcb.sphere_actions(3, 2)),
     "process": lambda: itcb.gaussian_process_bandit("rbf", [0.0, 0.5, 2.0]),
@@ -41,7 +43,7 @@ def test_our_agents_conform(models, name):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_our_models_conform(models, name):
-    check_model(models[name], run=name in ("bernoulli", "linear", "tabular"))
+    check_model(models[name], run=name in ("bernoulli", "gaussian", "linear", "tabular"))
 
 
 @pytest.mark.parametrize("name", RECORDERS)

@@ -33,6 +33,8 @@ MODELS = {
     "contextual": (lambda: itcb.contextual_linear_bandit(itcb.sphere_actions(5, 3)), BANDIT),
     "gp": (lambda: itcb.gaussian_process_bandit("rbf", [0, 2, 4, 6, 8]), {"arm": 5, "dim": 6}),
     "bernoulli": (lambda: itcb.bernoulli_bandit(5), BANDIT),
+    "arms": (lambda: itcb.gaussian_bandit(5), {"arm": 5, "dim": 5}),
+    "independent": (lambda: itcb.linear_bandit(np.eye(5, 3)), BANDIT),
     "tabular": (lambda: itcb.tabular_mdp(6, 5, 4), MDP),
     "gaussian": (
         lambda: itcb.tabular_mdp(6, 5, 4, reward_prior=itcb.gaussian_rewards(), by_step=True),

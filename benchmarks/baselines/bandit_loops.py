@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.baselines.loop_parts import choose, compiled
+from benchmarks.baselines.loop_parts import UNBOUNDED, choose, compiled
 
 
 @compiled
@@ -22,6 +22,29 @@ def bernoulli_thompson(rng, arms, periods, seeds):
                     chosen, highest = a, drawn
             regret[seed, period] = best - means[chosen]
             alpha[chosen, 0 if rng.random() < means[chosen] else 1] += 1
+    return regret
+
+
+@compiled
+def gaussian_thompson(rng, arms, periods, seeds):
+    """N(0, 1) priors and unit noise. Only the chosen arm's mean and deviation are computed anew."""
+    regret, means = np.zeros((seeds, periods)), np.zeros(arms)
+    centres, stds, precisions = np.zeros(arms), np.zeros(arms), np.zeros(arms)
+    for seed in range(seeds):
+        for a in range(arms):
+            means[a], centres[a], stds[a], precisions[a] = rng.standard_normal(), 0.0, 1.0, 1.0
+        best = means.max()
+        for period in range(periods):
+            chosen, highest = 0, -UNBOUNDED
+            for a in range(arms):
+                drawn = centres[a] + stds[a] * rng.standard_normal()
+                if drawn > highest:
+                    chosen, highest = a, drawn
+            regret[seed, period] = best - means[chosen]
+            precisions[chosen] += 1
+            variance = 1 / precisions[chosen]
+            centres[chosen] += (means[chosen] + rng.standard_normal() - centres[chosen]) * variance
+            stds[chosen] = np.sqrt(variance)
     return regret
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.baselines import bandit_loops, compiled_loops, factored_loops, tabular_loops
 from benchmarks.baselines.factored_backup import structure
-from benchmarks.problems import Bernoulli, Factored, GaussianProcess, Linear, Tabular
+from benchmarks.problems import Bernoulli, Factored, Gaussian, GaussianProcess, Linear, Tabular
 
 
 def loop(problem, agent, scale):
@@ -15,6 +15,8 @@ def loop(problem, agent, scale):
     match problem, agent:
         case Bernoulli(arms), "thompson":
             return partial(bandit_loops.bernoulli_thompson, rng, arms)
+        case Gaussian(arms), "thompson":
+            return partial(bandit_loops.gaussian_thompson, rng, arms)
         case Linear() | GaussianProcess(), "thompson":
             return partial(compiled_loops.linear_thompson, rng, problem.features())
         case Linear() | GaussianProcess(), "information_ucb":

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -14,6 +15,7 @@ from itcb_jax.numerics.axes import (
     PerVector,
     Scalar,
     Vector,
+    VectorDraws,
     Vectors,
     Whitened,
     WhitenedRoot,
@@ -36,16 +38,49 @@ class Correction(NamedTuple):
     total: Scalar
 
 
-class Gaussian(Struct):
-    """theta = origin + basis @ w, where w is standard normal under the prior.
-
-    The posterior of w is kept as a mean and a square root of its covariance, so the covariance
-    stays positive semi-definite, and a singular prior needs no jitter.
-    """
+class WhitenedGaussian(Struct):
+    """theta = origin + basis @ w, where w is standard normal under the prior."""
 
     origin: Vector
     basis: Basis
     """[dim, rank], or the [dim] standard deviations of a diagonal prior."""
+
+    @property
+    def whitened_mean(self) -> Whitened:
+        raise NotImplementedError
+
+    def project(self, features: Vectors) -> WhitenedVectors:
+        """For each row x of ``features``, a vector whose squared norm is the variance of x.theta."""
+        raise NotImplementedError
+
+    def from_noise(self, noise: Whitened) -> Vector:
+        """The draw of theta that standard normal ``noise`` stands for."""
+        raise NotImplementedError
+
+    def lift(self, whitened: Whitened) -> Vector:
+        return self.basis * whitened if self.basis.ndim == 1 else product(self.basis, whitened)
+
+    @property
+    def mean(self) -> Vector:
+        return self.origin + self.lift(self.whitened_mean)
+
+    def variance(self, features: Vectors) -> PerVector:
+        return jnp.square(self.project(features)).sum(-1)
+
+    def sample(self, key: Key) -> Vector:
+        return self.from_noise(random.normal(key, self.basis.shape[-1:], self.origin.dtype))
+
+    def samples(self, key: Key, count: int) -> VectorDraws:
+        noise = random.normal(key, (self.basis.shape[-1], count), self.basis.dtype)
+        return jax.vmap(self.from_noise, 1, 1)(noise)
+
+
+class Gaussian(WhitenedGaussian):
+    """The posterior of w is kept as a mean and a square root of its covariance.
+
+    So the covariance stays positive semi-definite, and a singular prior needs no jitter.
+    """
+
     shift: CompensatedSum
     root: UnitSum
     start: tuple[Whitened, WhitenedRoot] | None
@@ -57,9 +92,6 @@ class Gaussian(Struct):
         shift, root = (checks.floats(x) for x in (np.zeros(rank), np.eye(rank)))
         sums = CompensatedSum.starting_at(shift), UnitSum.starting_at(root)
         return cls(checks.floats(mean), checks.floats(basis), *sums, start=None)
-
-    def lift(self, whitened: Whitened) -> Vector:
-        return self.basis * whitened if self.basis.ndim == 1 else product(self.basis, whitened)
 
     def _whiten(self, features: Vectors) -> WhitenedVectors:
         if self.basis.ndim == 1:
@@ -75,26 +107,14 @@ class Gaussian(Struct):
         return self.root.value
 
     @property
-    def mean(self) -> Vector:
-        return self.origin + self.lift(self.whitened_mean)
-
-    @property
     def cov(self) -> Covariance:
         root = self.project(jnp.eye(len(self.origin), dtype=self.origin.dtype))
         return product(root, root.T)
 
     def project(self, features: Vectors) -> WhitenedVectors:
-        """For each row x of ``features``, a vector whose squared norm is the variance of x.theta."""
         return product(self._whiten(features), self.root.value)
 
-    def variance(self, features: Vectors) -> PerVector:
-        return jnp.square(self.project(features)).sum(-1)
-
-    def sample(self, key: Key) -> Vector:
-        return self.from_noise(random.normal(key, self.basis.shape[-1:], self.origin.dtype))
-
     def from_noise(self, noise: Whitened) -> Vector:
-        """The draw of theta that standard normal ``noise`` stands for."""
         return self.origin + self.lift(self.shift.value + product(self.root.value, noise))
 
     def update(

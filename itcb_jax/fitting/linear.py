@@ -6,14 +6,16 @@ import jax
 import numpy as np
 from jax import Array
 
+from itcb_jax.conjugate.diagonal_gaussian import DiagonalGaussian
 from itcb_jax.conjugate.evidence import linear_evidence
-from itcb_jax.conjugate.gaussian import Gaussian, product
+from itcb_jax.conjugate.gaussian import Gaussian, WhitenedGaussian, product
 from itcb_jax.fitting import settings
 from itcb_jax.fitting.problem import Problem, Statistics, Values, fits, joined, read_logs
 from itcb_jax.fitting.settings import Setting, Shifted, Tie
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.models.linear.drawn import ContextualLinearBandit, DrawnLinearBandit
 from itcb_jax.models.linear.gaussian_process import GaussianProcessBandit, gaussian_process_bandit
+from itcb_jax.models.linear.independent import IndependentLinearBandit
 from itcb_jax.numerics import checks
 
 
@@ -37,7 +39,7 @@ class Regressions(Statistics):
         )(self.roots, self.counts).sum()
 
 
-@fits(LinearBandit, DrawnLinearBandit, ContextualLinearBandit)
+@fits(LinearBandit, IndependentLinearBandit, DrawnLinearBandit, ContextualLinearBandit)
 def linear_problem(prior: LinearBandit, logs: Any, tie: Tie) -> Problem:
     dim = len(prior.gaussian.origin)
 
@@ -56,8 +58,9 @@ def linear_problem(prior: LinearBandit, logs: Any, tie: Tie) -> Problem:
 
     def prior_with(values: Values) -> LinearBandit:
         basis = values["scale"]
-        is_diagonal = np.array_equal(basis != 0, np.eye(dim))
-        gaussian = Gaussian.from_prior(values["mean"], np.diag(basis) if is_diagonal else basis)
+        form = DiagonalGaussian if isinstance(prior.gaussian, DiagonalGaussian) else Gaussian
+        is_diagonal = form is DiagonalGaussian or np.array_equal(basis != 0, np.eye(dim))
+        gaussian = form.from_prior(values["mean"], np.diag(basis) if is_diagonal else basis)
         noise_std = checks.floats(values["noise"])
         return prior.replace(gaussian=gaussian, noise_std=noise_std, moments=None)
 
@@ -110,5 +113,5 @@ def _settings(prior: LinearBandit, view: Any, table: np.ndarray, tie: Tie) -> di
 
 
 @jax.jit
-def _mean_and_basis(gaussian: Gaussian, view: Array) -> tuple[Array, Array]:
+def _mean_and_basis(gaussian: WhitenedGaussian, view: Array) -> tuple[Array, Array]:
     return product(view, gaussian.mean), gaussian.project(view)

@@ -63,10 +63,13 @@ def scale_and_noise(
 ) -> dict[str, Setting]:
     """The guess puts half of the outcomes' ``spread`` down to each.
 
-    ``predicted`` is the standard deviation of their means that ``basis`` implies.
+    ``predicted`` is the standard deviation of their means that ``basis`` implies. Several
+    noises keep their ratios.
     """
-    half = spread / 2
+    half, noise = spread / 2, np.asarray(noise_std, float)
     return {
         "scale": Multiplied(basis, basis * (half / predicted if predicted else 1), groups),
-        "noise": Multiplied(float(noise_std), half, np.int32(0), _LEAST_NOISE * spread),
+        "noise": Multiplied(
+            noise, half * (noise / noise.mean()), np.int32(0), _LEAST_NOISE * spread
+        ),
     }

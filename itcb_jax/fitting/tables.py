@@ -1,4 +1,4 @@
-"""Fitting problems for priors that are tables: Bernoulli bandits and MDPs."""
+"""Fitting problems for priors that are tables: independent arms and MDPs."""
 
 from typing import Any
 
@@ -13,9 +13,11 @@ from itcb_jax.fitting import settings
 from itcb_jax.fitting.problem import Problem, Statistics, Values, fits, joined, read_logs
 from itcb_jax.fitting.settings import Setting, Shifted, Tie
 from itcb_jax.models.bernoulli.bandit import BernoulliBandit
+from itcb_jax.models.gaussian.bandit import GaussianBandit, gaussian_bandit
 from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.models.mdp.policies import Steps, Trajectory
 from itcb_jax.planning.layout import Layout, Scope
+from itcb_jax.protocols import Belief
 
 Part = tuple[dict[str, Setting], Statistics]
 
@@ -40,24 +42,43 @@ class Moments(Statistics):
     scatter: Any
 
     def evidence(self, values: Values) -> Array:
-        prior = values["mean"][self.rows], values["scale"][self.rows], values["noise"]
+        means, scales, noise = values["mean"], values["scale"], values["noise"]
+        prior = means[self.rows], scales[self.rows], noise[self.rows] if noise.ndim else noise
         return normal_evidence(*prior, self.count, self.average, self.scatter).sum()
 
 
 @fits(BernoulliBandit)
 def bernoulli_problem(prior: BernoulliBandit, logs: Any, tie: Tie) -> Problem:
-    def read(actions: Any, outcomes: Any) -> list[np.ndarray]:
-        return [np.asarray(x) for x in prior.checked(actions, outcomes, 1)]
-
-    tasks, (arms, rewards) = joined(read_logs(logs, read))
     found, statistics = _rewards(
-        prior.rewards, np.zeros(prior.arms, int), tie, tasks, arms, rewards
+        prior.rewards, np.zeros(prior.arms, int), tie, *_pulls(prior, logs)
     )
     return Problem(
         found,
         [statistics],
         lambda values: prior.replace(rewards=_reward_prior(prior.rewards, values)),
     )
+
+
+@fits(GaussianBandit)
+def gaussian_problem(prior: GaussianBandit, logs: Any, tie: Tie) -> Problem:
+    def prior_with(values: Values) -> GaussianBandit:
+        mean, variance, noise = values["mean"], values["scale"] ** 2, values["noise"]
+        return gaussian_bandit(prior.arms, mean=mean, variance=variance, noise_std=noise)
+
+    known = jax.device_get(prior)
+    given = known.action_means(), known.action_variances(), known.noise_std
+    found, statistics = _normals(given, np.zeros(prior.arms, int), tie, *_pulls(prior, logs))
+    return Problem(found, [statistics], prior_with)
+
+
+def _pulls(prior: Belief, logs: Any) -> tuple[np.ndarray, ...]:
+    """The task, arm and reward of each."""
+
+    def read(actions: Any, outcomes: Any) -> list[np.ndarray]:
+        return [np.asarray(x) for x in prior.checked(actions, outcomes, 1)]
+
+    tasks, seen = joined(read_logs(logs, read))
+    return tasks, *seen
 
 
 @fits(MDP)
@@ -136,19 +157,24 @@ def _rewards(belief: RewardBelief, factors: Any, tie: Tie, *seen: Any) -> Part:
     if isinstance(belief, BetaTable):
         failures = (rewards == 0).astype(int)
         return _dirichlets("rewards", belief.table, factors, tie, tasks, rows, failures)
+    return _normals((*_moments_of(belief), belief.noise_std), factors, tie, *seen)
 
+
+def _normals(given: tuple[Any, ...], factors: Any, tie: Tie, *seen: Any) -> Part:
+    """``given`` holds the prior's means, variances and noise."""
+    tasks, rows, rewards = seen
     visited, members = _visited(tasks, rows, len(factors))
     count = np.bincount(members, minlength=len(visited)).astype(float)
     average = np.bincount(members, rewards, len(visited)) / np.maximum(count, 1)
     scatter = np.bincount(members, (rewards - average[members]) ** 2, len(visited))
 
-    mean, variance = (np.asarray(x, float) for x in _moments_of(belief))
+    mean, variance, noise_std = (np.asarray(x, float) for x in given)
     shifts = np.bincount(factors[rows], rewards - mean[rows]) / np.bincount(factors[rows])
     guess = mean + shifts[factors]
     spread = settings.outcome_spread(np.mean((rewards - guess[rows]) ** 2), np.mean(rewards**2))
     groups = np.arange(len(factors)) if tie == "none" else factors
     predicted = variance[rows].mean() ** 0.5
-    found = settings.scale_and_noise(variance**0.5, groups, predicted, belief.noise_std, spread)
+    found = settings.scale_and_noise(variance**0.5, groups, predicted, noise_std, spread)
     found["mean"] = Shifted(mean, guess, groups, spread)
     return found, Moments(visited, count, average, scatter)
 

@@ -9,6 +9,7 @@ import numpy as np
 from itcb_jax.conjugate.rewards import Rewards
 from itcb_jax.models.bandit import BanditEnvironment
 from itcb_jax.models.bernoulli.bandit import BernoulliEnvironment, bernoulli_bandit
+from itcb_jax.models.gaussian.bandit import GaussianEnvironment, gaussian_bandit
 from itcb_jax.models.linear.environment import LinearEnvironment
 from itcb_jax.models.linear.priors import LARGEST_DIMENSION, contextual_linear_bandit, linear_bandit
 from itcb_jax.models.mdp.environment import MDPEnvironment
@@ -38,6 +39,7 @@ def default_prior(world: Environment | World) -> Belief:
       deviation is half their range, so that none lies beyond two. Its noise is that of the
       noisiest pair, or 1% of that range if it is more.
     - A Bernoulli bandit gets Beta(1, 1).
+    - A Gaussian bandit gets like arms, as an MDP's rewards do, and keeps each arm's noise.
     - A linear bandit gets N(0, c I), where c is the parameter's mean square, and its own noise.
     - Any other bandit gets independent Gaussian arms, as an MDP's rewards do.
     - A prior is its own default. Any other world that is drawn is judged by one draw.
@@ -63,6 +65,12 @@ def vague_prior(world: object) -> Belief:
 @vague_prior.register
 def _bernoulli_prior(world: BernoulliEnvironment) -> Belief:
     return bernoulli_bandit(len(world.means))
+
+
+@vague_prior.register
+def _gaussian_prior(world: GaussianEnvironment) -> Belief:
+    mean, std, _ = _gaussian_covering(world.means, float(np.max(np.asarray(world.noise_std))))
+    return gaussian_bandit(len(world.means), mean=mean, variance=std**2, noise_std=world.noise_std)
 
 
 @vague_prior.register

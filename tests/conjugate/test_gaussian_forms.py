@@ -115,6 +115,6 @@ def test_a_spanned_variance_is_precise_beside_a_far_wider_prior():
 
 
 def test_a_store_knows_a_prior_whose_span_another_machine_rounded_differently():
-    prior = itcb.linear_bandit(np.eye(3, 30))
+    prior = itcb.linear_bandit(np.tri(3, 30))
     other = prior.replace(gaussian=prior.gaussian.replace(span=-prior.gaussian.span))
-    assert describe(other) == describe(prior) != describe(itcb.linear_bandit(np.eye(3, 30, 1)))
+    assert describe(other) == describe(prior) != describe(itcb.linear_bandit(np.tri(3, 30, 1)))

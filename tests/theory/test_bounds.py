@@ -196,3 +196,52 @@ def test_proposition_2_sums_any_periods_that_meet_equation_1(periods):
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_thompsons_bound_has_no_delta_and_takes_the_rank_for_the_dimension():
+    def squared_gamma(prior):
+        return theory.thompson_bound(prior, [4, 1], [1.0, 4.0]).value ** 2 / 4
+
+    padded = itcb.linear_bandit(np.pad(ACTIONS, ((0, 0), (0, 5))), noise_std=0.5)
+    cases = [
+        (linear(), 2 * 2 * 2 / log(1 + 2 / 0.25)),
+        (padded, 2 * 2 / log(1 + 1 / 0.25)),
+        (itcb.linear_bandit(itcb.sphere_actions(30, 5)), 2 * 5 / log(2)),
+        (itcb.contextual_linear_bandit(itcb.sphere_actions(3, 9)), 2 * 3 / log(2)),
+        (itcb.gaussian_process_bandit([[4, 4], [4, 4]], mean=[0, 1]), 2 * 4 / log(5)),
+        (itcb.gaussian_bandit(3, variance=[4, 1, 0], noise_std=[1, 3, 99]), 2 * 2 / log(10 / 9)),
+    ]
+    for prior, expected in cases:
+        np.testing.assert_allclose(squared_gamma(prior), expected, rtol=1e-5)
+
+
+@given(st.integers(0, 99), st.integers(1, 4), st.sampled_from([0.1, 1, 10]))
+def test_thompsons_rate_bounds_one_period_of_any_gaussian(seed, dim, noise_std):
+    rng = np.random.default_rng(seed)
+    actions, mean = rng.normal(size=(6, dim)), rng.normal(size=dim)
+    gamma = theory.thompson_bound(itcb.linear_bandit(actions, mean, 1, noise_std), 1, 1.0).value
+    values = rng.normal(mean, 1, (4000, dim)) @ actions.T
+    played = np.roll(values.argmax(1), 1)
+    information = np.log1p((actions**2).sum(1) / noise_std**2)[played].mean() / 2
+    regret = values.max(1) - values[np.arange(4000), played]
+    assert regret.mean() < gamma * sqrt(information) + 4 * regret.std() / sqrt(4000)
+
+
+def test_thompsons_rate_cannot_be_lowered_by_a_quarter():
+    """Between the actions 1 and -1, a period's regret is E|theta|."""
+    bound = theory.thompson_bound(itcb.linear_bandit([[1], [-1]]), 1, log(2) / 2).value
+    assert 0.75 * bound < sqrt(2 / np.pi) < bound
+
+
+def test_thompsons_bound_names_what_it_does_not_cover():
+    prior = linear()
+    assert theory.thompson_bound(prior, 9, agent=itcb.thompson(), world=linear()).guaranteed
+    for settings in (
+        {"agent": itcb.information_ucb()},
+        {"agent": itcb.batched(itcb.thompson(), 2)},
+        {"world": prior.environment(0)},
+    ):
+        assert not theory.thompson_bound(prior, 9, **settings).guaranteed
+    for other in linear(clip=(0, 1)), itcb.bernoulli_bandit(2), factored():
+        with pytest.raises(itcb.UnsupportedError, match="use regret_bound"):
+            theory.thompson_bound(other, 9)

@@ -6,21 +6,19 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.special import ndtri
 from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.gaussian import Gaussian, product, variance_information
 from itcb_jax.conjugate.gaussian_forms import gaussian_prior
 from itcb_jax.engine.batching import call_on
 from itcb_jax.models import best_action
-from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.models.best_action import BestActionMoments
-from itcb_jax.models.linear.confidence import LinearIntervals
 from itcb_jax.models.linear.environment import LinearEnvironment
 from itcb_jax.models.linear.extremes import Extremes
 from itcb_jax.models.linear.guarantee import LinearGuarantee
 from itcb_jax.models.linear.moments import ActionMoments
-from itcb_jax.numerics import checks, random
+from itcb_jax.models.normal import NormalBandit
+from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import (
     Arm,
     ArmDraws,
@@ -38,10 +36,10 @@ from itcb_jax.numerics.maximum import normal_maximum_ceiling
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.numerics.special import clipped_normal_mean
-from itcb_jax.protocols import Construction, Environment
+from itcb_jax.protocols import Environment
 
 
-class LinearBandit(BanditBelief[LinearEnvironment], kind="linear_bandit"):
+class LinearBandit(NormalBandit[LinearEnvironment], kind="linear_bandit"):
     """Made by :func:`linear_bandit`. Actions are row numbers of ``actions``."""
 
     gaussian: Gaussian
@@ -53,7 +51,6 @@ class LinearBandit(BanditBelief[LinearEnvironment], kind="linear_bandit"):
     ``gaussian`` may be built around fixed actions, so other actions need a new :func:`linear_bandit`.
     """
     moments: ActionMoments | None
-    marginal_family = "normal"
 
     @property
     def mean(self) -> Vector:
@@ -94,6 +91,10 @@ class LinearBandit(BanditBelief[LinearEnvironment], kind="linear_bandit"):
             "clip": self.clip,
         }
 
+    def in_general_form(self) -> "LinearBandit":
+        """This belief, with a covariance that any features may update."""
+        return self
+
     def tracking(self) -> Self:
         return self.replace(moments=ActionMoments.exact(self.gaussian, self.actions))
 
@@ -109,8 +110,12 @@ class LinearBandit(BanditBelief[LinearEnvironment], kind="linear_bandit"):
         theta = checks.broadcast("parameter", theta, self.gaussian.origin.shape, "dim")
         return self.environment_at(checks.floats(theta))
 
+    def mean_outcomes(self, theta: Array) -> Array:
+        """Each action's, for one theta [dim] or for many [dim, draw]."""
+        return product(self.actions, theta)
+
     def environment_at(self, theta: Vector) -> LinearEnvironment:
-        means = product(self.actions, theta)
+        means = self.mean_outcomes(theta)
         return LinearEnvironment(means, theta, self.actions, self.noise_std, self.clip)
 
     def sample(self, key: Key) -> LinearEnvironment:
@@ -118,12 +123,10 @@ class LinearBandit(BanditBelief[LinearEnvironment], kind="linear_bandit"):
 
     def sample_parameters(self, key: Key, count: int) -> VectorDraws:
         """Independent posterior draws of theta, [dim, draw]."""
-        basis = self.gaussian.basis
-        noise = random.normal(key, (basis.shape[-1], count), basis.dtype)
-        return jax.vmap(self.gaussian.from_noise, 1, 1)(noise)
+        return self.gaussian.samples(key, count)
 
     def sample_means(self, key: Key, count: int) -> ArmDraws:
-        return product(self.actions, self.sample_parameters(key, count))
+        return self.mean_outcomes(self.sample_parameters(key, count))
 
     def best_action_moments(self, key: Key, count: int) -> BestActionMoments:
         if not self.is_ranked_by_means():
@@ -175,14 +178,8 @@ class LinearBandit(BanditBelief[LinearEnvironment], kind="linear_bandit"):
     def information(self, action: Arm, outcome: Scalar | None = None) -> Scalar:
         return variance_information(self.gaussian.variance(self.actions[action]), self.noise_std)
 
-    def divergence(self) -> Scalar:
-        return self.gaussian.divergence()
-
-    def as_prior(self) -> Self:
-        return self.replace(gaussian=self.gaussian.as_prior())
-
     def action_means(self) -> PerArm:
-        return self.moments.means if self.moments else product(self.actions, self.mean)
+        return self.moments.means if self.moments else self.mean_outcomes(self.mean)
 
     def action_variances(self) -> PerArm:
         return self.moments.variances if self.moments else self.gaussian.variance(self.actions)
@@ -200,19 +197,8 @@ class LinearBandit(BanditBelief[LinearEnvironment], kind="linear_bandit"):
         clipped = self.expected_rewards()[means.argmax()] + ceiling - means.max()
         return jnp.minimum(clipped, self.clip[1])
 
-    def action_quantiles(self, tail: Scalar) -> PerArm:
-        std = jnp.sqrt(self.action_variances())
-        return self.action_means() - jnp.where(std > 0, ndtri(tail) * std, 0)
-
-    def action_information(self) -> PerArm:
-        return variance_information(self.action_variances(), self.noise_std)
-
-    def confidence_set(
-        self, delta: ArrayLike, construction: Construction = "information", scale: ArrayLike = 1.0
-    ) -> LinearIntervals:
-        return LinearIntervals(
-            self.tracking(), *self.checked_confidence(delta, construction, scale)
-        )
+    def term_sizes(self) -> PerArm:
+        return (jnp.abs(self.actions) * jnp.abs(self.mean)[None]).sum(1)
 
     def guarantee(self) -> LinearGuarantee:
         return LinearGuarantee(self)

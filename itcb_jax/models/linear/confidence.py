@@ -12,7 +12,7 @@ from itcb_jax.numerics.axes import Flag, PerArm, Scalar
 from itcb_jax.protocols import Construction
 
 if TYPE_CHECKING:
-    from itcb_jax.models.linear.belief import LinearBandit  # noqa: F401
+    from itcb_jax.models.normal import NormalBandit  # noqa: F401
 
 
 def linear_rate(
@@ -35,7 +35,7 @@ def _signal_over_information(variance: ArrayLike, noise_std: ArrayLike) -> Array
     return jnp.where(signal > 0, safe / jnp.log1p(safe), 1)
 
 
-class LinearIntervals(Intervals["LinearBandit"]):
+class LinearIntervals(Intervals["NormalBandit"]):
     """Lemma 5's half-widths, (Gamma / 2) sqrt(I), or exact normal quantiles if ``tight``."""
 
     delta: Scalar
@@ -53,7 +53,6 @@ class LinearIntervals(Intervals["LinearBandit"]):
 
     def contains(self, environment: BanditEnvironment) -> Flag:
         # Under a singular prior, an action's interval may be narrower than its mean's rounding.
-        terms = (jnp.abs(self.belief.actions) * jnp.abs(self.belief.mean)[None]).sum(1)
-        size = jnp.maximum(terms, jnp.abs(environment.means).max())
+        size = jnp.maximum(self.belief.term_sizes(), jnp.abs(environment.means).max())
         rounding = 4 * jnp.finfo(size.dtype).eps * size
         return jnp.all(jnp.abs(environment.means - self.centre) <= self.width + rounding)

@@ -114,7 +114,7 @@ def _process(
     is_known = np.arange(root.shape[1] + 1) == root.shape[1]
     actions = xp.concatenate([root, means[:, None]], axis=1)
     linear = linear_bandit(actions, 1.0 * is_known, 1.0 - is_known, noise_std, clip=clip)
-    return GaussianProcessBandit.with_fields_of(linear)
+    return GaussianProcessBandit.with_fields_of(linear.in_general_form())
 
 
 def _root(cov: Any, tolerance: Any) -> Any:

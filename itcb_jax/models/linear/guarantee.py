@@ -19,6 +19,25 @@ from itcb_jax.protocols import Ceiling, Form, Guarantee, IndependentArms, Terms,
 if TYPE_CHECKING:
     from itcb_jax.models.linear.belief import LinearBandit
 
+UNCLIPPED = "Proposition 6, unclipped"
+
+
+def unclipped_terms(max_variance: ArrayLike, noise_std: Array, count: int, delta: Array) -> Terms:
+    """Lemmas 4 and 5. Unclipped rewards have no range, so a Gaussian tail pays for failures."""
+    rate = linear_rate(max_variance, noise_std, count, delta)
+    return Terms(rate, rate / 2, 0.1 * delta * jnp.sqrt(max_variance))
+
+
+def worst_unclipped_regret(span: float, max_variance: float, count: int) -> float:
+    # The largest of n centred Gaussians averages sqrt(2 variance log n) at most, as does the least.
+    return span + 2 * float(np.sqrt(2 * max_variance * np.log(count)))
+
+
+def lemma_7_name(form: Form) -> str:
+    if form == "mass":
+        raise ValueError("form 'mass' is for Dirichlet priors: use 'sharp' or 'paper' here")
+    return ceiling_name(7, form)
+
 
 @dataclasses.dataclass
 class LinearGuarantee(Guarantee):
@@ -26,7 +45,7 @@ class LinearGuarantee(Guarantee):
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return "Proposition 6, unclipped" if self.belief.clip is None else "Proposition 6"
+        return UNCLIPPED if self.belief.clip is None else "Proposition 6"
 
     @functools.cached_property
     def _actions(self) -> Extremes:
@@ -40,12 +59,11 @@ class LinearGuarantee(Guarantee):
         return self._terms(self.belief.action_variances().max(), delta)
 
     def _terms(self, max_variance: ArrayLike, delta: Array) -> Terms:
-        """Lemmas 4 and 5. Unclipped rewards have no range, so a Gaussian tail pays for failures."""
         belief = self.belief
-        rate = linear_rate(max_variance, belief.noise_std, belief.arms, delta)
+        terms = unclipped_terms(max_variance, belief.noise_std, belief.arms, delta)
         if belief.clip is None:
-            return Terms(rate, rate / 2, 0.1 * delta * jnp.sqrt(max_variance))
-        return Terms(rate, rate, delta * (belief.clip[1] - belief.clip[0]))
+            return terms
+        return Terms(terms.rate, terms.rate, delta * (belief.clip[1] - belief.clip[0]))
 
     def thompson_rate(self) -> float:
         belief = self.belief
@@ -63,8 +81,7 @@ class LinearGuarantee(Guarantee):
             )
         root = np.asarray(belief.gaussian.project(belief.actions), float)
         stds = np.linalg.norm(root, axis=1)
-        root = root[stds > 0]
-        if len(root) > root.shape[1] or np.count_nonzero(root @ root.T) > len(root):
+        if _are_correlated(root[stds > 0]):
             raise UnsupportedError(
                 "the least regret is known only for independent arms, but this prior's actions "
                 "are correlated"
@@ -78,14 +95,10 @@ class LinearGuarantee(Guarantee):
     def worst_regret(self) -> float:
         if self.belief.clip is not None:
             return float(np.ptp(np.asarray(self.belief.clip)))
-        # The largest of n centred Gaussians averages sqrt(2 variance log n) at most, as does the least.
-        spread = np.sqrt(2 * self._actions.variance * np.log(self.belief.arms))
-        return self._actions.span + 2 * float(spread)
+        return worst_unclipped_regret(self._actions.span, self._actions.variance, self.belief.arms)
 
     def ceiling(self, periods: np.ndarray, form: Form) -> Ceiling:
-        if form == "mass":
-            raise ValueError("form 'mass' is for Dirichlet priors: use 'sharp' or 'paper' here")
-        name = ceiling_name(7, form)
+        name = lemma_7_name(form)
         actions = self._actions
         noise = float(self.belief.noise_std) ** 2
         if form == "sharp":
@@ -95,3 +108,12 @@ class LinearGuarantee(Guarantee):
         long = [f"Lemma 7 needs actions of norm at most 1, but one may reach {actions.norm:.3g}"]
         faults = actions.faults + (long if actions.norm > 1 + ROUNDING else [])
         return Ceiling(name, len(self.belief.mean) / 2 * np.log1p(signal), faults)
+
+
+def _are_correlated(root: np.ndarray) -> bool:
+    """Whether any two of these rows, none of which is zero, fail to be exactly orthogonal."""
+    if len(root) > root.shape[1]:
+        return True
+    shared = root[:, np.count_nonzero(root, axis=0) > 1]
+    products = shared @ shared.T
+    return bool(np.count_nonzero(products) > np.count_nonzero(products.diagonal()))

@@ -13,6 +13,7 @@ from itcb_jax.conjugate.gaussian_forms import gaussian_prior
 from itcb_jax.models.linear.actions import ActionDrawer, require_drawable
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.models.linear.drawn import ContextualLinearBandit, DrawnLinearBandit
+from itcb_jax.models.linear.independent import IndependentLinearBandit
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.elementary import flat_root
 from itcb_jax.numerics.recipe import remembered
@@ -49,7 +50,7 @@ def linear_bandit(
         drawer = actions if isinstance(actions, Struct) else jax.tree_util.Partial(actions)
         shape = jax.eval_shape(lambda: jnp.asarray(actions(jax.random.key(0)))).shape
     else:
-        known = checks.floats(checks.finite("actions", actions))
+        known = checks.finite("actions", actions)
         shape = known.shape
     if len(shape) != 2 or 0 in shape:
         raise ValueError(
@@ -61,13 +62,15 @@ def linear_bandit(
     origin = checks.broadcast(
         "mean", checks.finite("mean", 0 if mean is None else mean), (dim,), "dim"
     )
-    gaussian = gaussian_prior(origin, _basis(1 if cov is None else cov, dim), known)
-    noise = checks.floats(checks.positive("noise_std", noise_std))
-    if drawer is None:
-        return LinearBandit(gaussian, noise, _clip(clip), known_actions=known, moments=None)
-    return DrawnLinearBandit(
-        gaussian, noise, _clip(clip), known_actions=None, moments=None, draw_actions=drawer
-    )
+    basis = _basis(1 if cov is None else cov, dim)
+    settings = checks.floats(checks.positive("noise_std", noise_std)), _clip(clip)
+    if drawer is not None:
+        gaussian = gaussian_prior(origin, basis)
+        return DrawnLinearBandit(gaussian, *settings, None, moments=None, draw_actions=drawer)
+    if independent := IndependentLinearBandit.of(known, origin, basis, *settings):
+        return independent
+    known = checks.floats(known)
+    return LinearBandit(gaussian_prior(origin, basis, known), *settings, known, moments=None)
 
 
 @remembered

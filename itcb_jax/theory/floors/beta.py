@@ -1,5 +1,6 @@
 """When to leave a Bernoulli arm for a wage: backward induction over a band of its counts."""
 
+import contextlib
 import math
 from typing import Any, Self
 
@@ -9,12 +10,15 @@ import numpy as np
 from jax import Array, lax
 from scipy.special import betainc, betaincinv
 
+from itcb_jax.numerics import checks
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.theory.floors.arms import NANOSECONDS, ArmKinds, Plan, longest_run
 
 _TILE = 32
 _ENOUGH_CELLS = 4096
 _LEAST_DEPTH = 16
+# The cells and the band's width, over the root of the depth.
+_BALANCE, _BAND = 5, 3
 # Rough costs, in nanoseconds: of a state, of a depth's edge, and of a last state's Beta integral.
 _STATE, _EDGE, _LAST_STATE = 1, 40, 500
 
@@ -53,7 +57,7 @@ class BetaArms(ArmKinds):
             return len(self.counts) * each / NANOSECONDS
 
         def balanced(depth: int) -> int:
-            return math.ceil(10 * depth**0.5)
+            return math.ceil(_BALANCE * depth**0.5)
 
         depth = int(min(2 * periods, 2**20))
         while depth > _LEAST_DEPTH and cost(depth) * balanced(depth) > effort:
@@ -72,8 +76,8 @@ class BetaArms(ArmKinds):
 
 
 def _band(depth: int) -> int:
-    """At least four standard deviations either side. Powers of two share their compiled code."""
-    return 2 ** math.ceil(math.log2(max(4 * depth**0.5, 32)))
+    """At least three standard deviations either side. Powers of two share their compiled code."""
+    return 2 ** math.ceil(math.log2(max(_BAND * depth**0.5, 32)))
 
 
 def retirement_gains(
@@ -82,12 +86,20 @@ def retirement_gains(
     """At least phi(wage) less the arm's mean, for each Beta(a, b) and its wage."""
     tiles = np.resize(np.stack([a, b, wage], 1), (-(-len(a) // _TILE), _TILE, 3)).swapaxes(1, 2)
     gains = []
-    with jax.enable_x64(True), jax.ensure_compile_time_eval():
-        for tile in tiles:
-            first = _first_count(np, tile[2], depth, band)
-            last = _revealed(*tile, first, depth, band)
-            gains.append(_induction(*tile, first, last, discount, depth))
+    with jax.enable_x64(True), checks.at_once(), _on_host():
+        for wins, losses, wages in tiles:
+            first = _first_count(np, wages, depth, band)
+            last = _revealed(wins, losses, wages, first, depth, band)
+            gains.append(_induction(wins, losses, wages, first, last, discount, depth))
         return np.concatenate(gains)[: len(a)]
+
+
+def _on_host() -> contextlib.AbstractContextManager[Any]:
+    """An accelerator would spend its time launching so many small steps."""
+    try:
+        return jax.default_device(jax.local_devices(backend="cpu")[0])
+    except RuntimeError:  # JAX_PLATFORMS leaves the CPU out.
+        return contextlib.nullcontext()
 
 
 def _first_count(xp: Any, wage: Any, pulls: Any, band: int) -> Any:

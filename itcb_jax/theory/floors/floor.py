@@ -115,7 +115,7 @@ def _floors(arms: ArmKinds, periods: np.ndarray, effort: float) -> np.ndarray:
 
 def _plans(arms: ArmKinds, periods: np.ndarray, effort: float) -> list[Plan]:
     """A plan for each number of periods, in rising order, or for a selection if there are many."""
-    most = int(np.clip(512 // len(arms.counts), 8, 64))
+    most = int(np.clip(512 // len(arms.counts), 4, 64))
     if len(periods) > most:
         rungs = np.geomspace(periods[0], periods[-1], most)[:-1]
         periods = np.union1d(periods[np.searchsorted(periods, rungs)], periods[-1])
