@@ -54,8 +54,8 @@ def regret_floor(
     Args:
         prior: a Bernoulli or Gaussian bandit, or a linear one whose actions are uncorrelated. Up to
             10,000 of its arms may differ.
-        periods: one number of periods, or an array of them. The largest gets the floor that it
-            would alone, and the others share as much work again.
+        periods: one number of periods, or an array of them. The largest gets the full effort,
+            and the others share twice that.
         world: where environments come from. Any but the prior is refused.
         effort: limits the work, to about so many seconds. More raises the floor of a long run, or
             of many unlike arms.
