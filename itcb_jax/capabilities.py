@@ -10,6 +10,7 @@ False
 import dataclasses
 from collections.abc import Callable, Iterable
 
+from itcb_jax.numerics.struct import is_built_in
 from itcb_jax.protocols import Belief, UnsupportedError
 from itcb_jax.protocols.errors import defines
 
@@ -65,6 +66,15 @@ def _has_own_guarantee(prior: Belief) -> bool:
     return "guarantee" in vars(type(prior))
 
 
+def _has_own_ceiling(prior: Belief) -> bool:
+    kind = type(prior)
+    return _is_tabular(prior) if is_built_in(kind) else "optimal_value_ceiling" in vars(kind)
+
+
+def _has_moments(prior: Belief) -> bool:
+    return ARM_NOISE.is_offered_by(prior) or TRANSITION_ROWS.is_offered_by(prior)
+
+
 _INEXACT = "its posterior is an approximation"
 _NOT_TABULAR = (
     "it is factored. A tabular_mdp prior can learn a factored world as world=itcb.flatten(world)"
@@ -79,9 +89,10 @@ EXACT_DIVERGENCE = Capability("an exact divergence", ("divergence",), _is_exact,
 EXACT_DRAWS = Capability("exact posterior draws", POSTERIOR_DRAWS.methods, _is_exact, _INEXACT)
 VALUE_CEILING = Capability(
     "a ceiling on the optimal value's posterior mean",
-    ("optimal_value_ceiling", "expected_reward", "update"),
-    _is_exact,
-    _INEXACT,
+    ("optimal_value_ceiling", "expected_reward"),
+    _has_own_ceiling,
+    "it is a factored MDP, or its own class does not define optimal_value_ceiling(), which no "
+    "subclass inherits",
 )
 GUARANTEE = Capability(
     "a guarantee",
@@ -98,6 +109,13 @@ GAMMA = Capability(
 ARM_QUANTILES = Capability("each arm's quantiles", ("action_means", "action_quantiles", "arms"))
 ARM_VARIANCES = Capability("each arm's variance", ("action_means", "action_variances", "arms"))
 ARM_NOISE = Capability("each arm's variance and noise", (*ARM_VARIANCES.methods, "noise_variances"))
+POSTERIOR_MOMENTS = Capability(
+    "the moments of each arm or row",
+    ("update",),
+    _has_moments,
+    "it is neither a built-in MDP nor a bandit that defines action_means(), action_variances(), "
+    "noise_variances() and arms",
+)
 JOINT_DRAWS = Capability("joint draws of a bandit's arms", ("sample", "arms", "sample_means"))
 LINEAR_FEATURES = Capability(
     "a linear model",

@@ -1,38 +1,132 @@
 """A UCB whose bonus is the root of the information that the remaining periods could bring."""
 
+from typing import Any, cast
+
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent
+from itcb_jax.agents.horizon_levels import BETA_ARM_SHARE, MDP_SHARE, Levels, Schedule
 from itcb_jax.agents.timed import TimedPosterior
-from itcb_jax.capabilities import ARM_NOISE, Capability
+from itcb_jax.capabilities import ARM_NOISE, POSTERIOR_MOMENTS, TABULAR_POSTERIOR, Capability
+from itcb_jax.conjugate.reward_beliefs import BetaTable
 from itcb_jax.models.bandit import BanditBelief
-from itcb_jax.numerics.axes import Arm, Key
+from itcb_jax.models.mdp.posterior import MDPPosterior
+from itcb_jax.numerics import checks
+from itcb_jax.numerics.axes import Key, PerArm, PerPair, PerState, Scalar, Step
 from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.numerics.struct import compiled
+from itcb_jax.planning.bellman import total_rewards
+from itcb_jax.planning.bonuses import mean_and_squared_bonus
+from itcb_jax.planning.induction import Backup, greedy_policy
+from itcb_jax.planning.layout import Layout, Scope
+from itcb_jax.planning.transitions import Transitions
 from itcb_jax.protocols import Belief
 
+_PROVED_MASS = 2
 
-class HorizonUCB(Agent[BanditBelief, TimedPosterior, Array, Array], kind="horizon_ucb"):
+
+class HorizonUCB(Agent[Belief, TimedPosterior, Any, Any], kind="horizon_ucb"):
+    schedule: Schedule
+
     def needs(self) -> list[Capability]:
-        return [ARM_NOISE]
+        return [POSTERIOR_MOMENTS]
 
-    def init(self, key: Key, prior: BanditBelief, periods: ArrayLike) -> TimedPosterior:
+    def init(self, key: Key, prior: Belief, periods: ArrayLike) -> TimedPosterior:
         self.check_prior(prior)
-        return TimedPosterior.starting_from(prior, periods)
+        # A run that does not depend on its length can be continued.
+        planned = checks.positive("periods", periods) if self.schedule == "horizon" else 0
+        return TimedPosterior.starting_from(prior, planned)
 
     @compiled
-    def act(self, key: Key, state: TimedPosterior) -> Arm:
-        belief, later = state.belief, jnp.maximum(state.constant - state.period, 0)
-        variances = belief.action_variances()
-        information = jnp.log1p(later * variances / belief.noise_variances())
-        return random_argmax(key, belief.action_means() + jnp.sqrt(variances * information))
+    def act(self, key: Key, state: TimedPosterior) -> Array:
+        if ARM_NOISE.is_offered_by(state.belief):
+            return random_argmax(key, self.scores(state))
+        return greedy_policy(key, state.belief, self.backup(state))
+
+    def scores(self, state: TimedPosterior) -> PerArm:
+        """A bandit's indices."""
+        belief: BanditBelief = state.belief
+        levels = Levels(self.schedule, self._visits(state, 1, 1, belief.arms))
+        means, variances = belief.action_means(), belief.action_variances()
+        if belief.marginal_family == "beta":
+            weights = levels.dirichlet_weights(belief.noise_variances() / variances, BETA_ARM_SHARE)
+            return means + jnp.where(variances == 0, 0, weights.coin_bonus(means, 1 - means))
+        return means + levels.normal_bonus(variances, belief.noise_variances())
+
+    def backup(self, state: TimedPosterior) -> Backup:
+        """An MDP's optimistic backup, in which the bonuses of all factors add in squares."""
+        belief: MDPPosterior = state.belief
+        layout, rewards, transitions = belief.layout, belief.rewards, belief.transitions
+        reward_levels, levels = (
+            self._levels(state, layout, scopes)
+            for scopes in (layout.reward_scopes, layout.transition_scopes)
+        )
+        means, squares = rewards.mean(), jnp.square(reward_levels.reward_bonus(rewards))
+        weights = levels.dirichlet_weights(transitions.alpha.sum(0), MDP_SHARE)
+        centre = Transitions.of(layout, transitions.mean())
+        most = rewards.ceiling * len(layout.reward_scopes)
+
+        def backup(step: Step, values: PerState) -> PerPair:
+            future, future_squares = mean_and_squared_bonus(centre, weights, values, step)
+            bonus = jnp.sqrt(total_rewards(layout, squares, step) + future_squares)
+            q = total_rewards(layout, means, step) + future + bonus
+            return jnp.minimum(q, most + values.max())
+
+        return backup
+
+    def _levels(self, state: TimedPosterior, layout: Layout, scopes: tuple[Scope, ...]) -> Levels:
+        steps, rows = layout.horizon // layout.blocks, layout.offsets(scopes)[-1]
+        return Levels(self.schedule, self._visits(state, steps, layout.row_states(scopes), rows))
+
+    def _visits(self, state: TimedPosterior, steps: int, states: ArrayLike, rows: int) -> Scalar:
+        """The later visits to a row's state, if all are met equally. Or the mass of all rows."""
+        if self.schedule == "frequency":
+            return (state.period - 1) * steps + _PROVED_MASS * rows
+        return jnp.maximum(state.constant - state.period, 0) * steps / states
+
+    def caveats(self, prior: Belief) -> list[str]:
+        """Only the frequency schedule has any: nobody chooses it but for its guarantee."""
+        if self.schedule == "horizon" or _is_covered(prior):
+            return []
+        return [
+            "The frequency schedule's bound is for Bernoulli bandits, and tabular MDPs with Beta "
+            f"rewards, whose every prior has a mass of {_PROVED_MASS}"
+        ]
 
     def posterior(self, state: TimedPosterior) -> Belief:
-        return state.belief
+        return cast(Belief, state.belief)
 
 
-def horizon_ucb() -> HorizonUCB:
-    """Choose the highest posterior mean plus the root of the information still to be had."""
-    return HorizonUCB()
+def _is_covered(prior: Any) -> bool:
+    if ARM_NOISE.is_offered_by(prior):
+        noise, variances = np.asarray(prior.noise_variances()), np.asarray(prior.action_variances())
+        return prior.marginal_family == "beta" and np.allclose(noise, _PROVED_MASS * variances)
+    if not (TABULAR_POSTERIOR.is_offered_by(prior) and isinstance(prior.rewards, BetaTable)):
+        return False
+    tables = prior.transitions, prior.rewards.table
+    return all(np.allclose(np.asarray(x.alpha).sum(0), _PROVED_MASS) for x in tables)
+
+
+def horizon_ucb(schedule: Schedule = "horizon") -> HorizonUCB:
+    """Choose the highest posterior mean plus the root of the information still to be had.
+
+    A Gaussian arm of mean mu, variance v and noise variance w has the index mu + sqrt(2 v I), where
+    I = log(1 + m v / w) / 2 is the information in a pull in each of the m later periods. Beta arms
+    and an MDP's rows allow for skew too, and very long runs are bolder. It is this project's
+    derivation: the manual's page "Horizon UCB" has the formulas, the guarantee and the regret.
+
+    Args:
+        schedule: ``"horizon"`` explores less as the end nears, and is greedy from the last planned
+            period on. ``"frequency"`` ignores the end. It has the better proved rate, and far more
+            regret in practice.
+
+    >>> import jax, itcb_jax as itcb
+    >>> agent, key = horizon_ucb(), jax.random.key(0)
+    >>> prior = itcb.bernoulli_bandit(2, reward_prior=[[60, 40], [1, 1]])
+    >>> [int(agent.act(key, agent.init(key, prior, periods))) for periods in (1, 100)]
+    [0, 1]
+    """
+    return HorizonUCB(checks.one_of("schedule", schedule, "horizon", "frequency"))

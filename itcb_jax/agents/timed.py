@@ -1,23 +1,23 @@
-"""A bandit's posterior with the period's number, for bonuses that grow with time."""
+"""A posterior with the period's number, for bonuses that grow with time."""
 
-from typing import Self
+from typing import Any, Self
 
 import jax.numpy as jnp
 
-from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.axes import Arm, Count, Numbers, Scalar, Setting
+from itcb_jax.numerics.axes import Count, Numbers, Scalar, Setting
 from itcb_jax.numerics.struct import Struct
+from itcb_jax.protocols import Belief
 
 
 class TimedPosterior(Struct):
-    belief: BanditBelief
+    belief: Any
     constant: Scalar
     """The part of the bonus that depends on the number of periods."""
     updates: Count
 
     @classmethod
-    def starting_from(cls, prior: BanditBelief, constant: Setting) -> Self:
+    def starting_from(cls, prior: Belief, constant: Setting) -> Self:
         return cls(prior.tracking(), checks.floats(constant), jnp.int32(0))
 
     @property
@@ -25,7 +25,7 @@ class TimedPosterior(Struct):
         """t, which is 1 for the first action."""
         return self.updates.astype(float) + 1
 
-    def update(self, action: Arm, outcome: Scalar) -> Self:
+    def update(self, action: Any, outcome: Any) -> Self:
         return self.replace(belief=self.belief.update(action, outcome), updates=self.updates + 1)
 
     def with_context(self, context: Numbers) -> Self:

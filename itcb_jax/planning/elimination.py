@@ -1,7 +1,9 @@
 """Expectations over the next state, one factor at a time, with no flat transition array."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
+import jax
 from jax import Array
 
 from itcb_jax.numerics.axes import Index, PerPair, PerState
@@ -10,20 +12,23 @@ from itcb_jax.planning.layout import Layout
 from itcb_jax.planning.ordering import elimination_plan, stages
 
 
-def eliminate(
-    layout: Layout, values: PerState, reduce: Callable[..., Array], *tables: Sequence[Array]
-) -> PerPair:
-    """Reduce ``values`` over each next-state variable in turn.
+def eliminate[Tree](
+    layout: Layout, values: Any, reduce: Callable[..., Tree], *tables: Sequence[Array]
+) -> Tree:
+    """Reduce ``values``, [state], over each next-state variable in turn, to [state, action].
 
     ``reduce(partial, *parts)`` removes the first axis of ``partial``, which is this variable's next
     value. Its ``parts`` are the variable's entries in ``tables``, on axes that broadcast with it.
+    A tuple of arrays is carried through together.
     """
-    partial = values.reshape(layout.state_sizes).transpose(elimination_plan(layout).order)
+    order = elimination_plan(layout).order
+    partial = jax.tree.map(lambda x: x.reshape(layout.state_sizes).transpose(order), values)
     for stage in stages(layout):
         parts = (stage.aligned(table[stage.factor]) for table in tables)
-        partial = reduce(stage.leading(partial), *parts)
+        partial = reduce(jax.tree.map(stage.leading, partial), *parts)
     # What is left depends on every variable that is in some factor's scope.
-    return layout.by_pair(partial.reshape(layout.grid(sum(layout.transition_scopes, ()))))
+    grid = layout.grid(sum(layout.transition_scopes, ()))
+    return jax.tree.map(lambda x: layout.by_pair(x.reshape(grid)), partial)
 
 
 def transition_factors(layout: Layout, table: Array, step: Index) -> Sequence[Array]:

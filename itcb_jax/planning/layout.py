@@ -89,6 +89,15 @@ class Layout:
         """Each factor's first row in a block, and then the block's length."""
         return [0, *itertools.accumulate(math.prod(self.grid(scope)) for scope in scopes)]
 
+    def row_states(self, scopes: Sequence[Scope]) -> Array | int:
+        """How many states each row's factor tells apart: one number, if all factors agree."""
+        counts = [math.prod(self.grid(scope)[len(self.action_sizes) :]) for scope in scopes]
+        if len(set(counts)) == 1:
+            return counts[0]
+        lengths = np.diff(self.offsets(scopes))
+        block = [jnp.full(length, float(x)) for length, x in zip(lengths, counts, strict=True)]
+        return jnp.concatenate(block * self.blocks)
+
     def factors(self, scopes: Sequence[Scope], table: Array, step: Index = 0) -> list[Array]:
         """One step's factors of a [..., row] table, each on its :meth:`grid`."""
         offsets = self.offsets(scopes)

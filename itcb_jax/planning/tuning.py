@@ -5,7 +5,9 @@ over them vectorises. XLA cancels the transposes in between.
 """
 
 from collections.abc import Callable
+from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -22,11 +24,25 @@ def stored_by_action(q: PerPair) -> PerPair:
     return materialise(q.T).T
 
 
-def unless_last(layout: Layout, expect: Expectation, values: PerState, step: Array) -> PerPair:
-    """``expect(values, step)``, which is not computed at the last step, where it is zero."""
+def unless_last[Tree](
+    layout: Layout,
+    expect: Callable[[PerState, Array], Tree],
+    values: PerState,
+    step: Array,
+    like: Any = 0,
+) -> Tree:
+    """``expect(values, step)``, which is not computed at the last step, where it is zero.
+
+    If it gives a tuple of arrays, ``like`` is a tuple of that length.
+    """
     # The branch copies Q at every step, and an expectation costs a copy for each value of each
     # variable. On an accelerator the branch would also wait for the host.
     if layout.horizon >= sum(layout.state_sizes) or target_platform() != "cpu":
         return expect(values, step)
     nothing = jnp.zeros((layout.actions, layout.states), values.dtype)
-    return lax.cond(step == layout.horizon - 1, lambda: nothing, lambda: expect(values, step).T).T
+    stored = lax.cond(
+        step == layout.horizon - 1,
+        lambda: jax.tree.map(lambda _: nothing, like),
+        lambda: jax.tree.map(jnp.transpose, expect(values, step)),
+    )
+    return jax.tree.map(jnp.transpose, stored)

@@ -59,6 +59,10 @@ class Belief[Drawn: Environment, Action, Outcome](World[Drawn], Learner[Action, 
         """Counts and sample means before any period, for agents that ignore the prior's numbers."""
         lacks(self, "empty_history")
 
+    def tracking(self) -> Self:
+        """The same belief, set up for an agent that reads every action's variance each period."""
+        return self
+
     def best_by_estimate(self, key: Key) -> Action:
         return self.mean_environment().best_action(key)
 

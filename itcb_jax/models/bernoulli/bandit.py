@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from itcb_jax.conjugate.cumulants import reward_cumulants
 from itcb_jax.conjugate.dirichlet import DirichletTable
 from itcb_jax.conjugate.reward_beliefs import BetaTable
 from itcb_jax.conjugate.rewards import BernoulliRewards
@@ -29,6 +30,7 @@ from itcb_jax.numerics.axes import (
     Setting,
 )
 from itcb_jax.numerics.choice import random_argmax
+from itcb_jax.numerics.maximum import independent_maximum_ceiling
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.refresh import refreshed
 from itcb_jax.numerics.resolution import ValueScale
@@ -105,6 +107,9 @@ class BernoulliBandit(BanditBelief[BernoulliEnvironment], kind="bernoulli_bandit
     def action_variances(self) -> PerArm:
         return self.rewards.variance()
 
+    def noise_variances(self) -> PerArm:
+        return self.action_variances() * self.rewards.table.alpha.sum(0)
+
     def action_quantiles(self, tail: Scalar) -> PerArm:
         return self.rewards.upper_quantile(tail)
 
@@ -120,6 +125,9 @@ class BernoulliBandit(BanditBelief[BernoulliEnvironment], kind="bernoulli_bandit
         delta, construction, scale = self.checked_confidence(delta, construction, scale)
         margins = _margins(self.rewards, self.arms, delta, construction, scale)
         return BernoulliIntervals(self, delta, construction, scale, margins)
+
+    def optimal_value_ceiling(self) -> Scalar:
+        return jnp.minimum(independent_maximum_ceiling(reward_cumulants(self.rewards)), 1)
 
     def guarantee(self) -> BernoulliGuarantee:
         return BernoulliGuarantee(self.rewards, self.arms)

@@ -8,15 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from itcb_jax.capabilities import TABULAR_POSTERIOR, require
 from itcb_jax.conjugate.reward_beliefs import NormalTable
 from itcb_jax.models.assumptions import concentration_faults, reward_faults
+from itcb_jax.models.mdp.ceiling import optimal_value_ceiling
 from itcb_jax.models.mdp.confidence import MDPConfidenceSet, confidence_set
 from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.models.mdp.guarantee import MDPGuarantee
 from itcb_jax.models.mdp.policies import Trajectory
 from itcb_jax.models.mdp.posterior import MDPPosterior
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.axes import Flag
+from itcb_jax.numerics.axes import Flag, Scalar
 from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.protocols import Construction, Environment
 
@@ -42,6 +44,13 @@ class MDP(MDPPosterior, kind="tabular_mdp"):
         self, delta: ArrayLike, construction: Construction = "information", scale: ArrayLike = 1.0
     ) -> MDPConfidenceSet:
         return confidence_set(self, *self.checked_confidence(delta, construction, scale))
+
+    def optimal_value_ceiling(self) -> Scalar:
+        require("optimal_value_ceiling", [TABULAR_POSTERIOR], self)
+        return optimal_value_ceiling(self)
+
+    def expected_reward(self, action: Any, outcome: Trajectory) -> Scalar:
+        return outcome.rewards.sum()
 
     def guarantee(self) -> MDPGuarantee:
         return MDPGuarantee(self)

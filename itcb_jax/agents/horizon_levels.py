@@ -1,0 +1,51 @@
+"""How optimistic ``horizon_ucb`` is about one arm or row, given the mass of its posterior.
+
+A normal posterior's mass is the noise's variance over its own: the observations that it is worth.
+"""
+
+from typing import Literal, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from itcb_jax.conjugate.reward_beliefs import BetaTable, RewardBelief
+from itcb_jax.numerics.elementary import logarithm
+from itcb_jax.planning.bonuses import BonusWeights
+
+Schedule = Literal["horizon", "frequency"]
+
+# All four were chosen by experiment: docs/horizon.md says on which problems.
+BETA_ARM_SHARE = 0.8
+MDP_SHARE = 0.6
+_STEEP_NATS = 2
+_BERNSTEIN_NATS = 4
+
+
+class Levels(NamedTuple):
+    schedule: Schedule
+    visits: Array
+    """The visits still to come. For the frequency schedule, the mass of all rows together."""
+
+    def at(self, inverse_mass: Array, share: float) -> tuple[Array, Array]:
+        """The quantile's squared z, and the level of the Bernstein bound that is its least."""
+        if self.schedule == "frequency":
+            return jnp.zeros_like(inverse_mass), jnp.log1p(self.visits * inverse_mass)
+        # A mass below 1 counts as 1, since the first visit then tells nearly all.
+        information = logarithm(1 + self.visits * jnp.minimum(inverse_mass, 1)) / 2
+        # In a very long run, giving up the best action too soon costs more than any trial.
+        squared_z = jnp.maximum(2 * share * information, 4 * (information - _STEEP_NATS))
+        return squared_z, jnp.maximum(information - _BERNSTEIN_NATS, 0)
+
+    def normal_bonus(self, variance: Array, noise: Array, share: float = 1.0) -> Array:
+        squared_z, level = self.at(variance * (1 / noise), share)
+        # Without skew the two bonuses differ only in their level, and the schedule says which is larger.
+        return jnp.sqrt(variance * (squared_z if self.schedule == "horizon" else 2 * level))
+
+    def dirichlet_weights(self, mass: Array, share: float) -> BonusWeights:
+        return BonusWeights.at_levels(mass, *self.at(1 / mass, share))
+
+    def reward_bonus(self, rewards: RewardBelief) -> Array:
+        if not isinstance(rewards, BetaTable):
+            return self.normal_bonus(rewards.variance(), rewards.noise_std**2, MDP_SHARE)
+        weights = self.dirichlet_weights(rewards.table.alpha.sum(0), MDP_SHARE)
+        return rewards.scale * weights.coin_bonus(*rewards.table.mean())

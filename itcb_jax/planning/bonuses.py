@@ -1,0 +1,91 @@
+"""Bonuses for p.values, where p is a Dirichlet draw, from the spread of the values under p's mean."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from itcb_jax.numerics.axes import Index, PerPair, PerState
+from itcb_jax.numerics.barrier import computed_once
+from itcb_jax.numerics.fold import fold, weighted_sum
+from itcb_jax.planning.elimination import eliminate, transition_factors
+from itcb_jax.planning.transitions import Transitions
+from itcb_jax.planning.tuning import unless_last
+
+
+class BonusWeights(NamedTuple):
+    """The larger of two bonuses. Each is a multiple of the values' deviation, plus a second term."""
+
+    quantile: Array
+    skew: Array
+    """Multiplies the values' third central moment over their variance."""
+    bernstein: Array
+    reach: Array
+    """Multiplies the best value's excess over the mean."""
+
+    @classmethod
+    def at_levels(cls, mass: Array, squared_z: Array, level: Array) -> "BonusWeights":
+        """Cornish and Fisher's quantile at z, and Bernstein's bound for a tail of exp(-level)."""
+        reach = level / mass
+        quantile, skew = jnp.sqrt(squared_z / (mass + 1)), squared_z / (3 * (mass + 2))
+        return cls(quantile, skew, jnp.sqrt(2 * reach), reach)
+
+    def bonus(self, variance: Array, skew: Array, reach: Array) -> Array:
+        std = jnp.sqrt(variance)
+        quantile = self.quantile * std + self.skew * skew
+        # No quantile passes the best value. A hard cap would make ties, so this one is smooth.
+        overshoot = jnp.square(jnp.square(quantile / reach))
+        capped = quantile / jnp.sqrt(jnp.sqrt(1 + overshoot))
+        larger = jnp.maximum(capped, self.bernstein * std + self.reach * reach)
+        return jnp.where((variance == 0) | (reach <= 0), 0, larger)
+
+    def coin_bonus(self, success: Array, failure: Array) -> Array:
+        """For the values 1 and 0, which have these chances."""
+        return self.bonus(success * failure, failure - success, failure)
+
+
+def mean_and_squared_bonus(
+    centre: Transitions, weights: BonusWeights, values: PerState, step: Index
+) -> tuple[PerPair, PerPair]:
+    """The next state's mean value, and its bonus squared, for rows with these ``weights``.
+
+    With several state variables, each one's variance is carried through the elimination of the
+    rest, and they add. Their bonuses leave out the second terms, which would double the time.
+    """
+    layout = centre.layout
+    if len(layout.state_sizes) == 1:
+        reduce, table = _whole_bonus, jnp.stack(weights)
+    else:
+        reduce, table = _carried, jnp.square(jnp.maximum(weights.quantile, weights.bernstein))[None]
+
+    def expect(values: PerState, step: Index) -> tuple[PerPair, PerPair]:
+        chances = transition_factors(layout, centre.table, step)
+        own = layout.factors(layout.transition_scopes, table, step)
+        return eliminate(layout, (values, None), reduce, chances, own)
+
+    return unless_last(layout, expect, values, step, like=(0, 0))
+
+
+@computed_once
+def _whole_bonus(
+    partial: tuple[Array, None], chances: Array, weights: Array
+) -> tuple[Array, Array]:
+    values = partial[0]
+    mean = weighted_sum(values, chances)
+    offsets = values - mean[None]
+    variance, third = (fold(jnp.add, chances * offsets**power) for power in (2, 3))
+    bonus = BonusWeights(*weights).bonus(variance, third / variance, values.max() - mean)
+    return mean, jnp.square(bonus)
+
+
+@computed_once
+def _carried(
+    partial: tuple[Array, Array | None], chances: Array, weights: Array
+) -> tuple[Array, Array]:
+    values, earlier = partial
+    mean = weighted_sum(values, chances)
+    if len(values) == 2:
+        own = weights[0] * chances[0] * chances[1] * jnp.square(values[0] - values[1])
+    else:
+        own = weights[0] * fold(jnp.add, chances * jnp.square(values - mean[None]))
+    return mean, own if earlier is None else own + fold(jnp.add, earlier * chances)
