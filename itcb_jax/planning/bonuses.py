@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from itcb_jax.numerics.axes import Index, PerPair, PerState
+from itcb_jax.numerics.axes import PerPair, PerState, Step
 from itcb_jax.numerics.barrier import computed_once
 from itcb_jax.numerics.fold import fold, weighted_sum
 from itcb_jax.planning.elimination import eliminate, transition_factors
@@ -45,7 +45,7 @@ class BonusWeights(NamedTuple):
 
 
 def mean_and_squared_bonus(
-    centre: Transitions, weights: BonusWeights, values: PerState, step: Index
+    centre: Transitions, weights: BonusWeights, values: PerState, step: Step
 ) -> tuple[PerPair, PerPair]:
     """The next state's mean value, and its bonus squared, for rows with these ``weights``.
 
@@ -58,7 +58,7 @@ def mean_and_squared_bonus(
     else:
         reduce, table = _carried, jnp.square(jnp.maximum(weights.quantile, weights.bernstein))[None]
 
-    def expect(values: PerState, step: Index) -> tuple[PerPair, PerPair]:
+    def expect(values: PerState, step: Step) -> tuple[PerPair, PerPair]:
         chances = transition_factors(layout, centre.table, step)
         own = layout.factors(layout.transition_scopes, table, step)
         return eliminate(layout, (values, None), reduce, chances, own)

@@ -90,6 +90,8 @@ def agrees_with_version_1(stored: Any, part: Any) -> bool:
 
 def as_in_version_1(value: Any) -> Any:
     """A built-in prior or world as version 1 described it. The sample store pins every name."""
+    if hasattr(value, "in_general_form"):
+        value = value.in_general_form()  # Independent arms had no form of their own.
     if dataclasses.is_dataclass(value):
         fields = {
             field.name: getattr(value, field.name)
