@@ -10,8 +10,8 @@ from xarray.core import indexing
 from itcb_jax.analysis import blocks
 from itcb_jax.analysis.controls import Controls, controls_of
 from itcb_jax.analysis.cross_fit import CrossFit
+from itcb_jax.analysis.design import recorded_as
 from itcb_jax.analysis.priors import Priors
-from itcb_jax.analysis.provenance import recorded_as
 from itcb_jax.analysis.statistics import CONTROLS, summarise, was_run
 from itcb_jax.simulation.difficulty import FEATURES
 from itcb_jax.sweeps.load import in_memory_once_written

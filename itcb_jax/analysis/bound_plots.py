@@ -14,13 +14,14 @@ from itcb_jax.agents.thompson import Thompson
 from itcb_jax.analysis.adjustment import with_estimates
 from itcb_jax.analysis.best_action import best_action_limit
 from itcb_jax.analysis.choices import chosen_axes
-from itcb_jax.analysis.floors import draw_floor
+from itcb_jax.analysis.design import recorded_as, regret_name
+from itcb_jax.analysis.floors import draw_floor, write_multiples
 from itcb_jax.analysis.legends import KEY_COLOUR, add_key, is_inside, legend
 from itcb_jax.analysis.plots import axes_or_new, mark_non_finite, name_of, plot_curves
 from itcb_jax.analysis.priors import known_priors
-from itcb_jax.analysis.provenance import Run, recorded_as, regret_name, runs
+from itcb_jax.analysis.provenance import Run, runs
 from itcb_jax.analysis.statistics import summarise, was_run
-from itcb_jax.analysis.style import band_style, line_style, literal
+from itcb_jax.analysis.style import band_style, line_style, literal, spread_on_log_axis
 from itcb_jax.capabilities import GUARANTEE
 from itcb_jax.protocols import Belief, UnsupportedError
 from itcb_jax.theory import Bound, information_ceiling, regret_bound, thompson_bound
@@ -87,29 +88,20 @@ def _with_best_regret(results: xr.Dataset, prior: Belief | None) -> tuple[xr.Dat
 
 
 def plot_regret(
-    results: xr.Dataset,
-    prior: Belief | None,
-    ax: Axes | None = None,
-    level: float = 0.95,
-    *,
-    multiples: bool = True,
+    results: xr.Dataset, prior: Belief | None, ax: Axes | None = None, level: float = 0.95
 ) -> Axes:
     """Mean regret with its intervals, beside all that bounds it from above and below.
 
     Above are each agent's :func:`regret_bounds`, Thompson sampling's bound without delta, the
-    trivial bound, and the certificate if it was recorded. Below is any floor. With ``multiples``,
-    the legend gives each agent's final regret as a multiple of it.
+    trivial bound, and the certificate if it was recorded. Below is any floor, with each agent's
+    final regret as a multiple of it.
 
     If ``"adjusted_regret"`` was recorded, the curves are :func:`bayesian_regret`. With None for
     the prior, only the certificate stands beside them.
     """
     results, name = _with_best_regret(results, prior)
     found, certificate = runs(results, name), recorded_as(results, "certificate")
-    ax = axes_or_new(ax)
-    earlier = len(ax.get_lines())
-    plot_curves(results[name], ax, level)
-    # The others mark means that are not finite.
-    curves = [x for x in ax.get_lines()[earlier:] if x.get_linestyle() != "None"]
+    ax = plot_curves(results[name], ax, level)
     colours = [line_style(index, len(found))["color"] for index in range(len(found))]
     if prior is not None and (GUARANTEE.is_offered_by(prior) or not certificate):
         _draw_bounds(ax, found, prior, colours)
@@ -119,14 +111,18 @@ def plot_regret(
             _draw_marked(ax, summary, colour, len(found), **_CERTIFICATE)
         add_key(ax, "certificate", **_CERTIFICATE)
     if prior is not None and found[0].qualified(Bound("floor", 0), prior).guaranteed:
-        draw_floor(ax, prior, found[0].periods, curves if multiples else [])
+        draw_floor(ax, prior, found[0].periods)
+        finals = [float(_mean(run.results[name].isel(period=-1))) for run in found]
+        write_multiples(ax, prior, int(found[0].periods[-1]), finals)
     return _with_room_below(_finished(ax, "regret"))
 
 
 def _draw_marked(ax: Axes, summary: xr.Dataset, colour: str, count: int, **style: Any) -> None:
     """A second curve of an agent's, which its markers tell from the first."""
     periods = summary["period"].values
-    ax.plot(periods, summary["mean"], color=colour, markevery=max(len(periods) // 8, 1), **style)
+    ax.plot(
+        periods, summary["mean"], color=colour, markevery=spread_on_log_axis(periods, 8), **style
+    )
     ax.fill_between(periods, summary["low"], summary["high"], **band_style(colour, count))
 
 

@@ -1,10 +1,11 @@
-"""The experiment behind some results: its jobs, and which axes are the agents' settings."""
+"""The experiment behind some results: its jobs, its quantities, and which axes are the agents' settings."""
 
 import functools
 
 import xarray as xr
 
-from itcb_jax.sweeps.manifest import Manifest
+from itcb_jax.analysis.repeats import ignorers
+from itcb_jax.sweeps.manifest import JobRecord, Manifest
 from itcb_jax.sweeps.migration import parsed_manifest
 from itcb_jax.sweeps.problem_axes import problem_axes
 
@@ -30,3 +31,38 @@ def design_of(results: xr.Dataset) -> Design:
 @functools.lru_cache(maxsize=1)
 def _parsed(experiment: str) -> Design:
     return Design(parsed_manifest(experiment))
+
+
+def job_of(cell: xr.Dataset, design: Design, of_any_agent: bool = False) -> JobRecord:
+    """The job behind one agent's results, or else any job on the same problem."""
+    point: list[int | None] = []
+    for axis, labels in design.manifest.grid.items():
+        is_ignored = axis in ignorers(cell) and axis not in cell.dims
+        if is_ignored or (of_any_agent and axis in design.settings):
+            point.append(None)
+        elif axis in cell.coords and not cell[axis].ndim:
+            point.append(labels.index(cell[axis].item()))
+        else:
+            raise ValueError(
+                f"results must be at one point of the grid: use .sel({{{axis!r}: {labels[0]!r}}})"
+                + (", or analysis.tuned" if axis in design.settings else "")
+            )
+    return design.jobs[next(iter(design.jobs)) if of_any_agent else cell["agent"].item()].at(point)
+
+
+def recorded_as(results: xr.Dataset, kind: str) -> str | None:
+    """The quantity that a built-in recorder gave. Its name proves nothing, since users choose it."""
+    if "experiment" not in results.attrs:
+        return None
+    recorders = design_of(results).manifest.jobs[0].settings["recorders"]
+    return next((x for x in recorders if x in results and recorders[x].get("kind") == kind), None)
+
+
+def regret_name(results: xr.Dataset) -> str | None:
+    """The quantity that estimates regret best."""
+    return recorded_as(results, "adjusted_regret") or ("regret" if "regret" in results else None)
+
+
+def quantities(results: xr.Dataset) -> list[str]:
+    """The recorded quantities, regret first."""
+    return sorted(map(str, results.data_vars), key=lambda name: name != "regret")

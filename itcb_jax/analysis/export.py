@@ -10,10 +10,10 @@ import numpy as np
 import xarray as xr
 
 from itcb_jax.analysis.blocks import cuts, seed_blocks
+from itcb_jax.analysis.design import quantities
 from itcb_jax.analysis.outputs import check_replaceable, opened_output
 from itcb_jax.analysis.repeats import distinct_rows, is_distinct, with_true_marks
 from itcb_jax.analysis.statistics import last_period, was_run
-from itcb_jax.analysis.tables import quantities
 
 # A row of a data frame weighs about as much as this many array entries.
 _ROW_ENTRIES = 16

@@ -1,33 +1,27 @@
 """The figures of a report and of the command. However large the grid, they draw a bounded part."""
 
-import functools
 import itertools
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from itcb_jax.analysis.bound_plots import plot_ratio, plot_regret, regret_bounds
-from itcb_jax.analysis.design import design_of
+from itcb_jax.analysis.design import quantities, regret_name
 from itcb_jax.analysis.floors import draw_floor
 from itcb_jax.analysis.legends import allow_growth
 from itcb_jax.analysis.plots import cells, label_of, plot_curves, plot_final
 from itcb_jax.analysis.priors import Priors
-from itcb_jax.analysis.provenance import recorded_as, regret_name, runs
 from itcb_jax.analysis.repeats import ignorers, run_count, thinned
 from itcb_jax.analysis.style import DISTINCT_LINES, add_panels, blank_figure, literal, panels
-from itcb_jax.analysis.tables import quantities
-from itcb_jax.protocols import Belief
 
 MOST_PANELS = 12
-_COLUMNS = _MOST_BOUNDED = 3
-_BOUNDED_INCHES = 3.8
+_COLUMNS = 3
 
 
-def _grid(data: xr.DataArray) -> list[Any]:
+def grid_of(data: xr.DataArray) -> list[Any]:
     return [dim for dim in data.dims if dim not in ("agent", "seed", "period")]
 
 
@@ -38,7 +32,7 @@ class _Panels:
     """
 
     def __init__(self, data: xr.DataArray, over: str) -> None:
-        others: list[Hashable] = [axis for axis in _grid(data) if axis != over]
+        others: list[Hashable] = [axis for axis in grid_of(data) if axis != over]
         self.over, self.dims = over, [axis for axis in others if axis not in ignorers(data)]
         self.count = math.prod(data.sizes[dim] for dim in self.dims)
         settings = [axis for axis in others if axis not in self.dims]
@@ -82,52 +76,10 @@ def figures(data: xr.DataArray) -> Iterator[tuple[str, str, Figure]]:
     if "period" in data.dims:
         figure, remark = _faceted(data, "period")
         yield f"{data.name}", f"Mean {data.name}, with pointwise 95% intervals.{remark}", figure
-    for number, axis in enumerate(_grid(data), 1):
+    for number, axis in enumerate(grid_of(data), 1):
         figure, remark = _faceted(data, axis)
         caption = f"Final {data.name} against {axis}, with 95% intervals.{remark}"
         yield f"{data.name}-axis{number}", caption, figure
-
-
-def _bounded_prior(results: xr.Dataset, priors: Priors | None) -> Belief | None:
-    """The prior of one point's results, if it is known and has bounds, as users' own may not."""
-    if priors is None:
-        return None
-    prior = priors.of(runs(results)[0].job)
-    try:
-        regret_bounds(results, prior)
-    except ValueError:
-        return None
-    return prior
-
-
-def bound_figures(results: xr.Dataset, priors: Priors | None) -> Iterator[tuple[str, str, Figure]]:
-    """As :func:`figures`, for regret and its ratios, if each agent has one run on each problem."""
-    if not regret_name(results) or not {"agent", "period"} <= set(results.dims):
-        return
-    dims = _grid(results[quantities(results)[0]])
-    if any(results.sizes[dim] > 1 for dim in dims if dim in design_of(results).settings):
-        return
-    shown = list(itertools.islice(cells(results[quantities(results)[0]], dims), _MOST_BOUNDED))
-    places = [results.sel({dim: cell[dim] for dim in dims}) for cell in shown]
-    bounded = [_bounded_prior(place, priors) for place in places]
-    plots: dict[str, tuple[Callable[..., Axes], str]] = {}
-    if any(bounded) or recorded_as(results, "certificate"):
-        plots["regret-bounds"] = (
-            # Panels share one legend, which has no room for each one's multiples.
-            functools.partial(plot_regret, multiples=len(shown) == 1),
-            "Regret beside its bounds. A dotted one is no guarantee.",
-        )
-    if recorded_as(results, "best_action_information"):
-        plots["regret-ratio"] = plot_ratio, "The regret paid for each root of a nat."
-    count = math.prod(results.sizes[dim] for dim in dims)
-    remark = f" These are the first {len(shown)} of {count:,} panels." * (len(shown) < count)
-    for name, (plot, caption) in plots.items():
-        figure, axes = panels(1, len(shown))
-        figure.set_figheight(_BOUNDED_INCHES)
-        allow_growth(figure)
-        for ax, place, prior in zip(axes, places, bounded, strict=True):
-            plot(place, prior, ax).set_title(literal(label_of(place, dims)), fontsize="medium")
-        yield name, caption + remark, figure
 
 
 def _leading(results: xr.Dataset) -> list[str]:
@@ -148,10 +100,10 @@ def overview(
     for column, (title, results) in zip(columns, experiments.items(), strict=True):
         allow_growth(column)
         for ax, name in zip(add_panels(column, rows, 1), _leading(results), strict=False):
-            plots = _Panels(results[name], next(iter(_grid(results[name])), "period"))
+            plots = _Panels(results[name], next(iter(grid_of(results[name])), "period"))
             known = (priors or {}).get(title)
             is_regret = name == regret_name(results) and plots.over == "period"
-            if known and is_regret and (job := runs(results)[0].job).world_is_prior:
+            if known and is_regret and (job := known.design.manifest.jobs[0]).world_is_prior:
                 draw_floor(ax, known.of(job), results["period"].values)
             (label,) = plots.draw([ax])
             lines = filter(None, [title, label and f"at {label}", plots.share_of_lines])

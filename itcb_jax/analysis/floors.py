@@ -1,26 +1,39 @@
 """How far agents are from the least regret that any could have, with little time spent on it."""
 
 import functools
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
-from itcb_jax import theory
-from itcb_jax.analysis.legends import add_key
+from itcb_jax.analysis.legends import KEY_COLOUR, add_key
 from itcb_jax.analysis.priors import Priors
 from itcb_jax.analysis.statistics import last_period
+from itcb_jax.analysis.style import COLOURS, spread_on_log_axis
+from itcb_jax.capabilities import GUARANTEE
 from itcb_jax.protocols import Belief, UnsupportedError
 
 # Roughly in seconds.
 _FLOOR_EFFORT, _OPTIMUM_EFFORT = 0.1, 0.25
-_MOST_OPTIMA = 6
+_KNOTS, _MOST_OPTIMA = 16, 6
 _MOST_PROBLEMS = 12
 
 
+@functools.lru_cache(maxsize=_MOST_PROBLEMS)
+def _has_independent_arms(prior: Belief) -> bool:
+    """Most priors do not, which saves importing the theory."""
+    try:
+        return GUARANTEE.is_offered_by(prior) and bool(prior.guarantee().independent_arms())
+    except UnsupportedError:
+        return False
+
+
 def _floor(prior: Belief, periods: np.ndarray) -> np.ndarray | None:
+    if not _has_independent_arms(prior):
+        return None
+    from itcb_jax import theory
+
     try:
         return np.asarray(theory.regret_floor(prior, periods, effort=_FLOOR_EFFORT).value)
     except UnsupportedError:
@@ -29,6 +42,10 @@ def _floor(prior: Belief, periods: np.ndarray) -> np.ndarray | None:
 
 @functools.lru_cache(maxsize=_MOST_PROBLEMS * _MOST_OPTIMA)
 def _optimum(prior: Belief, periods: int) -> float | None:
+    if not _has_independent_arms(prior):
+        return None
+    from itcb_jax import theory
+
     is_quick = theory.has_optimal_regret(prior, periods, effort=_OPTIMUM_EFFORT)
     return float(theory.optimal_regret(prior, periods)) if is_quick else None
 
@@ -53,24 +70,31 @@ def final_floors(data: xr.DataArray, priors: Priors | None) -> xr.Variable | Non
     return floors if np.isfinite(floors.values).any() else None
 
 
-def draw_floor(ax: Axes, prior: Belief, periods: np.ndarray, curves: Sequence[Line2D] = ()) -> None:
-    """The floor as a line, and the best agent's regret as stars. The world must be the prior.
-
-    The labels of ``curves`` gain their distance from it at the last period.
-    """
-    if (floor := _floor(prior, periods)) is None or not floor.any():
+def draw_floor(ax: Axes, prior: Belief, periods: np.ndarray) -> None:
+    """The floor as a line, and the best agent's regret as stars. The world must be the prior."""
+    knots = periods[spread_on_log_axis(periods, _KNOTS)]
+    if (floor := _floor(prior, knots)) is None or not floor.any():
         return
-    line = {"linestyle": "-", "linewidth": 2.5, "alpha": 0.45}
-    ax.plot(periods, np.where(floor > 0, floor, np.nan), color="0.35", **line)  # type: ignore[arg-type]
+    line: dict[str, Any] = {"linestyle": "-", "linewidth": 2.5, "alpha": 0.45}
+    ax.plot(knots, np.where(floor > 0, floor, np.nan), color=KEY_COLOUR, **line)
     add_key(ax, "floor under every agent", **line)
-    spread = np.geomspace(periods.min(), periods.max(), _MOST_OPTIMA)
-    chosen = np.unique(periods[np.abs(np.log(periods[:, None] / spread)).argmin(0)]).tolist()
+    chosen = periods[spread_on_log_axis(periods, _MOST_OPTIMA)].tolist()
     if optima := {n: value for n in chosen if (value := _optimum(prior, n))}:
-        star = {"linestyle": "", "marker": "*", "markersize": 6}
-        ax.plot(list(optima), list(optima.values()), color="0.2", zorder=3, **star)  # type: ignore[arg-type]
+        star: dict[str, Any] = {"linestyle": "", "marker": "*", "markersize": 6}
+        ax.plot(list(optima), list(optima.values()), color="0.2", zorder=3, **star)
         add_key(ax, "the best agent for so many periods", **star)
-    least = least_regret(prior, last := int(periods[-1]))
-    unit = "the best agent's" if _optimum(prior, last) else "the floor"
-    for curve in curves:
-        if np.isfinite(multiple := np.asarray(curve.get_ydata())[len(periods) - 1] / least):
-            curve.set_label(f"{curve.get_label()}: {multiple:.2f} \N{MULTIPLICATION SIGN} {unit}")
+
+
+def write_multiples(ax: Axes, prior: Belief, periods: int, regrets: list[float]) -> None:
+    """Each agent's regret over the least, in its colour, in the corner that rising curves leave."""
+    least = least_regret(prior, periods)
+    if np.isnan(least) or len(regrets) > len(COLOURS):
+        return
+    pairs = zip(regrets, COLOURS, strict=False)
+    rising = sorted((x / least, colour) for x, colour in pairs if np.isfinite(x))
+    lines = [(f"{x:.2f}\N{MULTIPLICATION SIGN}", colour) for x, colour in rising]
+    unit = "the best agent's" if _optimum(prior, periods) else "the floor"
+    for row, (text, colour) in enumerate([(f"{unit}, at the end", KEY_COLOUR), *lines]):
+        place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset fontsize"}
+        offset = -0.4, 0.5 + 1.2 * row
+        ax.annotate(text, (1, 0), offset, ha="right", color=colour, fontsize="small", **place)

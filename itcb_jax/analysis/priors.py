@@ -5,12 +5,13 @@ import math
 from collections.abc import Hashable, Iterator
 from typing import Any
 
+import jax
 import numpy as np
 import xarray as xr
 
-from itcb_jax.analysis.design import design_of
-from itcb_jax.analysis.provenance import job_of, made_with
+from itcb_jax.analysis.design import design_of, job_of
 from itcb_jax.protocols import Belief
+from itcb_jax.sweeps.description import has_prior
 from itcb_jax.sweeps.manifest import JobRecord
 from itcb_jax.sweeps.plan import Varied
 
@@ -38,8 +39,9 @@ class Priors:
         if not isinstance(prior, Belief):
             raise ValueError(f"prior must be the prior that the sweep was given, not {prior!r:.60}")
         manifest = self.design.manifest
-        if made_with(prior, job, manifest.dtype == "float64"):
-            return prior
+        with jax.enable_x64(manifest.dtype == "float64"):
+            if has_prior(job, prior):
+                return prior
         if len({other.problem for other in manifest.jobs}) == 1:
             raise ValueError("the results were made with another prior: give the sweep's own")
         place = {k: x for k, x in manifest.place_of(job) if k not in self.design.settings}

@@ -9,8 +9,7 @@ import xarray as xr
 from itcb_jax.agents.base import Agent
 from itcb_jax.agents.thompson import thompson
 from itcb_jax.agents.ucb import information_ucb, tight_ucb
-from itcb_jax.analysis.design import Design, design_of
-from itcb_jax.analysis.repeats import ignorers
+from itcb_jax.analysis.design import design_of, job_of
 from itcb_jax.protocols import Belief, Confidence, SetSettings
 from itcb_jax.sweeps.description import has_prior
 from itcb_jax.sweeps.manifest import JobRecord
@@ -66,27 +65,10 @@ class Run:
 
     def qualified(self, bound: Bound, prior: Belief) -> Bound:
         """The bound with a caveat if this run had another world, or another prior."""
-        is_same = made_with(prior, self.job, self.is_double)
+        with jax.enable_x64(self.is_double):
+            is_same = has_prior(self.job, prior)
         others = [] if is_same else ["The results were made with another prior"]
         return dataclasses.replace(bound, caveats=(*bound.caveats, *self.world_faults, *others))
-
-
-def made_with(prior: Belief, job: JobRecord, is_double: bool) -> bool:
-    with jax.enable_x64(is_double):
-        return has_prior(job, prior)
-
-
-def recorded_as(results: xr.Dataset, kind: str) -> str | None:
-    """The quantity that a built-in recorder gave. Its name proves nothing, since users choose it."""
-    if "experiment" not in results.attrs:
-        return None
-    recorders = design_of(results).manifest.jobs[0].settings["recorders"]
-    return next((x for x in recorders if x in results and recorders[x].get("kind") == kind), None)
-
-
-def regret_name(results: xr.Dataset) -> str | None:
-    """The quantity that estimates regret best."""
-    return recorded_as(results, "adjusted_regret") or ("regret" if "regret" in results else None)
 
 
 def _rebuilt(description: dict[str, Any]) -> Agent:
@@ -101,23 +83,6 @@ def _stated(arguments: dict[str, Any]) -> Confidence:
         x if isinstance(x, int | float) else None for x in map(arguments.get, ("delta", "scale"))
     )
     return Confidence(delta, arguments.get("construction"), scale)
-
-
-def job_of(cell: xr.Dataset, design: Design, of_any_agent: bool = False) -> JobRecord:
-    """The job behind one agent's results, or else any job on the same problem."""
-    point: list[int | None] = []
-    for axis, labels in design.manifest.grid.items():
-        is_ignored = axis in ignorers(cell) and axis not in cell.dims
-        if is_ignored or (of_any_agent and axis in design.settings):
-            point.append(None)
-        elif axis in cell.coords and not cell[axis].ndim:
-            point.append(labels.index(cell[axis].item()))
-        else:
-            raise ValueError(
-                f"results must be at one point of the grid: use .sel({{{axis!r}: {labels[0]!r}}})"
-                + (", or analysis.tuned" if axis in design.settings else "")
-            )
-    return design.jobs[next(iter(design.jobs)) if of_any_agent else cell["agent"].item()].at(point)
 
 
 def runs(results: xr.Dataset, *needed: str) -> list[Run]:

@@ -9,20 +9,20 @@ from typing import Any
 import xarray as xr
 
 from itcb_jax.analysis.adjustment import with_estimates
-from itcb_jax.analysis.design import design_of
-from itcb_jax.analysis.figures import bound_figures, figures
+from itcb_jax.analysis.design import design_of, quantities, recorded_as, regret_name
+from itcb_jax.analysis.figures import figures
 from itcb_jax.analysis.outputs import write_outputs
 from itcb_jax.analysis.page import rendered_page
 from itcb_jax.analysis.priors import Priors, checked_priors, known_priors
-from itcb_jax.analysis.provenance import regret_name
 from itcb_jax.analysis.repeats import with_true_marks
 from itcb_jax.analysis.style import figure_files
-from itcb_jax.analysis.tables import Table, column_keys, difference_table, final_table, quantities
+from itcb_jax.analysis.tables import Table, column_keys, difference_table, final_table
 from itcb_jax.analysis.tuning import CannotTuneError, axes_to_tune, tuning_of
 
 PAGE = "report.html"
 _MOST_CAVEATS = 5
 _MOST_JOBS = 100
+_SHOWN_WITHOUT_PRIOR = "certificate", "best_action_information"
 
 
 class _Section:
@@ -41,7 +41,11 @@ class _Section:
             difference_table(results[self.compared]), f"differences{suffix}.txt"
         )
         self.figures = []
-        drawn = *(figures(results[name]) for name in names), bound_figures(results, priors)
+        drawn = [figures(results[name]) for name in names]
+        if priors or any(recorded_as(results, kind) for kind in _SHOWN_WITHOUT_PRIOR):
+            from itcb_jax.analysis.bound_figures import bound_figures  # Theory is slow to import.
+
+            drawn.insert(0, bound_figures(results, priors))
         for name, caption, figure in itertools.chain(*drawn):
             self.files |= figure_files(figure, name + suffix)
             self.figures.append((caption, self.files[f"{name}{suffix}.png"]))

@@ -4,6 +4,7 @@ import io
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure, FigureBase
@@ -27,6 +28,12 @@ def line_style(index: int, count: int = 1) -> dict[str, Any]:
         return {"color": shade, "linestyle": _DASHES[index % len(_DASHES)], "linewidth": 1.0}
     turn, colour = divmod(index, len(COLOURS))
     return {"color": COLOURS[colour], "linestyle": _DASHES[turn % len(_DASHES)], "linewidth": 1.5}
+
+
+def spread_on_log_axis(periods: np.ndarray, count: int) -> list[int]:
+    """The indices of up to ``count`` periods, from the first to the last, for markers."""
+    wanted = np.geomspace(periods.min(), periods.max(), count)
+    return np.unique(np.abs(np.log(periods[:, None] / wanted)).argmin(0)).tolist()
 
 
 def marker_of(style: dict[str, Any]) -> str:

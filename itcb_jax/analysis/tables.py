@@ -8,9 +8,9 @@ import numpy as np
 import xarray as xr
 
 from itcb_jax.analysis.choices import chosen_axes
+from itcb_jax.analysis.design import quantities, recorded_as, regret_name
 from itcb_jax.analysis.floors import final_floors
 from itcb_jax.analysis.priors import Priors
-from itcb_jax.analysis.provenance import recorded_as, regret_name
 from itcb_jax.analysis.repeats import evenly, ignores, is_distinct, with_true_marks
 from itcb_jax.analysis.statistics import CONTROLS, last_period, paired_differences, summarise
 
@@ -118,11 +118,6 @@ def _table(cells: xr.DataArray, columns: dict[str, list[str]]) -> Table:
     rows = map(list, zip(*labels.values(), *columns.values(), strict=True))
     distinct = list(itertools.compress(rows, is_distinct(cells).flat))
     return Table([*labels, *columns], distinct, len(labels))
-
-
-def quantities(results: xr.Dataset) -> list[str]:
-    """The recorded quantities, regret first."""
-    return sorted(map(str, results.data_vars), key=lambda name: name != "regret")
 
 
 def final_table(results: xr.Dataset, priors: Priors | None = None) -> Table:

@@ -21,6 +21,7 @@ from itcb_jax.analysis.design import design_of
 from itcb_jax.analysis.priors import known_priors
 from itcb_jax.analysis.statistics import CONTROLS
 from itcb_jax.analysis.tables import final_table
+from itcb_jax.experiments.experiment import Experiment
 
 SEEDS, PERIODS = 2048, 60
 RECORD = ["regret", "adjusted_regret"]
@@ -221,7 +222,9 @@ def drawn(plot, results, prior):
         if np.size(line.get_ydata()):
             style = line.get_marker().replace("None", "") or line.get_linestyle()
             lines.setdefault(style, []).append(np.asarray(line.get_ydata()))
-    return " | ".join(ax.get_legend_handles_labels()[1]), lines
+    return " | ".join(
+        [*ax.get_legend_handles_labels()[1], *(x.get_text() for x in ax.texts)]
+    ), lines
 
 
 def test_regret_is_drawn_above_the_floor_only_in_the_priors_own_world(point):
@@ -230,7 +233,7 @@ def test_regret_is_drawn_above_the_floor_only_in_the_priors_own_world(point):
     best = theory.optimal_regret(beta(1.0), [1, 10, PERIODS]).value
     np.testing.assert_allclose([lines["-"][0], lines["*"][0]], [estimate, best], rtol=1e-6)
     assert (0.8 * best < lines["-"][-1]).all() and (lines["-"][-1] <= best).all()
-    assert f"own: {estimate[-1] / best[-1]:.2f}" in labels and "floor" in labels
+    assert f"| {estimate[-1] / best[-1]:.2f}" in labels and "floor" in labels
     for results, prior in (point, beta(2.0)), (with_jobs(point, world={}), beta(1.0)):
         labels, lines = drawn(analysis.plot_regret, results, prior)
         assert "floor" not in labels and "best" not in labels and len(lines["-"]) == 1
@@ -289,3 +292,16 @@ def test_a_stores_experiment_reads_no_file_and_imports_no_module(point, tmp_path
     for prior in stated | {"reward_prior": "alpha.npy"}, {"kind": "own:f"}, stated | {"arms": 3}:
         assert known_priors(with_source(point, prior)) is None
     assert not (tmp_path / "imported").exists()
+
+
+def test_a_named_experiment_gives_priors_by_the_labels_of_its_grid(point, tmp_path):
+    np.save(tmp_path / "alpha.npy", np.ones(2))
+    (tmp_path / "own.toml").write_text(
+        'periods = 1\nagents = {}\nprior = { kind = "bernoulli_bandit", arms = 2 }\n'
+        'grid = { "prior.reward_prior" = ["alpha.npy", [2, 3]] }'
+    )
+    prior = Experiment.read(tmp_path / "own.toml").prior(is_double=False)
+    assert known_priors(point, prior.at({"prior.reward_prior": "alpha.npy"}))
+    assert prior.at({"prior.reward_prior": "[2, 3]"}).alpha.tolist() == [[2, 3]] * 2
+    with pytest.raises(ValueError, match="lacks the value"):
+        prior.at({"prior.reward_prior": "[1, 1]"})
