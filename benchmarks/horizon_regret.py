@@ -6,6 +6,7 @@
 import time
 from typing import Any
 
+import jax
 import numpy as np
 
 import itcb_jax as itcb
@@ -52,6 +53,21 @@ PROBLEMS: dict[float, dict[str, tuple[Any, int]]] = {
         "Factored, ring of 6": (ring(6), 512),
         "Factored, sizes 4, 3, 3": (itcb.factored_mdp(*CHAIN, horizon=6), 512),
     },
+    # Where it does least well. They helped to choose its form.
+    np.inf: {
+        "Tabular 6, 3, 6, nearly deterministic": (
+            itcb.tabular_mdp(6, 3, 6, transition_prior=0.02, reward_prior=(0.2, 0.2)),
+            2048,
+        ),
+        "Linear, 200 actions, d = 8, noise 0.2": (
+            itcb.linear_bandit(itcb.sphere_actions(200, 8)(jax.random.key(1)), noise_std=0.2),
+            4096,
+        ),
+        "Linear, 1,000 actions, d = 5": (
+            itcb.linear_bandit(itcb.sphere_actions(1000, 5)(jax.random.key(0))),
+            2048,
+        ),
+    },
 }
 
 
@@ -64,18 +80,19 @@ def timed_regrets(prior: Any, agent: itcb.Agent, seeds: int) -> tuple[np.ndarray
 
 
 def main() -> None:
-    print("| Problem | Seeds | Thompson's regret | Ratio of regrets | Ratio of times |")
-    print("|---|---|---|---|---|")
+    print("| Problem | Seeds | Thompson's regret | Mean | 99th percentile | Time |")
+    print("|---|---|---|---|---|---|")
     for target, problems in PROBLEMS.items():
         for name, (prior, seeds) in problems.items():
             theirs, their_time = timed_regrets(prior, itcb.thompson(), seeds)
             ours, our_time = timed_regrets(prior, itcb.horizon_ucb(), seeds)
             ratio = ours.mean() / theirs.mean()
             margin = 1.96 * (ours - ratio * theirs).std(ddof=1) / seeds**0.5 / theirs.mean()
+            tail = np.quantile(ours, 0.99) / np.quantile(theirs, 0.99)
             verdict = "" if ratio + margin <= target else f" (target {target})"
             print(
                 f"| {name} | {seeds:,} | {theirs.mean():.1f} | {ratio:.3f} ± {margin:.3f}{verdict} "
-                f"| {our_time / their_time:.2f} |",
+                f"| {tail:.2f} | {our_time / their_time:.2f} |",
                 flush=True,
             )
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import itcb_jax as itcb
+from itcb_jax.capabilities import is_suited
 from itcb_jax.conformance import (
     ConformanceError,
     check_agent,
@@ -48,7 +49,8 @@ def test_our_models_conform(models, name):
 
 @pytest.mark.parametrize("name", RECORDERS)
 def test_our_recorders_conform(models, name):
-    check_recorder(RECORDERS[name], models["factored"], run=False)
+    suited = [x for x in models.values() if is_suited(RECORDERS[name].needs(), x)]
+    check_recorder(RECORDERS[name], suited[-1], run=False)
 
 
 def test_our_worlds_conform():

@@ -15,7 +15,7 @@ from itcb_jax.conjugate.reward_beliefs import BetaTable
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.models.mdp.posterior import MDPPosterior
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.axes import Key, PerArm, PerPair, PerState, Scalar, Step
+from itcb_jax.numerics.axes import Key, PerArm, PerPair, PerState, Step
 from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.numerics.struct import compiled
 from itcb_jax.planning.bellman import total_rewards
@@ -81,7 +81,7 @@ class HorizonUCB(Agent[Belief, TimedPosterior, Any, Any], kind="horizon_ucb"):
         steps, rows = layout.horizon // layout.blocks, layout.offsets(scopes)[-1]
         return Levels(self.schedule, self._visits(state, steps, layout.row_states(scopes), rows))
 
-    def _visits(self, state: TimedPosterior, steps: int, states: ArrayLike, rows: int) -> Scalar:
+    def _visits(self, state: TimedPosterior, steps: int, states: ArrayLike, rows: int) -> Array:
         """The later visits to a row's state, if all are met equally. Or the mass of all rows."""
         if self.schedule == "frequency":
             return (state.period - 1) * steps + _PROVED_MASS * rows

@@ -135,10 +135,6 @@ class BanditBelief[Bandit: BanditEnvironment](Belief[Bandit, Array, Array]):
     def expected_reward(self, action: Arm, outcome: Scalar) -> Scalar:
         return self.expected_rewards()[action]
 
-    def tracking(self) -> Self:
-        """The same belief, set up for an agent that reads every action's variance each period."""
-        return self
-
     def get_action_space(self) -> Arms:
         return Arms(self.arms)
 

@@ -97,7 +97,9 @@ def normal_maximum_ceiling(means: Array, variances: Array) -> Array:
 def independent_maximum_ceiling(candidates: Cumulants) -> Array:
     """At least E max X, for independent X. The leader's deviation is first taken from them all."""
     means = candidates.mean
-    is_leader = lax.broadcasted_iota(jnp.int32, means.shape, 0) == means.argmax(0)[None]
+    is_leader = (
+        lax.broadcasted_iota(jnp.int32, means.shape, 0) == lax.argmax(means, 0, jnp.int32)[None]
+    )
     leader = Cumulants(*(jnp.where(is_leader, x, 0).sum(0, keepdims=True) for x in candidates))
     differences = candidates.plus(leader.negated())
     shifted = Cumulants(means, *(jnp.where(is_leader, 0, x) for x in differences[1:]))

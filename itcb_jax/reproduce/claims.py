@@ -34,6 +34,12 @@ def mean_of(samples: Any, rounding: Any = 0.0) -> Measured:
     return Measured(samples.mean(0), stats.sem(samples), len(samples), rounding=rounding)
 
 
+def ratio_of(top: Any, bottom: Any) -> Measured:
+    """The ratio of two paired means, with the delta method's error."""
+    ratio = np.mean(top, 0) / np.mean(bottom, 0)
+    return mean_of(ratio + (top - ratio * bottom) / np.mean(bottom, 0))
+
+
 def share_of(events: Any) -> Measured:
     """How often an event happens, over the leading axis."""
     return Measured(np.asarray(events, float).mean(0), samples=len(events), is_share=True)

@@ -12,10 +12,13 @@ from itcb_jax.analysis.outputs import check_replaceable, write_outputs
 from itcb_jax.analysis.page import rendered_page
 from itcb_jax.analysis.style import figure_files
 from itcb_jax.reproduce import studies
+from itcb_jax.reproduce.beyond_problems import contests
+from itcb_jax.reproduce.bracket_checks import check_brackets
 from itcb_jax.reproduce.claims import LEVEL, Verdict, judge
 from itcb_jax.reproduce.figure_one import check_conjectures
 from itcb_jax.reproduce.formula_checks import check_formulas
 from itcb_jax.reproduce.general_checks import check_general_lemmas
+from itcb_jax.reproduce.horizon_checks import check_horizon_ucb
 from itcb_jax.reproduce.mdp_checks import check_mdp_lemmas
 from itcb_jax.reproduce.problems import problems
 from itcb_jax.reproduce.regret_checks import check_problem
@@ -24,7 +27,7 @@ from itcb_jax.sweeps.manifest import versions
 
 _EXHIBITS = (
     "linear unclipped bernoulli tabular factored figure_1 conjecture_19 prior_strength scaling "
-    "factored_against_flat"
+    "factored_against_flat horizon_tails brackets"
 ).split()
 
 
@@ -45,6 +48,9 @@ def sections(sizes: Sizes) -> Iterator[Section]:
     yield studies.prior_strength(sizes)
     yield studies.scaling(sizes)
     yield studies.factored_against_flat(*runs["factored"])
+    found = contests(sizes)
+    yield check_horizon_ucb(sizes, found)
+    yield check_brackets(sizes, found)
 
 
 def _numbers(verdict: Verdict) -> list[str]:

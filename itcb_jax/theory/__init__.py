@@ -3,6 +3,7 @@
 from itcb_jax.protocols.stated import guarantee
 from itcb_jax.simulation.confidence_recorders import Coverage, Rate, TransitionWidth, Width
 from itcb_jax.simulation.equation import Equation
+from itcb_jax.simulation.posterior_recorders import BestActionInformation
 from itcb_jax.theory.bound import Bound
 from itcb_jax.theory.ceilings import information_ceiling
 from itcb_jax.theory.confidence import (
@@ -17,6 +18,7 @@ from itcb_jax.theory.floors.optimum import has_optimal_regret, optimal_regret
 from itcb_jax.theory.regret import cumulative_bound, rate, regret_bound, slack_sum, thompson_bound
 
 __all__ = [
+    "BestActionInformation",
     "Bound",
     "Coverage",
     "Equation",

@@ -118,7 +118,9 @@ def test_each_factor_of_an_mdp_is_as_uncertain_as_its_own_rows():
         [2, 3], [2], [[0, 2], [0, 1]], [[1], [2]], 3, transition_prior=alphas, reward_prior=gaussian
     )
     agent, values = itcb.horizon_ucb(), np.add.outer([0, 2.0], [1, -1, 4])
-    q = jax.jit(lambda state: agent.backup(state)(0, np.float32(values.ravel())))(agent.init(KEY, prior, 41))
+    q = jax.jit(lambda state: agent.backup(state)(0, np.float32(values.ravel())))(
+        agent.init(KEY, prior, 41)
+    )
     for x, y, action in itertools.product(range(2), range(3), range(2)):
         squares = sum(levels("horizon", 120 / states, 4, 0.6)[0] for states in (3, 1))
         mean = [0, 1, 3][y] + [0, 0.5][action]

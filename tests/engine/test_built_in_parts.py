@@ -22,15 +22,17 @@ MODELS = {
     "contextual_linear_bandit": (itcb.sphere_actions(3, 2),),
     "gaussian_process_bandit": ("rbf", [0.0, 0.5, 2.0]),
     "factored_mdp": ([2, 3], [2], [[0, 2], [0, 1]], [[0], [1, 2]], 2),
+    "gaussian_bandit": (3,),
 }
 """Each constructor's arguments. An agent gets the first model that it supports."""
 # A program takes seconds to compile, so these pairs cover the other models and the recorders too.
 CHOSEN = {
-    "bayes_ucb": ("bernoulli_bandit", ["regret", "information"]),
+    "bayes_ucb": ("bernoulli_bandit", ["regret", "information", "best_action_information"]),
+    "horizon_ucb": ("gaussian_bandit", ["regret", "information", "certificate"]),
     "thompson": ("factored_mdp", ["regret", "information"]),
     "gp_ucb": ("gaussian_process_bandit", ["regret", "information", "divergence"]),
     "lin_ucb": ("contextual_linear_bandit", ["regret", "information"]),
-    "information_ucb": ("tabular_mdp", list(RECORDERS)),
+    "information_ucb": ("tabular_mdp", [x for x in RECORDERS if x != "best_action_information"]),
 }
 SEEDS, PERIODS = 32, 12
 

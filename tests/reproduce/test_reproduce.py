@@ -15,6 +15,8 @@ STATEMENTS = [
     *(f"Proposition {number}" for number in (2, 6, 11, 13)),
     *(f"Lemma {number}" for number in (3, 4, 5, 7, 8, 9, 10, 12, 14, 15, 16, 17, 20, 21, 22)),
     *("Conjecture 18, corrected", "Conjecture 19, corrected", "Σε, corrected"),
+    *(f"{name}, new" for name in ("Horizon UCB", "Certificate", "Floor", "Adjusted regret")),
+    *("The bound without δ", "Russo and Van Roy"),
 ]
 REFUTED = ["Conjecture 18", "Conjecture 19", "Σε, as printed", "Control"]
 
