@@ -53,11 +53,19 @@ PROBLEMS: dict[float, dict[str, tuple[Any, int]]] = {
         "Factored, ring of 6": (ring(6), 512),
         "Factored, sizes 4, 3, 3": (itcb.factored_mdp(*CHAIN, horizon=6), 512),
     },
-    # Where it does least well. They helped to choose its form.
+    # Where it does less well. They helped to choose its form.
     np.inf: {
         "Tabular 6, 3, 6, nearly deterministic": (
             itcb.tabular_mdp(6, 3, 6, transition_prior=0.02, reward_prior=(0.2, 0.2)),
             2048,
+        ),
+        "Bernoulli, 10 arms, Beta(0.05, 0.05)": (
+            itcb.bernoulli_bandit(10, reward_prior=(0.05, 0.05)),
+            4096,
+        ),
+        "Linear, 30 actions, d = 5, noise 0.05": (
+            itcb.linear_bandit(itcb.sphere_actions(30, 5), noise_std=0.05),
+            4096,
         ),
         "Linear, 200 actions, d = 8, noise 0.2": (
             itcb.linear_bandit(itcb.sphere_actions(200, 8)(jax.random.key(1)), noise_std=0.2),

@@ -42,7 +42,10 @@ class Levels(NamedTuple):
         return jnp.sqrt(variance * (squared_z if self.schedule == "horizon" else 2 * level))
 
     def dirichlet_weights(self, mass: Array, share: float) -> BonusWeights:
-        return BonusWeights.at_levels(mass, *self.at(1 / mass, share))
+        # Even if one visit revealed the mean, a higher index could not repay it. That matters
+        # where a prior all but rules out the best value, so that its skew is huge.
+        most_z = jnp.sqrt(self.visits) / 2
+        return BonusWeights.at_levels(mass, *self.at(1 / mass, share), most_z)
 
     def reward_bonus(self, rewards: RewardBelief) -> Array:
         if not isinstance(rewards, BetaTable):

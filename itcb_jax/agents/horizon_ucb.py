@@ -102,8 +102,9 @@ class HorizonUCB(Agent[Belief, TimedPosterior, Any, Any], kind="horizon_ucb"):
 
 def _is_covered(prior: Any) -> bool:
     if ARM_NOISE.is_offered_by(prior):
-        noise, variances = np.asarray(prior.noise_variances()), np.asarray(prior.action_variances())
-        return prior.marginal_family == "beta" and np.allclose(noise, _PROVED_MASS * variances)
+        return prior.marginal_family == "beta" and np.allclose(
+            prior.noise_variances(), _PROVED_MASS * prior.action_variances()
+        )
     if not (TABULAR_POSTERIOR.is_offered_by(prior) and isinstance(prior.rewards, BetaTable)):
         return False
     tables = prior.transitions, prior.rewards.table

@@ -56,8 +56,7 @@ def with_controls(data: xr.DataArray, priors: Priors) -> xr.DataArray:
     if not data.size or "seed" not in data.dims or "seed" not in data.coords:
         raise ValueError("results must not be empty, and must keep the numbered dimension 'seed'")
     manifest, seeds = priors.design.manifest, data["seed"].values
-    is_numbered = seeds.dtype.kind in "iu" and 0 <= seeds.min() <= seeds.max() < manifest.seeds
-    if not is_numbered or len(np.unique(seeds)) < len(seeds):
+    if not _are_own_numbers(seeds, priors):
         raise ValueError("results must hold seeds of one sweep, each once, under their own numbers")
     loaded = data.compute() if data.size <= blocks.BLOCK_ENTRIES else data
     laid_out = loaded if "period" in data.dims else _with_one_period(loaded)
@@ -75,6 +74,12 @@ def with_controls(data: xr.DataArray, priors: Priors) -> xr.DataArray:
     return xr.DataArray(array, data.coords, name=data.name).assign_attrs({CONTROLS: FEATURES})
 
 
+def _are_own_numbers(seeds: np.ndarray, priors: Priors) -> bool:
+    count = priors.design.manifest.seeds
+    is_numbered = seeds.dtype.kind in "iu" and bool(np.all((seeds >= 0) & (seeds < count)))
+    return is_numbered and len(np.unique(seeds)) == len(seeds)
+
+
 def _with_one_period(data: xr.DataArray) -> xr.DataArray:
     marks = {"finished": was_run(data)}
     return data.reset_coords(drop=True).assign_coords(marks).expand_dims("period")
@@ -84,6 +89,8 @@ def with_estimates(results: xr.Dataset, priors: Priors | None) -> xr.Dataset:
     """The results, with their adjusted regret's variance taken down, if that can be done."""
     name = recorded_as(results, "adjusted_regret")
     if priors is None or name is None or CONTROLS in results[name].attrs:
+        return results
+    if "seed" not in results.dims or not _are_own_numbers(results["seed"].values, priors):
         return results
     return results.assign({name: with_controls(results[name], priors).variable})
 

@@ -54,6 +54,11 @@ def bound_figures(results: xr.Dataset, priors: Priors | None) -> Iterator[tuple[
         return
     shown = list(itertools.islice(cells(results[quantities(results)[0]], dims), _MOST_BOUNDED))
     places = [results.sel({dim: cell[dim] for dim in dims}) for cell in shown]
+    try:
+        for place in places:
+            runs(place)
+    except ValueError:
+        return  # Renamed or added agents have no known settings.
     bounded = [_bounded_prior(place, priors) for place in places]
     plots: dict[str, tuple[Callable[..., Axes], str]] = {}
     if any(bounded) or recorded_as(results, "certificate"):

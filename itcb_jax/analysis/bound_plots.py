@@ -14,7 +14,7 @@ from itcb_jax.agents.thompson import Thompson
 from itcb_jax.analysis.adjustment import with_estimates
 from itcb_jax.analysis.best_action import best_action_limit
 from itcb_jax.analysis.choices import chosen_axes
-from itcb_jax.analysis.design import recorded_as, regret_name
+from itcb_jax.analysis.design import is_regret, recorded_as, regret_name
 from itcb_jax.analysis.floors import draw_floor, write_multiples
 from itcb_jax.analysis.legends import KEY_COLOUR, add_key, is_inside, legend
 from itcb_jax.analysis.plots import axes_or_new, mark_non_finite, name_of, plot_curves
@@ -110,9 +110,10 @@ def plot_regret(
             summary = summarise(run.results[certificate], level)
             _draw_marked(ax, summary, colour, len(found), **_CERTIFICATE)
         add_key(ax, "certificate", **_CERTIFICATE)
-    if prior is not None and found[0].qualified(Bound("floor", 0), prior).guaranteed:
+    has_floor = prior is not None and found[0].qualified(Bound("floor", 0), prior).guaranteed
+    if prior is not None and has_floor and is_regret(results, name):
         draw_floor(ax, prior, found[0].periods)
-        finals = [float(_mean(run.results[name].isel(period=-1))) for run in found]
+        finals = [summarise(run.results[name].isel(period=-1), level) for run in found]
         write_multiples(ax, prior, int(found[0].periods[-1]), finals)
     return _with_room_below(_finished(ax, "regret"))
 
@@ -207,7 +208,7 @@ def _draw_best_action_ratios(
         if type(run.agent) is Thompson and prior is not None and (most := best_action_limit(prior)):
             limit = Bound("Russo and Van Roy's bound", most**0.5, tuple(run.own_prior_faults))
             _beside(ax, run.periods, run.qualified(limit, prior), colour, "-.")
-    add_key(ax, "$I$ about the best action, so far", **_BEST)
+    add_key(ax, f"{_WHOLE_RATIO}, about the best action", **_BEST)
 
 
 def plot_ratio(
@@ -231,7 +232,8 @@ def plot_ratio(
         label = _draw_parameter_ratios(ax, results, prior if is_bounded else None, level)
     if best_action:
         if has_own:
-            add_key(ax, r"$I$ about $\theta$", linewidth=1.5)
+            add_key(ax, rf"{label}, about $\theta$", linewidth=1.5)
+            label = "regret for a root of a nat"
         _draw_best_action_ratios(ax, results, prior, level, best_action, has_own)
     return _with_room_below(_finished(ax, label))
 

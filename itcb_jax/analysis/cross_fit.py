@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-FEWEST_SEEDS = 16
-"""With fewer, slopes would add about as much variance as they take away."""
+FEWEST_SEEDS = 64
+"""With fewer, slopes may add more variance than they take away."""
 
 
 def _with_intercept(controls: np.ndarray) -> np.ndarray:

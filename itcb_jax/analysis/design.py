@@ -47,7 +47,12 @@ def job_of(cell: xr.Dataset, design: Design, of_any_agent: bool = False) -> JobR
                 f"results must be at one point of the grid: use .sel({{{axis!r}: {labels[0]!r}}})"
                 + (", or analysis.tuned" if axis in design.settings else "")
             )
-    return design.jobs[next(iter(design.jobs)) if of_any_agent else cell["agent"].item()].at(point)
+    agent = next(iter(design.jobs)) if of_any_agent else cell["agent"].item()
+    if agent not in design.jobs:
+        raise ValueError(
+            f"the sweep had no agent {agent!r}, so its settings are unknown: keep the sweep's names"
+        )
+    return design.jobs[agent].at(point)
 
 
 def recorded_as(results: xr.Dataset, kind: str) -> str | None:
@@ -61,6 +66,13 @@ def recorded_as(results: xr.Dataset, kind: str) -> str | None:
 def regret_name(results: xr.Dataset) -> str | None:
     """The quantity that estimates regret best."""
     return recorded_as(results, "adjusted_regret") or ("regret" if "regret" in results else None)
+
+
+def is_regret(results: xr.Dataset, name: str | None) -> bool:
+    """Whether a built-in recorder of regret gave this quantity, so that a floor lies under it."""
+    return name is not None and name in (
+        recorded_as(results, x) for x in ("regret", "adjusted_regret")
+    )
 
 
 def quantities(results: xr.Dataset) -> list[str]:

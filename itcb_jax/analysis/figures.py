@@ -9,7 +9,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from itcb_jax.analysis.design import quantities, regret_name
+from itcb_jax.analysis.design import is_regret, quantities, regret_name
 from itcb_jax.analysis.floors import draw_floor
 from itcb_jax.analysis.legends import allow_growth
 from itcb_jax.analysis.plots import cells, label_of, plot_curves, plot_final
@@ -102,8 +102,8 @@ def overview(
         for ax, name in zip(add_panels(column, rows, 1), _leading(results), strict=False):
             plots = _Panels(results[name], next(iter(grid_of(results[name])), "period"))
             known = (priors or {}).get(title)
-            is_regret = name == regret_name(results) and plots.over == "period"
-            if known and is_regret and (job := known.design.manifest.jobs[0]).world_is_prior:
+            is_curve = is_regret(results, name) and plots.over == "period"
+            if known and is_curve and (job := known.design.manifest.jobs[0]).world_is_prior:
                 draw_floor(ax, known.of(job), results["period"].values)
             (label,) = plots.draw([ax])
             lines = filter(None, [title, label and f"at {label}", plots.share_of_lines])

@@ -8,6 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from itcb_jax.analysis.legends import KEY_COLOUR, add_key
+from itcb_jax.analysis.margins import margin_of, with_margin
 from itcb_jax.analysis.priors import Priors
 from itcb_jax.analysis.statistics import last_period
 from itcb_jax.analysis.style import COLOURS, spread_on_log_axis
@@ -57,17 +58,20 @@ def least_regret(prior: Belief, periods: int) -> float:
     return float(least or np.nan)
 
 
-def final_floors(data: xr.DataArray, priors: Priors | None) -> xr.Variable | None:
+def final_floors(data: xr.DataArray, priors: Priors | None) -> xr.Dataset | None:
     """:func:`least_regret` at the last period of each problem, if there are few, and any has one."""
     if priors is None or priors.count(data) > _MOST_PROBLEMS or "period" not in data.coords:
         return None
     dims, final = priors.dims(data), last_period(data)
-    floors = xr.Variable(dims, np.full([data.sizes[dim] for dim in dims], np.nan))
+    least = xr.Variable(dims, np.full([data.sizes[dim] for dim in dims], np.nan))
+    is_exact = xr.zeros_like(least, bool)
     for place, job in priors.problems(data):
         periods = int(final["period"].isel(place, missing_dims="ignore"))
         if job.world_is_prior and periods <= job.periods:
-            floors[place] = least_regret(priors.of(job), periods)
-    return floors if np.isfinite(floors.values).any() else None
+            least[place] = least_regret(priors.of(job), periods)
+            is_exact[place] = bool(_optimum(priors.of(job), periods))
+    floors = xr.Dataset({"least": least, "is_exact": is_exact})
+    return floors if np.isfinite(least.values).any() else None
 
 
 def draw_floor(ax: Axes, prior: Belief, periods: np.ndarray) -> None:
@@ -85,14 +89,18 @@ def draw_floor(ax: Axes, prior: Belief, periods: np.ndarray) -> None:
         add_key(ax, "the best agent for so many periods", **star)
 
 
-def write_multiples(ax: Axes, prior: Belief, periods: int, regrets: list[float]) -> None:
-    """Each agent's regret over the least, in its colour, in the corner that rising curves leave."""
+def write_multiples(ax: Axes, prior: Belief, periods: int, regrets: list[xr.Dataset]) -> None:
+    """Each agent's summary over the least, in its colour, in the corner that rising curves leave."""
     least = least_regret(prior, periods)
     if np.isnan(least) or len(regrets) > len(COLOURS):
         return
     pairs = zip(regrets, COLOURS, strict=False)
-    rising = sorted((x / least, colour) for x, colour in pairs if np.isfinite(x))
-    lines = [(f"{x:.2f}\N{MULTIPLICATION SIGN}", colour) for x, colour in rising]
+    rising = sorted(
+        (float(x["mean"]) / least, float(margin_of(x)) / least, colour)
+        for x, colour in pairs
+        if np.isfinite(x["mean"])
+    )
+    lines = [(f"{with_margin(*x)} \N{MULTIPLICATION SIGN}", colour) for *x, colour in rising]
     unit = "the best agent's" if _optimum(prior, periods) else "the floor"
     for row, (text, colour) in enumerate([(f"{unit}, at the end", KEY_COLOUR), *lines]):
         place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset fontsize"}

@@ -122,7 +122,8 @@ def write_report(
     If agents have settings to tune, the report starts with their :func:`tuned` results.
 
     Given the sweep's ``prior``, as for :func:`bayesian_regret`, it shows that estimate, the bounds
-    and any floor. The results of an experiment file need none, unless it uses files or your code.
+    and any floor. The results of an experiment file need none, unless its prior is a world's
+    default, or uses files or your code.
 
     Without ``force``, nothing is written if that would replace a file that this package did not
     write, or that has been edited since.

@@ -1,15 +1,15 @@
 """Tables of final values, as text or LaTeX."""
 
 import itertools
-import math
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
 from itcb_jax.analysis.choices import chosen_axes
-from itcb_jax.analysis.design import quantities, recorded_as, regret_name
+from itcb_jax.analysis.design import is_regret, quantities, recorded_as, regret_name
 from itcb_jax.analysis.floors import final_floors
+from itcb_jax.analysis.margins import margin_of, with_margin
 from itcb_jax.analysis.priors import Priors
 from itcb_jax.analysis.repeats import evenly, ignores, is_distinct, with_true_marks
 from itcb_jax.analysis.statistics import CONTROLS, last_period, paired_differences, summarise
@@ -81,28 +81,10 @@ class Table(NamedTuple):
         )
 
 
-def with_margin(mean: float, margin: float) -> str:
-    """Both numbers, to the margin's second significant digit.
-
-    >>> with_margin(66.1234, 0.5678), with_margin(1191.3, 37.2), with_margin(2.5, float("nan"))
-    ('66.12 ± 0.57', '1191 ± 37', '2.5')
-    """
-    if not math.isfinite(margin):
-        return "NaN" if math.isnan(mean) else f"{mean:.6g}"
-    # Seeds that agree up to rounding have no margin to speak of.
-    if margin <= 1e-6 * abs(mean):
-        return f"{mean:.6g} ± 0"
-    decimals = max(0, 1 - math.floor(math.log10(margin)))
-    return f"{mean:.{decimals}f} ± {margin:.{decimals}f}"
-
-
 def _intervals(summary: xr.Dataset) -> list[str]:
-    """If an interval is longer on one side, that side gives the margin."""
-    columns = (summary[name].values.ravel().tolist() for name in ("mean", "low", "high", "seeds"))
-    return [
-        with_margin(mean, max(high - mean, mean - low)) if seeds else "none"
-        for mean, low, high, seeds in zip(*columns, strict=True)
-    ]
+    columns = summary["mean"].values, margin_of(summary), summary["seeds"].values
+    rows = zip(*(column.ravel().tolist() for column in columns), strict=True)
+    return [with_margin(mean, margin) if seeds else "none" for mean, margin, seeds in rows]
 
 
 def _table(cells: xr.DataArray, columns: dict[str, list[str]]) -> Table:
@@ -126,10 +108,8 @@ def final_table(results: xr.Dataset, priors: Priors | None = None) -> Table:
     summaries = {name: summarise(last_period(results[name])) for name in quantities(results)}
     seeds = next(iter(summaries.values()))["seeds"]
     columns = {name: _intervals(summary) for name, summary in summaries.items()}
-    if (name := regret_name(results)) and (
-        floors := final_floors(results[name], priors)
-    ) is not None:
-        columns |= _floor_columns(summaries[name]["mean"], floors)
+    if (name := regret_name(results)) and is_regret(results, name):
+        columns |= _floor_columns(summaries[name], final_floors(results[name], priors))
     periods = (
         {"period": [str(seeds["period"].item())] * seeds.size}
         if "period" in seeds.coords and "periods" not in seeds.dims
@@ -144,7 +124,7 @@ def column_keys(results: xr.Dataset, table: Table) -> list[str]:
     """A sentence on each column of a :func:`final_table` whose name does not explain it."""
     keys = []
     if name := recorded_as(results, "adjusted_regret"):
-        mend = "Give the report its prior, or its experiment file, for a much narrower interval."
+        mend = "Give the report its prior, or its experiment file, for a narrower interval."
         rest = (
             "It allows for how hard each seed's world is."
             if CONTROLS in results[name].attrs
@@ -153,20 +133,29 @@ def column_keys(results: xr.Dataset, table: Table) -> list[str]:
         keys.append(f"{name} is an unbiased estimate of Bayesian regret. {rest}")
     if name := recorded_as(results, "certificate"):
         keys.append(f"The mean of {name} is at least the Bayesian regret.")
-    if "over floor" in table.header:
+    if "least regret" in table.header:
         keys.append(
-            "No agent's Bayesian regret is below the floor. The last column is their ratio."
+            "The least regret is the best agent's, or a floor under it. The last column is the "
+            "estimate over that number, so only its noise can take it below 1."
         )
     return keys
 
 
-def _floor_columns(regrets: xr.DataArray, floors: xr.Variable) -> dict[str, list[str]]:
-    least = floors.set_dims(regrets.sizes).transpose(*regrets.dims).values
-    columns = {"floor": (least, ".4g"), "over floor": (regrets.values / least, ".2f")}
-    return {
-        name: ["" if np.isnan(x) else format(x, form) for x in values.flat]
-        for name, (values, form) in columns.items()
-    }
+def _floor_columns(regrets: xr.Dataset, floors: xr.Dataset | None) -> dict[str, list[str]]:
+    """Their names have spaces, so that no quantity has the same."""
+    if floors is None:
+        return {}
+    dims = regrets["mean"].sizes
+    least, is_exact = (
+        floors[x].variable.set_dims(dims).transpose(*dims).values for x in ("least", "is_exact")
+    )
+    ratios = regrets.assign({x: regrets[x] / least for x in ("mean", "low", "high")})
+    cells = zip(least.flat, is_exact.flat, _intervals(ratios), strict=True)
+    rows = [
+        ("", "") if np.isnan(x) else (f"{x:.4g}" if exact else f"at least {x:.4g}", ratio)
+        for x, exact, ratio in cells
+    ]
+    return {"least regret": [x[0] for x in rows], "over least": [x[1] for x in rows]}
 
 
 def difference_table(data: xr.DataArray) -> Table:

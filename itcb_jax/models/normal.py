@@ -47,7 +47,7 @@ class NormalBandit[Bandit: BanditEnvironment](BanditBelief[Bandit]):
         )
 
 
-def independent_maximum_ceiling(means: PerArm, variances: PerArm) -> Scalar:
+def best_arm_ceiling(means: PerArm, variances: PerArm) -> Scalar:
     """At least the mean of the best of independent arms.
 
     Taking the leader's deviation from every arm leaves that mean as it is. It tightens the bound

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from itcb_jax.numerics.axes import PerPair, PerState, Step
 from itcb_jax.numerics.barrier import computed_once
@@ -19,20 +19,29 @@ class BonusWeights(NamedTuple):
     quantile: Array
     skew: Array
     """Multiplies the values' third central moment over their variance."""
+    most: Array
+    """The most deviations that the quantile may come to."""
     bernstein: Array
     reach: Array
     """Multiplies the best value's excess over the mean."""
 
     @classmethod
-    def at_levels(cls, mass: Array, squared_z: Array, level: Array) -> "BonusWeights":
+    def at_levels(
+        cls, mass: Array, squared_z: Array, level: Array, most_z: Array
+    ) -> "BonusWeights":
         """Cornish and Fisher's quantile at z, and Bernstein's bound for a tail of exp(-level)."""
-        reach = level / mass
-        quantile, skew = jnp.sqrt(squared_z / (mass + 1)), squared_z / (3 * (mass + 2))
-        return cls(quantile, skew, jnp.sqrt(2 * reach), reach)
+        shrinkage, reach = lax.rsqrt(mass + 1), level / mass
+        quantile, skew = jnp.sqrt(squared_z) * shrinkage, squared_z / (3 * (mass + 2))
+        return cls(quantile, skew, most_z * shrinkage, jnp.sqrt(2 * reach), reach)
 
     def bonus(self, variance: Array, skew: Array, reach: Array) -> Array:
         std = jnp.sqrt(variance)
-        quantile = self.quantile * std + self.skew * skew
+        linear, square = self.quantile * std, self.skew * skew
+        # With negative skew the expansion turns back as z grows, so it stops at its peak.
+        quantile = jnp.where(
+            2 * square < -linear, linear * (linear / (-4 * square)), linear + square
+        )
+        quantile = jnp.minimum(quantile, self.most * std)
         # No quantile passes the best value. A hard cap would make ties, so this one is smooth.
         overshoot = jnp.square(jnp.square(quantile / reach))
         capped = quantile / jnp.sqrt(jnp.sqrt(1 + overshoot))
@@ -73,8 +82,12 @@ def _whole_bonus(
     values = partial[0]
     mean = weighted_sum(values, chances)
     offsets = values - mean[None]
-    variance, third = (fold(jnp.add, chances * offsets**power) for power in (2, 3))
-    bonus = BonusWeights(*weights).bonus(variance, third / variance, values.max() - mean)
+    reach = values.max() - mean
+    # A cube of the values' own units could overflow.
+    unit = 1 / jnp.maximum(values.max() - values.min(), jnp.finfo(values.dtype).tiny ** 0.5)
+    squares = chances * offsets**2
+    variance, third = fold(jnp.add, squares), fold(jnp.add, squares * (offsets * unit))
+    bonus = BonusWeights(*weights).bonus(variance, third / variance / unit, reach)
     return mean, jnp.square(bonus)
 
 

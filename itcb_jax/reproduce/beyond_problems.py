@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import xarray as xr
 from jax import Array
 
@@ -57,7 +58,7 @@ def contests(sizes: Sizes) -> dict[str, Contest]:
 
     scored = "certificate", "adjusted_regret"
     informed = *scored, "information", "best_action_information"
-    linear, points = linear_bandit(unit_actions(30, 5)), [x / 19 for x in range(20)]
+    linear, points = linear_bandit(unit_actions(30, 5)), np.linspace(0, 1, 20)
     process = gaussian_process_bandit("rbf", points, length_scale=0.2, noise_std=0.5)
     tabular = tabular_mdp(sizes.states, 2, sizes.horizon)
     return {

@@ -36,6 +36,13 @@ def _share_claims(found: dict[str, Contest]) -> Iterator[Claim]:
     yield Claim("Control", statement, share, "≤", arms.share, should_hold=False)
 
 
+def _tail_claims(arms: Contest) -> Iterator[Claim]:
+    regrets = arms.final("regret", [OURS, THEIRS])
+    ours, theirs = (regrets / regrets.mean(0) - 1).T ** 2
+    statement = f"Its variance over its squared mean, less Thompson's, on {arms.title}"
+    yield Claim(_SOURCE, statement, mean_of(ours - theirs), "≥", 0)
+
+
 def _exploration_claims(sizes: Sizes) -> Iterator[Claim]:
     hard: dict[str, Any] = {"DeepSea": (worlds.deep_sea(sizes.states + 1), (0, 0.5, 0.01))}
     if not sizes.is_quick:
@@ -83,6 +90,6 @@ def check_horizon_ucb(sizes: Sizes, found: dict[str, Contest]) -> Section:
         "Beyond the paper: horizon UCB",
         f"Its bonus is the root of the information that the remaining periods could bring. Runs last "
         f"{PERIODS:,} periods, and both agents meet the same worlds.",
-        [*_share_claims(found), *_exploration_claims(sizes)],
+        [*_share_claims(found), *_tail_claims(found["bernoulli"]), *_exploration_claims(sizes)],
         [_tails(found)],
     )

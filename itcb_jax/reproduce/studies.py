@@ -9,10 +9,10 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from itcb_jax.analysis.legends import legend
+from itcb_jax.analysis.margins import with_margin
 from itcb_jax.analysis.plots import plot_curves, plot_final
 from itcb_jax.analysis.statistics import last_period, loglog_slope, paired_differences
 from itcb_jax.analysis.style import COLOURS
-from itcb_jax.analysis.tables import with_margin
 from itcb_jax.models.linear.priors import linear_bandit
 from itcb_jax.models.mdp.flatten import flatten
 from itcb_jax.models.mdp.priors import tabular_mdp

@@ -23,15 +23,15 @@ def levels(schedule, visits, mass, share):
     return max(2 * share * information, 4 * information - 8), max(information - 4, 0)
 
 
-def dirichlet_bonus(alpha, values, squared_z, level):
+def dirichlet_bonus(alpha, values, schedule, visits, share):
     mass = alpha.sum()
+    squared_z, level = levels(schedule, visits, mass, share)
     offsets = values - alpha @ values / mass
     second, third = (alpha @ offsets**power / mass for power in (2, 3))
     if second < 1e-20:
         return 0
-    quantile = np.sqrt(squared_z * second / (mass + 1)) + squared_z * third / second / 3 / (
-        mass + 2
-    )
+    std, z = np.sqrt(second / (mass + 1)), np.linspace(0, np.sqrt(squared_z), 10_001)
+    quantile = min(max(z * std + z**2 * third / second / 3 / (mass + 2)), std * visits**0.5 / 2)
     quantile /= (1 + (quantile / offsets.max()) ** 4) ** 0.25
     return max(quantile, np.sqrt(2 * level * second / mass) + level * offsets.max() / mass)
 
@@ -39,7 +39,7 @@ def dirichlet_bonus(alpha, values, squared_z, level):
 @pytest.mark.parametrize("schedule", SCHEDULES)
 @pytest.mark.parametrize("periods", [4, 300, 10**6])
 def test_a_bernoulli_bandits_indices(schedule, periods):
-    prior = np.array([[1, 1], [0.1, 0.2], [30, 2], [2, 50], [0, 3], [3, 0]])
+    prior = np.array([[1, 1], [0.1, 0.2], [30, 2], [2, 50], [0, 3], [1e-9, 1]])
     agent = itcb.horizon_ucb(schedule)
     state = after(
         agent, itcb.bernoulli_bandit(6, reward_prior=prior), [0, 2, 0], [1, 0, 1], periods
@@ -47,9 +47,7 @@ def test_a_bernoulli_bandits_indices(schedule, periods):
     alpha = prior + np.array([[2, 0], [0, 0], [0, 1], [0, 0], [0, 0], [0, 0]])
     visits = periods - 4 if schedule == "horizon" else 3 + 2 * 6
     expected = [
-        x[0] / x.sum()
-        + dirichlet_bonus(x, np.array([1, 0]), *levels(schedule, visits, x.sum(), 0.8))
-        for x in alpha
+        x[0] / x.sum() + dirichlet_bonus(x, np.array([1, 0]), schedule, visits, 0.8) for x in alpha
     ]
     np.testing.assert_allclose(agent.scores(state), expected, rtol=2e-5)
 
@@ -84,10 +82,8 @@ def looped_q(log, schedule, periods, by_step, is_gaussian, states=3, actions=2, 
             else:
                 beta = np.array([1 + paid, 1 + met - paid])
                 mean = beta[0] / beta.sum()
-                own = dirichlet_bonus(
-                    beta, np.array([1, 0]), *levels(schedule, visits, 2 + met, 0.6)
-                )
-            moved = dirichlet_bonus(alpha, values, *levels(schedule, visits, alpha.sum(), 0.6))
+                own = dirichlet_bonus(beta, np.array([1, 0]), schedule, visits, 0.6)
+            moved = dirichlet_bonus(alpha, values, schedule, visits, 0.6)
             q[step][pair] = mean + alpha @ values / alpha.sum() + np.hypot(own, moved)
         q[step] = np.minimum(q[step], np.inf if is_gaussian else 1 + values.max())
         values = q[step].max(1)
@@ -135,7 +131,7 @@ def test_each_factor_of_an_mdp_is_as_uncertain_as_its_own_rows():
 def test_the_carried_variance_is_at_least_the_posteriors_where_values_interact():
     prior = itcb.factored_mdp([2, 3, 2], [2], [[0, 3], [0, 1], [1, 2, 3]], [[0]], 9)
     values = np.random.default_rng(1).normal(size=12).astype(np.float32)
-    weights = BonusWeights.at_levels(prior.transitions.alpha.sum(0), 1.0, 0.0)
+    weights = BonusWeights.at_levels(prior.transitions.alpha.sum(0), 1.0, 0.0, 1.0)
     means, squares = jax.jit(mean_and_squared_bonus)(
         prior.mean_environment().dynamics, weights, values, 0
     )
@@ -153,7 +149,7 @@ def test_bernstein_bonuses_that_add_in_squares_bound_the_expected_excess():
     offsets = values - alpha @ values / 30
     squares = np.array([beta.prod() / 900, alpha @ offsets**2 / 30])
     reaches = np.array([29 / 30, offsets.max()])
-    bonus = np.hypot(*BonusWeights.at_levels(30.0, 0.0, level).bonus(squares, 0, reaches))
+    bonus = np.hypot(*BonusWeights.at_levels(30.0, 0.0, level, 0.0).bonus(squares, 0, reaches))
     allowed = np.exp(-level) * (1.26 * np.sqrt(squares.sum() / 30) + reaches.max() / 30)
     assert np.maximum(draws - draws.mean() - bonus, 0).mean() < allowed
     assert np.maximum(draws - draws.mean() - bonus / 8, 0).mean() > allowed
@@ -176,6 +172,7 @@ def test_only_the_frequency_schedule_warns_and_only_outside_its_theorem():
     covered = itcb.bernoulli_bandit(3), itcb.tabular_mdp(6, 2, 2, by_step=True)
     others = [
         itcb.bernoulli_bandit(3, reward_prior=(2, 2)),
+        itcb.contextual_linear_bandit(itcb.sphere_actions(3, 2)),
         itcb.linear_bandit(np.eye(2), noise_std=2**0.5),
         itcb.tabular_mdp(3, 2, 2, transition_prior=1),
         itcb.tabular_mdp(3, 2, 2, reward_prior=itcb.gaussian_rewards()),

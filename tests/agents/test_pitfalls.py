@@ -38,6 +38,7 @@ AGENTS = {
     itcb.thompson: (BOTH, {}),
     itcb.information_ucb: (["bernoulli", *BOTH], UCB),
     itcb.tight_ucb: (BOTH, UCB),
+    itcb.horizon_ucb: (["bernoulli", "mdp"], {"schedule": ("horizon", "frequency")}),
     itcb.uniform_random: (BOTH, {}),
     itcb.greedy: (BOTH, {"estimate": ("posterior", "empirical")}),
     itcb.epsilon_greedy: (["mdp"], {"epsilon": (0.1, 0.3), "estimate": ("posterior", "empirical")}),

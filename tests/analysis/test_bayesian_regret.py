@@ -53,7 +53,7 @@ def fitted(controls, values, penalty):
     return CrossFit.of([(controls, values)], penalty).adjusted(controls, values, slice(None))
 
 
-@given(st.integers(16, 40), st.integers(1, 8), st.integers(0, 99))
+@given(st.integers(64, 80), st.integers(1, 8), st.integers(0, 99))
 def test_each_seeds_slopes_are_those_of_a_fit_without_it(seeds, features, seed):
     rng = np.random.default_rng(seed)
     x, y = rng.normal(size=(seeds, features)), rng.exponential(size=(seeds, 2))
@@ -65,14 +65,14 @@ def test_each_seeds_slopes_are_those_of_a_fit_without_it(seeds, features, seed):
 
 
 def test_the_mean_is_exactly_unbiased_where_a_plain_fit_is_not():
-    """Every sample of 16 from three worlds, with its chance."""
-    chances, x, y = np.array([0.6, 0.3, 0.1]), np.array([-1, 1, 3.0]), np.array([1, 0, 9.0])
+    """Every sample of 64 from three worlds, with its chance."""
+    chances, x, y = np.array([0.65, 0.32, 0.03]), np.array([-1, 1, 11.0]), np.array([1, 0, 36.0])
     ours = plain = 0.0
-    for some in itertools.product(range(17), repeat=2):
-        if sum(some) <= 16:
-            counts = [*some, 16 - sum(some)]
+    for some in itertools.product(range(65), repeat=2):
+        if sum(some) <= 64:
+            counts = [*some, 64 - sum(some)]
             a, b = (np.repeat(z, counts)[:, None] for z in (x, y))
-            chance = multinomial.pmf(counts, 16, chances)
+            chance = multinomial.pmf(counts, 64, chances)
             ours += chance * fitted(a, b, np.eye(1)).mean()
             plain += chance * CrossFit.of([(a, b)], np.eye(1)).coefficients[0, 0]
     assert ours == pytest.approx(chances @ y, abs=1e-10) and abs(plain - chances @ y) > 0.05
@@ -305,3 +305,17 @@ def test_a_named_experiment_gives_priors_by_the_labels_of_its_grid(point, tmp_pa
     assert prior.at({"prior.reward_prior": "[2, 3]"}).alpha.tolist() == [[2, 3]] * 2
     with pytest.raises(ValueError, match="lacks the value"):
         prior.at({"prior.reward_prior": "[1, 1]"})
+
+
+def test_a_report_takes_renamed_agents_and_sets_no_floor_beside_a_users_quantity(tmp_path):
+    class Half(itcb.Recorder):
+        def measure(self, moment, action, outcome):
+            return (moment.optimal_value - moment.environment.value(action)) / 2
+
+    prior = itcb.bernoulli_bandit(2)
+    record = {"regret": Half(), "bound": "certificate"}
+    results = itcb.sweep(prior, {"a": itcb.uniform_random()}, 3, 4, record=record)
+    page = analysis.write_report(results.assign_coords(agent=["b"]), tmp_path, prior=prior)
+    assert "least regret" not in page.read_text("utf-8")
+    with pytest.raises(ValueError, match="no agent 'b'"):
+        analysis.plot_regret(results.assign_coords(agent=["b"]), prior)

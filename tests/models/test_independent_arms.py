@@ -204,3 +204,8 @@ def test_its_period_holds_no_matrix_of_its_own():
 )
 def test_correlated_arms_keep_the_general_form(settings):
     assert type(itcb.linear_bandit(**{"actions": np.eye(2)} | settings)) is LinearBandit
+
+
+def test_other_actions_take_the_general_form():
+    prior = itcb.linear_bandit(np.eye(3)).replace(known_actions=jax.numpy.ones((3, 3)))
+    np.testing.assert_allclose(prior.update(0, 1.0).action_means(), 0.75, rtol=1e-6)

@@ -289,3 +289,8 @@ def test_other_worlds_large_problems_and_bad_arguments_are_refused():
         theory.regret_floor(itcb.gaussian_bandit(10_001, mean=np.arange(10_001)), 2)
     with pytest.raises(TypeError, match="read its value"):
         float(theory.optimal_regret(prior, [1, 2]))
+
+
+def test_an_arm_too_narrow_for_the_incomplete_beta_function_is_refused():
+    with pytest.raises(itcb.UnsupportedError, match="both pass"):
+        itcb.theory.regret_floor(itcb.bernoulli_bandit(2, reward_prior=(1e16, 1e16)), 12)

@@ -10,7 +10,7 @@ from itcb_jax.conjugate.diagonal_gaussian import DiagonalGaussian
 from itcb_jax.conjugate.gaussian import variance_information
 from itcb_jax.models.bandit import BanditEnvironment
 from itcb_jax.models.gaussian.guarantee import GaussianGuarantee
-from itcb_jax.models.normal import NormalBandit, independent_maximum_ceiling, independent_scale
+from itcb_jax.models.normal import NormalBandit, best_arm_ceiling, independent_scale
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.axes import Arm, ArmDraws, Key, Numbers, PerArm, Scalar
 from itcb_jax.numerics.elementary import flat_root
@@ -89,7 +89,7 @@ class GaussianBandit(NormalBandit[GaussianEnvironment], kind="gaussian_bandit"):
         return self.noise_std**2
 
     def optimal_value_ceiling(self) -> Scalar:
-        return independent_maximum_ceiling(self.action_means(), self.action_variances())
+        return best_arm_ceiling(self.action_means(), self.action_variances())
 
     def guarantee(self) -> GaussianGuarantee:
         return GaussianGuarantee(self)

@@ -11,7 +11,7 @@ from jax import Array
 from itcb_jax.conjugate.diagonal_gaussian import DiagonalGaussian
 from itcb_jax.conjugate.gaussian import variance_information
 from itcb_jax.models.linear.belief import LinearBandit
-from itcb_jax.models.normal import independent_maximum_ceiling, independent_scale
+from itcb_jax.models.normal import best_arm_ceiling, independent_scale
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Arm, PerArm, Scalar
 from itcb_jax.numerics.resolution import ValueScale
@@ -51,6 +51,11 @@ class IndependentLinearBandit(LinearBandit, kind="linear_bandit"):
         gaussian = self.gaussian.with_full_root(self.actions)
         return LinearBandit(gaussian, self.noise_std, self.clip, self.known_actions, None)
 
+    def replace(self, **changes: Any) -> Any:
+        if changes.get("known_actions") is None:
+            return super().replace(**changes)
+        return self.in_general_form().replace(**changes)  # Other actions need not be independent.
+
     def tracking(self) -> Self:
         return self
 
@@ -81,7 +86,7 @@ class IndependentLinearBandit(LinearBandit, kind="linear_bandit"):
     def optimal_value_ceiling(self) -> Scalar:
         if self.clip is not None:
             return super().optimal_value_ceiling()
-        return independent_maximum_ceiling(self.action_means(), self.action_variances())
+        return best_arm_ceiling(self.action_means(), self.action_variances())
 
     def value_scale(self) -> ValueScale:
         known = jax.device_get(self.replace(known_actions=None))

@@ -15,6 +15,7 @@ from itcb_jax.theory.floors.normal import NormalArms
 from itcb_jax.theory.floors.wages import WageGrid, least_best_mean, most_earned
 
 MOST_KINDS = 10_000
+MOST_COUNTS = 1e10
 _FAMILIES = {"beta": BetaArms.of, "normal": NormalArms.of}
 # Allowed each period for rounding, as a share of the wages' size.
 _ROUNDING = 1e-11
@@ -87,7 +88,13 @@ def independent_arms(prior: Belief, world: World | Environment | None) -> Indepe
             "a floor is on the mean over the prior's worlds, but world is not the prior. If world "
             "is another prior, its own floor holds"
         )
-    return guarantee.independent_arms()
+    family, parameters = arms = guarantee.independent_arms()
+    if family == "beta" and np.min(parameters, 1).max() > MOST_COUNTS:
+        raise UnsupportedError(
+            f"a floor takes no Beta arm whose parameters both pass {MOST_COUNTS:.0e}, since its "
+            "distribution function loses its digits"
+        )
+    return arms
 
 
 def checked_effort(effort: float) -> float:
