@@ -58,6 +58,8 @@ class BanditBelief[Bandit: BanditEnvironment](Belief[Bandit, Array, Array]):
 
     marginal_family: ClassVar[Literal["beta", "normal"] | None] = None
     """What those marginals are, for the agents whose guarantee depends on it."""
+    has_independent_arms: ClassVar[bool] = False
+    """Whether the marginals are known to be independent, and stay so."""
 
     @property
     @optional

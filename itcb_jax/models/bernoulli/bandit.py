@@ -55,6 +55,7 @@ class BernoulliBandit(BanditBelief[BernoulliEnvironment], kind="bernoulli_bandit
 
     rewards: BetaTable
     marginal_family = "beta"
+    has_independent_arms = True
 
     @property
     def alpha(self) -> Array:

@@ -36,6 +36,7 @@ class GaussianBandit(NormalBandit[GaussianEnvironment], kind="gaussian_bandit"):
 
     gaussian: DiagonalGaussian
     noise_std: PerArm
+    has_independent_arms = True
 
     @property
     def arms(self) -> int:

@@ -29,6 +29,7 @@ class IndependentLinearBandit(LinearBandit, kind="linear_bandit"):
     weights: PerArm = dataclasses.field(metadata={"derived": True})
 
     guarantee = LinearBandit.guarantee
+    has_independent_arms = True
 
     @classmethod
     def of(
