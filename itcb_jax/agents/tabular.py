@@ -22,12 +22,14 @@ class TabularFrequentist[State](Agent[MDPPosterior, State, Array, Trajectory]):
         return prior.empty_history()
 
     def caveats(self, prior: MDPPosterior) -> list[str]:
-        if (
-            not TABULAR_RANGE.is_offered_by(prior)
-            or jax.eval_shape(lambda: prior.reward_range()).is_bounded
-        ):
-            return []
-        return [
-            "Its bound needs bounded rewards, but these are Gaussian: it takes their means to lie "
-            f"within {RANGE_DEVIATIONS} standard deviations of the prior's"
-        ]
+        return range_caveats(prior) if TABULAR_RANGE.is_offered_by(prior) else []
+
+
+def range_caveats(prior: MDPPosterior) -> list[str]:
+    """For an agent that reads the prior's ``reward_range``."""
+    if jax.eval_shape(lambda: prior.reward_range()).is_bounded:
+        return []
+    return [
+        "Its bound needs bounded rewards, but these are Gaussian: it takes their means to lie "
+        f"within {RANGE_DEVIATIONS} standard deviations of the prior's"
+    ]

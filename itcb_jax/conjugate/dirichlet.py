@@ -67,6 +67,14 @@ class DirichletTable(Struct):
         before = counts_met(self.counts, rows, categories).astype(self.prior.dtype)
         return column_information(self.prior[:, rows] + before).sum()
 
+    def information(self) -> RowValues:
+        """The information in each row's next observation."""
+        return column_information(self.alpha)
+
+    def is_known(self) -> RowFlags:
+        """Rows that allow only one category."""
+        return jnp.sum(self.alpha > 0, 0, dtype=self.prior.dtype) == 1
+
     def min_information(self, horizon: int) -> RowValues:
         """I^min of each row."""
         return column_information(self.alpha, horizon - 1)

@@ -71,6 +71,15 @@ class BetaTable(Struct):
     def variance(self) -> RowValues:
         return self.scale**2 * self.table.mean().prod(0) / (self.table.alpha.sum(0) + 1)
 
+    def variance_proxy(self) -> RowValues:
+        """A sub-Gaussian variance of each mean reward."""
+        proxy = self.scale**2 / (4 * (self.table.alpha.sum(0) + 1))
+        return jnp.where(self.table.is_known(), 0, proxy)
+
+    def information(self) -> RowValues:
+        """The information in each row's next reward."""
+        return self.table.information()
+
     def range(self) -> RewardRange:
         low, high = checks.floats(0), checks.floats(self.scale)
         return RewardRange(low, high, noise=checks.floats(self.scale / 2), is_bounded=True)
@@ -182,6 +191,12 @@ class NormalTable(Struct):
 
     def mean(self) -> RowValues:
         return self.prior_mean + self.variance() / self.noise_std**2 * self.excess.value
+
+    def variance_proxy(self) -> RowValues:
+        return self.variance()
+
+    def information(self) -> RowValues:
+        return variance_information(self.variance(), self.noise_std)
 
     def range(self) -> RewardRange:
         reach = RANGE_DEVIATIONS * jnp.sqrt(self.prior_variance)

@@ -4,7 +4,9 @@ from itcb_jax.models.defaults import default_prior
 from itcb_jax.worlds.arrays import from_arrays
 from itcb_jax.worlds.chains import chain, river_swim
 from itcb_jax.worlds.deep_sea import deep_sea
+from itcb_jax.worlds.grid_world import grid_world
 from itcb_jax.worlds.gymnasium_tasks import from_gymnasium
+from itcb_jax.worlds.random_mdp import random_mdp
 from itcb_jax.worlds.sysadmin import sysadmin
 
 __all__ = [
@@ -13,6 +15,8 @@ __all__ = [
     "default_prior",
     "from_arrays",
     "from_gymnasium",
+    "grid_world",
+    "random_mdp",
     "river_swim",
     "sysadmin",
 ]

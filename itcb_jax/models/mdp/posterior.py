@@ -118,6 +118,10 @@ class MDPPosterior(Belief[MDPEnvironment, Array, Trajectory], LaidOut):
         """What frequentist agents take the rewards to lie in."""
         return self.rewards.range()
 
+    def step_reward_span(self) -> Scalar:
+        """The width of that range for a whole step, whose reward factors add."""
+        return self.reward_range().span * len(self.layout.reward_scopes)
+
     def empty_history(self) -> EpisodeHistory:
         return EpisodeHistory.empty(self.get_action_space(), self.reward_range())
 

@@ -1,0 +1,52 @@
+"""A grid whose one reward lies in the corner opposite the start."""
+
+import numpy as np
+
+from itcb_jax.models.mdp.environment import MDPEnvironment
+from itcb_jax.numerics import checks
+from itcb_jax.worlds.arrays import from_arrays
+from itcb_jax.worlds.assembly import tabular_layout
+from itcb_jax.worlds.chains import moved
+
+# In rows and columns: left, right, up, down.
+_MOVES = (0, -1), (0, 1), (-1, 0), (1, 0)
+
+
+def grid_world(
+    rows: int = 10,
+    columns: int | None = None,
+    horizon: int = 50,
+    slip: float = 0.2,
+    noise_std: float | None = None,
+) -> MDPEnvironment:
+    """A grid with slippery moves, after the experiments of Tiapkin and others (2022).
+
+    States count along each row, from the start in the top left corner. Actions 0 to 3 move left,
+    right, up and down, and a move into the edge stays put. Every step taken from the bottom right
+    corner pays 1, and the episode goes on.
+
+    Args:
+        rows: the grid's height.
+        columns: its width. The default is ``rows``. There may be 5,792 cells at most.
+        horizon: the steps in an episode. It must be enough to reach the reward and be paid.
+        slip: the chance that a move is replaced by one of the other three, at random.
+        noise_std: Gaussian noise on every reward. By default there is none.
+
+    >>> import itcb_jax as itcb
+    >>> float(itcb.optimal_value(grid_world(slip=0)))  # 18 of the 50 steps go to get there
+    32.0
+    """
+    rows = checks.count("rows", rows)
+    columns = rows if columns is None else checks.count("columns", columns)
+    layout = tabular_layout(checks.count("rows times columns", rows * columns), 4, horizon)
+    if layout.horizon < (needed := rows + columns - 1):
+        raise ValueError(
+            f"horizon must be at least {needed} for a grid of {rows} x {columns}, not {horizon}: "
+            "no shorter episode can reach the reward"
+        )
+    chance = float(checks.probability("slip", slip))
+    moves = np.stack([np.kron(moved(rows, down), moved(columns, on)) for down, on in _MOVES], 1)
+    taken = np.where(np.eye(4, dtype=bool), 1 - chance, chance / 3)
+    rewards = np.zeros((layout.states, 4))
+    rewards[-1] = 1
+    return from_arrays(taken @ moves, rewards, horizon, 0, noise_std=noise_std)
