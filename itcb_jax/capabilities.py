@@ -75,6 +75,12 @@ def _has_moments(prior: Belief) -> bool:
     return ARM_NOISE.is_offered_by(prior) or TRANSITION_ROWS.is_offered_by(prior)
 
 
+def _has_independent_arms(prior: Belief) -> bool:
+    return bool(getattr(prior, "has_independent_arms", False)) and getattr(
+        prior, "marginal_family", None
+    ) in ("beta", "normal")
+
+
 _INEXACT = "its posterior is an approximation"
 _NOT_TABULAR = (
     "it is factored. A tabular_mdp prior can learn a factored world as world=itcb.flatten(world)"
@@ -117,6 +123,20 @@ POSTERIOR_MOMENTS = Capability(
     "noise_variances() and arms",
 )
 JOINT_DRAWS = Capability("joint draws of a bandit's arms", ("sample", "arms", "sample_means"))
+CHALLENGERS = Capability("a challenger to a leading arm", ("rare_challenger",))
+LOOKAHEAD = Capability("a look one outcome ahead", ("action_means", "best_mean_rises"))
+INDEPENDENT_ARMS = Capability(
+    "independent Beta or normal arms",
+    ARM_NOISE.methods,
+    _has_independent_arms,
+    "it is not known to have them, as a bernoulli_bandit and a gaussian_bandit are",
+)
+NOISE_SCALES = Capability(
+    "each arm's sample mean and scale of noise",
+    ("empty_history", "noise_scales"),
+    _has_history,
+    "those need a bandit whose actions stay the same",
+)
 LINEAR_FEATURES = Capability(
     "a linear model",
     (

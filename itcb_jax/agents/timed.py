@@ -30,3 +30,12 @@ class TimedPosterior(Struct):
 
     def with_context(self, context: Numbers) -> Self:
         return self.replace(belief=self.belief.with_context(context))
+
+
+class Countdown(TimedPosterior):
+    """Its constant is the planned number of periods."""
+
+    @property
+    def later(self) -> Scalar:
+        """The planned periods after this one."""
+        return jnp.maximum(self.constant - self.period, 0)

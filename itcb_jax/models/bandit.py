@@ -83,6 +83,21 @@ class BanditBelief[Bandit: BanditEnvironment](Belief[Bandit, Array, Array]):
         lacks(self, "noise_variances")
 
     @optional
+    def noise_scales(self) -> PerArm:
+        """Each action's sub-Gaussian standard deviation, whatever its mean: half of any range."""
+        lacks(self, "noise_scales")
+
+    @optional
+    def best_mean_rises(self) -> PerArm:
+        """How much each action's outcome is expected to raise the highest posterior mean."""
+        lacks(self, "best_mean_rises")
+
+    @optional
+    def rare_challenger(self, key: Key, leader: Arm) -> Arm:
+        """Near a draw of the best action, given the rare event that ``leader`` is beaten."""
+        lacks(self, "rare_challenger")
+
+    @optional
     def action_quantiles(self, tail: Scalar) -> PerArm:
         """The value that each action's mean outcome exceeds with probability ``tail``."""
         lacks(self, "action_quantiles")

@@ -4,14 +4,17 @@ from typing import Self
 
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from jax.scipy.special import ndtri
 from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.diagonal_gaussian import DiagonalGaussian
-from itcb_jax.conjugate.gaussian import Gaussian, variance_information
+from itcb_jax.conjugate.gaussian import Gaussian, product, variance_information
+from itcb_jax.models import challengers, rises
 from itcb_jax.models.bandit import BanditBelief, BanditEnvironment
 from itcb_jax.models.linear.confidence import LinearIntervals
-from itcb_jax.numerics.axes import PerArm, Scalar
+from itcb_jax.numerics import checks
+from itcb_jax.numerics.axes import Arm, Key, PerArm, Scalar
 from itcb_jax.numerics.maximum import normal_maximum_ceiling
 from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.protocols import Construction
@@ -34,6 +37,31 @@ class NormalBandit[Bandit: BanditEnvironment](BanditBelief[Bandit]):
 
     def action_information(self) -> PerArm:
         return variance_information(self.action_variances(), self.noise_std)
+
+    def noise_scales(self) -> PerArm:
+        return jnp.broadcast_to(self.noise_std, (self.arms,))
+
+    def action_roots(self) -> Array:
+        """A root of the covariance of the actions' mean outcomes, [action, rank]."""
+        return jnp.diag(jnp.sqrt(self.action_variances()))
+
+    def best_mean_rises(self) -> PerArm:
+        means, variances = self.action_means(), self.action_variances()
+        spreads = jnp.sqrt(variances + self.noise_variances())
+        if self.has_independent_arms:
+            return rises.normal_rises(means, variances / spreads)
+        name = "the number of correlated actions that knowledge_gradient compares in pairs"
+        checks.count(name, self.arms, most=rises.MOST_CORRELATED)
+        roots = self.action_roots()
+        return rises.correlated_rises(means, product(roots, (roots / spreads[:, None]).T))
+
+    def rare_challenger(self, key: Key, leader: Arm) -> Arm:
+        means = self.action_means()
+        if not self.has_independent_arms:
+            return challengers.correlated_challenger(key, leader, means, self.action_roots())
+        variances = self.action_variances()
+        leads = means[leader] - means, variances[leader] + variances
+        return challengers.rival(key, leader, challengers.normal_distances(*leads))
 
     def term_sizes(self) -> PerArm:
         """The size of the terms that each action's mean is a sum of, which sets its rounding."""

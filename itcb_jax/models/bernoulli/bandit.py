@@ -12,6 +12,7 @@ from itcb_jax.conjugate.cumulants import reward_cumulants
 from itcb_jax.conjugate.dirichlet import DirichletTable
 from itcb_jax.conjugate.reward_beliefs import BetaTable
 from itcb_jax.conjugate.rewards import BernoulliRewards
+from itcb_jax.models import challengers, rises
 from itcb_jax.models.arms import Arms
 from itcb_jax.models.assumptions import reward_faults
 from itcb_jax.models.bandit import BanditBelief, BanditEnvironment, Intervals
@@ -110,6 +111,16 @@ class BernoulliBandit(BanditBelief[BernoulliEnvironment], kind="bernoulli_bandit
 
     def noise_variances(self) -> PerArm:
         return self.action_variances() * self.rewards.table.alpha.sum(0)
+
+    def noise_scales(self) -> PerArm:
+        return jnp.full(self.arms, 0.5, float)
+
+    def best_mean_rises(self) -> PerArm:
+        return rises.coin_rises(self.action_means(), self.rewards.table.alpha.sum(0))
+
+    def rare_challenger(self, key: Key, leader: Arm) -> Arm:
+        distances = challengers.beta_distances(self.rewards.table.alpha, leader)
+        return challengers.rival(key, leader, distances)
 
     def action_quantiles(self, tail: Scalar) -> PerArm:
         return self.rewards.upper_quantile(tail)

@@ -184,6 +184,9 @@ class LinearBandit(NormalBandit[LinearEnvironment], kind="linear_bandit"):
     def action_variances(self) -> PerArm:
         return self.moments.variances if self.moments else self.gaussian.variance(self.actions)
 
+    def action_roots(self) -> Array:
+        return self.gaussian.project(self.actions)
+
     def noise_variances(self) -> PerArm:
         return jnp.broadcast_to(self.noise_std**2, (self.arms,))
 

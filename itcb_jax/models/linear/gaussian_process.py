@@ -34,7 +34,7 @@ class GaussianProcessBandit(LinearBandit, kind="gaussian_process_bandit"):
     @property
     def point_cov(self) -> Array:
         """The posterior covariance of the function, [count, count]."""
-        root = self.gaussian.project(self.actions)
+        root = self.action_roots()
         return product(root, root.T)
 
     def value_scale(self) -> ValueScale:
