@@ -1,6 +1,6 @@
 """Variance-based information-directed sampling, from posterior draws."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -9,12 +9,14 @@ from jax.typing import ArrayLike
 from itcb_jax.agents.base import Agent
 from itcb_jax.capabilities import JOINT_DRAWS, Capability
 from itcb_jax.models.bandit import BanditBelief
+from itcb_jax.models.gains import Information, by_quadrature, is_integrable
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.axes import Arm, Key, PerArm, Scalar
 from itcb_jax.numerics.choice import choose, tie_breakers
 from itcb_jax.numerics.struct import compiled, static
 from itcb_jax.protocols import Belief
 
+DEFAULT_SAMPLES = 256
 MOST_SAMPLES = 100_000
 
 
@@ -51,20 +53,29 @@ def best_mixture(key: Key, regrets: PerArm, gains: PerArm) -> Mixture:
 class InformationDirected(
     Agent[BanditBelief, BanditBelief, Array, Array], kind="information_directed"
 ):
-    samples: int = static()
+    samples: int | None = static()
+    information: Information = static(default="variance")
 
     def needs(self) -> list[Capability]:
         return [JOINT_DRAWS]
 
     def init(self, key: Key, prior: BanditBelief, periods: ArrayLike) -> BanditBelief:
         self.check_prior(prior)
-        prior.check_draws(self.samples)
+        if draws := self.draws_on(prior):
+            prior.check_draws(draws)
         return prior
+
+    def draws_on(self, belief: BanditBelief) -> int | None:
+        """The posterior draws that a period takes, or None if it takes a quadrature."""
+        return self.samples or (None if is_integrable(belief) else DEFAULT_SAMPLES)
 
     @compiled
     def act(self, key: Key, state: BanditBelief) -> Arm:
         draw_key, tie_key, coin_key = random.split(key, 3)
-        regrets, gains = state.best_action_moments(draw_key, self.samples)
+        if draws := self.draws_on(state):
+            regrets, gains = state.best_action_moments(draw_key, draws)
+        else:
+            regrets, gains = by_quadrature(state, self.information)
         mixture = best_mixture(tie_key, regrets, gains)
         explores = random.uniform(coin_key) < mixture.chance
         return jnp.where(explores, mixture.informative, mixture.cheap)
@@ -72,17 +83,22 @@ class InformationDirected(
     def posterior(self, state: BanditBelief) -> Belief:
         return state
 
+    def specification(self) -> dict[str, Any]:
+        """Revision 2 changed only the default for ``samples``."""
+        measure = {} if self.information == "variance" else {"information": self.information}
+        return {"samples": self.samples} | measure | ({} if self.samples else {"revision": 2})
 
-def information_directed(samples: int = 256) -> InformationDirected:
+
+def information_directed(
+    samples: int | None = None, information: Information = "variance"
+) -> InformationDirected:
     """Randomise between two actions, to minimise (expected regret)^2 / (information gained).
 
-    An action's information is measured by the variance of its mean outcome's conditional
-    expectation, given which action is best. This is the sample-based, variance-based algorithm of
     Russo and Van Roy, "Learning to optimize via information-directed sampling", Operations
-    Research, 2018. Under ``clip``, regret is in rewards and information is in outcomes.
-
-    Args:
-        samples: the posterior draws that estimate both quantities each period. Time grows in
-            proportion. The paper's bounds are for the limit of many.
+    Research, 2018.
     """
-    return InformationDirected(checks.count("samples", samples, 2, MOST_SAMPLES))
+    if samples is not None:
+        samples = checks.count("samples", samples, 2, MOST_SAMPLES)
+    return InformationDirected(
+        samples, checks.one_of("information", information, *get_args(Information))
+    )
