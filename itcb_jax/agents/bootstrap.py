@@ -2,13 +2,15 @@
 
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent
 from itcb_jax.agents.tabular import range_caveats
 from itcb_jax.capabilities import TABULAR_POSTERIOR, TABULAR_RANGE, Capability
+from itcb_jax.conjugate.bootstrap import Seen, with_seen
 from itcb_jax.models.mdp.policies import Trajectory
 from itcb_jax.models.mdp.posterior import MDPPosterior
-from itcb_jax.numerics import gamma, random
+from itcb_jax.numerics import random
 from itcb_jax.numerics.axes import Key, PerPair, PerState, Policy, Setting, Step
 from itcb_jax.numerics.fold import weighted_sum
 from itcb_jax.numerics.limits import require_fits
@@ -33,36 +35,47 @@ class Bootstrap(Agent[MDPPosterior, MDPPosterior, Array, Trajectory]):
         """The optimistic Q, from draws on the leading axis."""
         raise NotImplementedError
 
-    def backup(self, key: Key, belief: MDPPosterior) -> Backup:
-        layout, counts = belief.layout, belief.transitions.counts.astype(float)
-        require_fits("this MDP", f"draws for {self.kind_name()}", self.samples * counts.size)
-        move_key, reward_key = random.split(key)
-        rows = jnp.broadcast_to(jnp.arange(counts.shape[1]), (self.samples, counts.shape[1]))
-        alpha = jnp.concatenate([counts, jnp.full_like(counts[:1], self.prior_count)])
-        drawn = gamma.dirichlet(
-            move_key, jnp.broadcast_to(alpha[:, None], (len(alpha), *rows.shape))
-        )
-        seen = (counts / jnp.maximum(counts.sum(0, keepdims=True), 1))[:, None]
-        chances = seen + self.scale * (drawn[:-1] - seen)
-        means = belief.rewards.mean()[None]
-        rewards = means + self.scale * (belief.rewards.take(rows).sample(reward_key).mean - means)
-        high = belief.reward_range().high
-
-        def backup(step: Step, values: PerState) -> PerPair:
-            best = jnp.maximum(high * (layout.horizon - 1 - step).astype(float), values.max())
-            (moves,), (paid,) = (
-                layout.factors(layout.transition_scopes, x, step) for x in (chances, rewards)
-            )
-            loss = weighted_sum((best - values)[:, None, None, None], moves)
-            loss = jnp.clip(loss, 0, best - values.min())
-            return best + self.upper_value(paid - loss).T
-
-        return backup
+    def init(self, key: Key, prior: MDPPosterior, periods: ArrayLike) -> MDPPosterior:
+        self.check_prior(prior)
+        entries = self.samples * prior.layout.transition_rows * max(prior.states, 2)
+        require_fits("this MDP", f"table of {self.samples} samples", entries)
+        return prior
 
     @compiled
     def act(self, key: Key, state: MDPPosterior) -> Policy:
-        draw_key, tie_key = random.split(key)
-        return greedy_policy(tie_key, state, self.backup(draw_key, state))
+        reward_key, move_key, tie_key = random.split(key, 3)
+        rewards = self._rewards(reward_key, state)
+
+        def plan(seen: Seen) -> Policy:
+            chances = seen.chances(move_key, self.samples, self.prior_count, self.scale)
+            return greedy_policy(tie_key, state, self._backup(state, rewards, seen, chances))
+
+        return with_seen(plan, state.transitions.counts)
+
+    def _rewards(self, key: Key, belief: MDPPosterior) -> Array:
+        """Drawn mean rewards, [sample, row]."""
+        means = belief.rewards.mean()[None]
+        return means + self.scale * (belief.rewards.sample_means(key, self.samples) - means)
+
+    def _backup(self, belief: MDPPosterior, rewards: Array, seen: Seen, chances: Array) -> Backup:
+        """Each draw's Q is its reward, plus the made-up state's value, less what real ones lack."""
+        layout, high = belief.layout, belief.reward_range().high
+
+        def backup(step: Step, values: PerState) -> PerPair:
+            best = jnp.maximum(high * (layout.horizon - 1 - step).astype(float), values.max())
+            if seen.categories is None:
+                gaps = (best - values)[:, None]
+            else:
+                gaps = jnp.take(best - values, layout.block_at(seen.categories, step), mode="clip")
+            loss = weighted_sum(gaps[:, None], layout.block_at(chances, step))
+            # A scale above 1 makes some chances negative.
+            draws = layout.block_at(rewards, step) - jnp.clip(loss, 0, best - values.min())
+            return best + self.upper_value(draws).reshape(layout.actions, layout.states).T
+
+        return backup
+
+    def posterior(self, state: MDPPosterior) -> MDPPosterior:
+        return state
 
     def caveats(self, prior: MDPPosterior) -> list[str]:
         return range_caveats(prior) if TABULAR_RANGE.is_offered_by(prior) else []

@@ -55,7 +55,7 @@ class KLearning(Agent[MDPPosterior, KState, Array, Trajectory], kind="k_learning
         """The mean MDP, with the variance sigma^2 / n + (H - h)^2 / n of each step and pair."""
         belief, layout = state.belief, state.belief.layout
         means = belief.rewards.mean() / state.span
-        of_rewards = belief.rewards.variance_proxy() / state.span**2
+        of_rewards = belief.rewards.variance_proxy() / state.span / state.span
         masses = jnp.maximum(belief.transitions.alpha.sum(0), 1)
         of_moves = jnp.where(belief.transitions.is_known(), 0, 1 / masses)
 
@@ -98,7 +98,7 @@ def k_learning(temperature: Temperature = "optimised", scale: float = 1.0) -> KL
 
     Args:
         temperature: ``"optimised"`` finds, in each period, the tau that gives the start its least
-            K-value, to within 1%. ``"scheduled"`` is faster, and has more regret. In period t it is
+            K-value, to about 1%. ``"scheduled"`` is faster, and has more regret. In period t it is
             sqrt((sigma^2 + H^2) S A (1 + log t) / (4 H t log A)), for noise of deviation sigma.
             With ``by_step``, S counts the states of all steps.
         scale: multiplies every deviation, and so the scheduled temperature and its bonus. Anything

@@ -49,9 +49,8 @@ class RegularisedIDS(
         layout = belief.layout
         rewards = belief.rewards.mean() + price * belief.rewards.information()
         moves = price * belief.transitions.information()
-        plain = bellman_backup(
-            layout, rewards, Transitions.of(layout, belief.transitions.mean()).expect
-        )
+        centre = Transitions.of(layout, belief.transitions.mean())
+        plain = bellman_backup(layout, rewards, centre.expect)
 
         def backup(step: Step, values: PerState) -> PerPair:
             return plain(step, values) + factor_sums(layout, layout.transition_scopes, moves, step)

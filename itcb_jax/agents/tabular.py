@@ -1,4 +1,4 @@
-"""What the frequentist agents for tabular MDPs share."""
+"""What the agents for MDPs that need a range of rewards share."""
 
 import jax
 from jax import Array

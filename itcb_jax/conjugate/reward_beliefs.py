@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
+from jax import Array, lax
 from jax.scipy.special import ndtri
 
 from itcb_jax.conjugate.counts import counts_met
@@ -12,7 +12,7 @@ from itcb_jax.conjugate.dirichlet import DirichletTable
 from itcb_jax.conjugate.gaussian import variance_information
 from itcb_jax.conjugate.rewards import BernoulliRewards, GaussianRewards, Rewards
 from itcb_jax.conjugate.tally import RewardRange
-from itcb_jax.numerics import checks, random
+from itcb_jax.numerics import checks, gamma, random
 from itcb_jax.numerics.axes import (
     Key,
     Margins,
@@ -92,6 +92,11 @@ class BetaTable(Struct):
 
     def sample(self, key: Key) -> BernoulliRewards:
         return self.with_means(self.scale * self.table.sample(key)[0])
+
+    def sample_means(self, key: Key, count: int) -> Array:
+        """[draw, row]."""
+        alpha = jnp.repeat(self.table.alpha[:, None], count, 1)
+        return self.scale * gamma.dirichlet(key, alpha)[0]
 
     def _categories(self, rewards: PerVisit) -> VisitIndices:
         return (rewards < self.scale / 2).astype(jnp.int32)
@@ -212,6 +217,10 @@ class NormalTable(Struct):
     def sample(self, key: Key) -> GaussianRewards:
         noise = random.normal(key, self.counts.shape, self.prior_mean.dtype)
         return self.with_means(self.mean() + jnp.sqrt(self.variance()) * noise)
+
+    def sample_means(self, key: Key, count: int) -> Array:
+        noise = random.normal(key, (count, *self.counts.shape), self.prior_mean.dtype)
+        return self.mean()[None] + jnp.sqrt(self.variance())[None] * noise
 
     def update(self, rows: VisitIndices, rewards: PerVisit) -> Self:
         excess = row_sums(len(self.counts), rows, rewards - self.prior_mean[rows])

@@ -100,13 +100,18 @@ class Layout:
 
     def factors(self, scopes: Sequence[Scope], table: Array, step: Index = 0) -> list[Array]:
         """One step's factors of a [..., row] table, each on its :meth:`grid`."""
-        offsets = self.offsets(scopes)
-        if self.by_step:
-            table = lax.dynamic_slice_in_dim(table, step * offsets[-1], offsets[-1], table.ndim - 1)
+        offsets, table = self.offsets(scopes), self.block_at(table, step)
         return [
             table[..., start:end].reshape(*table.shape[:-1], *self.grid(scope))
             for scope, (start, end) in zip(scopes, itertools.pairwise(offsets), strict=True)
         ]
+
+    def block_at(self, table: Array, step: Index) -> Array:
+        """One step's rows of a [..., row] table."""
+        if not self.by_step:
+            return table
+        rows = table.shape[-1] // self.horizon
+        return lax.dynamic_slice_in_dim(table, step * rows, rows, table.ndim - 1)
 
     def pairs_at(self, table: Array, step: Index) -> Array:
         """One step's part of a tabular MDP's [..., row] table, as [..., state, action]."""

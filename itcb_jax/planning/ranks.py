@@ -1,4 +1,4 @@
-"""An order statistic over the leading axis, without a sort, which XLA does one column at a time."""
+"""An order statistic over the leading axis, in vector code: XLA sorts one column at a time."""
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -6,9 +6,14 @@ from jax import Array, lax
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.fold import fold
 
+# Each rank costs two passes over the terms, so past this one a sort is the faster.
+_DEEPEST = 128
+
 
 def nth_largest(terms: Array, rank: int) -> Array:
     """``rank`` is 1 for the largest."""
+    if rank > _DEEPEST:
+        return jnp.sort(terms, 0)[-rank]
     terms = materialise(terms)
 
     def lower(_: Array, level: Array) -> Array:

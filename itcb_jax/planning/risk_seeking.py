@@ -29,7 +29,7 @@ class _Search(NamedTuple):
     """The next to try."""
     last: Scalar
     excess: Scalar
-    """That of the last point."""
+    """log(2 T^2 entropy / variance) / 2 at the last point. It has the sign of the worth's slope."""
     low: Scalar
     high: Scalar
     policy: PerStepPair
@@ -53,6 +53,7 @@ class RiskSeeking(NamedTuple):
         plain = bellman_backup(layout, self.rewards, self.dynamics.expect)
 
         def backup(step: Step, values: PerState) -> PerPair:
+            # A constant changes no chance, and the bonuses add up to one that would cost digits.
             return plain(step, values - values.max()) + self.variances(step) / (2 * temperature)
 
         return soft_policy(layout, backup, temperature)
@@ -60,6 +61,8 @@ class RiskSeeking(NamedTuple):
     def best_policy(self) -> PerStepPair:
         """The policy at the temperature where that worth is least: 2 T^2 entropy = variance."""
         layout = self.dynamics.layout
+        if layout.actions == 1:
+            return jnp.ones((layout.horizon, layout.states, 1))
         variances = jax.vmap(self.variances)(jnp.arange(layout.horizon, dtype=jnp.int32))
         tiny = jnp.finfo(variances.dtype).tiny
 
@@ -73,7 +76,8 @@ class RiskSeeking(NamedTuple):
             return _next(now, excess)._replace(policy=policy)
 
         def goes_on(now: _Search) -> Flag:
-            return (now.rounds < _MOST_ROUNDS) & (abs(now.point - now.last) > _TOLERANCE)
+            is_far = (abs(now.excess) > _TOLERANCE) & (now.high - now.low > _TOLERANCE)
+            return is_far & (now.point != now.last) & (now.rounds < _MOST_ROUNDS)
 
         first = jnp.log(jnp.maximum(jnp.sqrt(variances.mean()), _COLDEST))
         far = jnp.full_like(first, jnp.inf)

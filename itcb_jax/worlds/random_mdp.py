@@ -1,12 +1,12 @@
 """Random MDPs, in which each state and action leads to a few next states."""
 
 import jax.numpy as jnp
-from jax import lax
+from jax import Array, lax
 
 from itcb_jax.conjugate.rewards import BernoulliRewards, GaussianRewards, Rewards
 from itcb_jax.models.mdp import arguments
 from itcb_jax.models.mdp.environment import MDPEnvironment
-from itcb_jax.numerics import checks, gamma, random
+from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.axes import Key, PerState, RowTable, Scalar
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.struct import static
@@ -25,7 +25,9 @@ class RandomMDP(World[MDPEnvironment], LaidOut, kind="random_mdp"):
 
     def sample(self, key: Key) -> MDPEnvironment:
         support_key, move_key, reward_key = random.split(key, 3)
-        chances = gamma.dirichlet(move_key, self._supports(support_key))
+        supports = self._supports(support_key)
+        weights = -jnp.log(random.uniform(move_key, supports.shape)) * supports
+        chances = weights / weights.sum(0, keepdims=True)
         means = random.uniform(reward_key, (self.layout.reward_rows,))
         rewards: Rewards = BernoulliRewards(means)
         if self.noise_std is not None:
@@ -35,7 +37,7 @@ class RandomMDP(World[MDPEnvironment], LaidOut, kind="random_mdp"):
     def _supports(self, key: Key) -> RowTable:
         """1 at each row's successors. A state is taken with the chance (still wanted) / (left)."""
 
-        def consider(wanted: jnp.ndarray, left: jnp.ndarray) -> tuple[jnp.ndarray, jnp.ndarray]:
+        def consider(wanted: Array, left: Array) -> tuple[Array, Array]:
             words = random.words(random.fold_in(key, left), wanted.shape)[0]
             is_taken = words % left < wanted
             return wanted - is_taken.astype(wanted.dtype), is_taken.astype(float)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import itcb_jax as itcb
-from itcb_jax.worlds import chain, deep_sea, river_swim, sysadmin
+from itcb_jax.worlds import chain, deep_sea, grid_world, random_mdp, river_swim, sysadmin
 from support import errors_from, keys
 
 
@@ -80,6 +80,10 @@ def test_sysadmin_is_the_network_it_describes(topology, neighbours):
         *((deep_sea, {name: 3}) for name in ("size", "move_cost")),
         *((sysadmin, {name: 3}) for name in ("machines", "horizon", "noise_std")),
         (sysadmin, {"recovery": 0.5}),
+        *((grid_world, {name: 3}) for name in ("rows", "columns", "noise_std")),
+        *((grid_world, setting) for setting in ({"horizon": 19}, {"slip": 0.5})),
+        *((random_mdp, {name: 5}) for name in ("states", "actions", "horizon", "successors")),
+        (random_mdp, {"noise_std": 5}),
     ],
 )
 def test_no_setting_is_ignored_and_none_takes_nonsense(make, setting):
