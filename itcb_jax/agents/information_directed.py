@@ -1,4 +1,4 @@
-"""Variance-based information-directed sampling, from posterior draws."""
+"""Information-directed sampling."""
 
 from typing import Any, NamedTuple, get_args
 
@@ -8,8 +8,9 @@ from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent
 from itcb_jax.capabilities import JOINT_DRAWS, Capability
+from itcb_jax.models import gains as measures
 from itcb_jax.models.bandit import BanditBelief
-from itcb_jax.models.gains import Information, by_quadrature, is_integrable
+from itcb_jax.models.gains import Information
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.axes import Arm, Key, PerArm, Scalar
 from itcb_jax.numerics.choice import choose, tie_breakers
@@ -18,6 +19,12 @@ from itcb_jax.protocols import Belief
 
 DEFAULT_SAMPLES = 256
 MOST_SAMPLES = 100_000
+
+OUTCOME_LAW = Capability(
+    "the distribution of each action's outcome",
+    condition=measures.has_outcome_law,
+    demand="its outcomes are not known to be binary or Gaussian. Use information='variance'",
+)
 
 
 class Mixture(NamedTuple):
@@ -57,25 +64,27 @@ class InformationDirected(
     information: Information = static(default="variance")
 
     def needs(self) -> list[Capability]:
-        return [JOINT_DRAWS]
+        return [JOINT_DRAWS, OUTCOME_LAW] if self.information == "mutual" else [JOINT_DRAWS]
 
     def init(self, key: Key, prior: BanditBelief, periods: ArrayLike) -> BanditBelief:
         self.check_prior(prior)
         if draws := self.draws_on(prior):
-            prior.check_draws(draws)
+            measures.check_draws(prior, draws, self.information)
         return prior
 
     def draws_on(self, belief: BanditBelief) -> int | None:
         """The posterior draws that a period takes, or None if it takes a quadrature."""
-        return self.samples or (None if is_integrable(belief) else DEFAULT_SAMPLES)
+        if self.samples or not measures.is_integrable(belief):
+            return self.samples or DEFAULT_SAMPLES
+        return None
 
     @compiled
     def act(self, key: Key, state: BanditBelief) -> Arm:
         draw_key, tie_key, coin_key = random.split(key, 3)
         if draws := self.draws_on(state):
-            regrets, gains = state.best_action_moments(draw_key, draws)
+            regrets, gains = measures.by_sampling(draw_key, state, draws, self.information)
         else:
-            regrets, gains = by_quadrature(state, self.information)
+            regrets, gains = measures.by_quadrature(state, self.information)
         mixture = best_mixture(tie_key, regrets, gains)
         explores = random.uniform(coin_key) < mixture.chance
         return jnp.where(explores, mixture.informative, mixture.cheap)
@@ -95,7 +104,22 @@ def information_directed(
     """Randomise between two actions, to minimise (expected regret)^2 / (information gained).
 
     Russo and Van Roy, "Learning to optimize via information-directed sampling", Operations
-    Research, 2018.
+    Research, 2018, cited from memory. On independent Beta or Gaussian arms both quantities come
+    from a quadrature, whose points follow the posteriors as they narrow. Its time grows with the
+    square of the arms. So above 2,048 arms, under ``clip`` and on other bandits, they are estimated
+    from 256 posterior draws. Under ``clip``, regret is in rewards and information is in outcomes.
+
+    Args:
+        samples: estimate both quantities from this many draws a period, on any bandit. Time grows
+            in proportion. The paper's bounds are for the limit of many.
+        information: how to measure what an action tells of which is best. "variance" is that of its
+            mean outcome's conditional expectation, given the best. "mutual" is the mutual
+            information between its outcome and the best, and needs binary or Gaussian outcomes.
+            From draws, a Gaussian outcome counts only by which of 32 bins it falls in.
+
+    >>> import itcb_jax as itcb
+    >>> information_directed().draws_on(itcb.linear_bandit([[1.0, 0.0], [0.6, 0.8]]))
+    256
     """
     if samples is not None:
         samples = checks.count("samples", samples, 2, MOST_SAMPLES)

@@ -5,11 +5,15 @@ from .bound_plots import plot_information as plot_information
 from .bound_plots import plot_ratio as plot_ratio
 from .bound_plots import plot_regret as plot_regret
 from .bound_plots import regret_bounds as regret_bounds
+from .distributions import plot_distribution as plot_distribution
+from .distributions import plot_solved as plot_solved
 from .export import export_csv as export_csv
 from .plots import plot_curves as plot_curves
 from .plots import plot_final as plot_final
 from .repeats import distinct_rows as distinct_rows
 from .report import write_report as write_report
+from .solving import summarise_solved as summarise_solved
+from .solving import time_to_solve as time_to_solve
 from .statistics import last_period as last_period
 from .statistics import loglog_slope as loglog_slope
 from .statistics import paired_differences as paired_differences

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from itcb_jax.analysis.design import is_regret, quantities, regret_name
+from itcb_jax.analysis.distributions import plot_distribution
 from itcb_jax.analysis.floors import draw_floor
 from itcb_jax.analysis.legends import allow_growth
 from itcb_jax.analysis.plots import cells, label_of, plot_curves, plot_final
@@ -26,7 +27,7 @@ def grid_of(data: xr.DataArray) -> list[Any]:
 
 
 class _Panels:
-    """A quantity against ``over``, which is the period or an axis of the grid.
+    """A quantity against ``over``, which is the period, the seed or an axis of the grid.
 
     Axes that every agent takes give the panels. The others give lines, so no run is drawn twice.
     """
@@ -45,7 +46,12 @@ class _Panels:
         """Draws the first panels, and returns their titles."""
         shown = list(itertools.islice(cells(self.data, self.dims), len(axes)))
         for ax, cell in zip(axes, shown, strict=True):
-            plot_curves(cell, ax) if self.over == "period" else plot_final(cell, self.over, ax)
+            if self.over == "period":
+                plot_curves(cell, ax)
+            elif self.over == "seed":
+                plot_distribution(cell, ax)
+            else:
+                plot_final(cell, self.over, ax)
         return [label_of(cell, self.dims) for cell in shown]
 
     @property
@@ -76,6 +82,9 @@ def figures(data: xr.DataArray) -> Iterator[tuple[str, str, Figure]]:
     if "period" in data.dims:
         figure, remark = _faceted(data, "period")
         yield f"{data.name}", f"Mean {data.name}, with pointwise 95% intervals.{remark}", figure
+    if data.name == "regret":
+        figure, remark = _faceted(data, "seed")
+        yield "regret-distribution", f"The distribution of final regret.{remark}", figure
     for number, axis in enumerate(grid_of(data), 1):
         figure, remark = _faceted(data, axis)
         caption = f"Final {data.name} against {axis}, with 95% intervals.{remark}"

@@ -8,11 +8,13 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from itcb_jax.analysis import statistics
 from itcb_jax.analysis.choices import chosen_axes
 from itcb_jax.analysis.legends import add_key, allow_growth, legend
 from itcb_jax.analysis.repeats import ignorers, is_distinct
 from itcb_jax.analysis.statistics import last_period, summarise
 from itcb_jax.analysis.style import band_style, line_style, literal, marker_of
+from itcb_jax.numerics import checks
 
 _CHARACTER_INCHES = 0.085
 _UPRIGHT_LABEL_INCHES = 0.15
@@ -57,9 +59,11 @@ def cells(data: Any, dims: Sequence[Hashable]) -> Iterator[Any]:
         yield data.isel(dict(zip(dims, index, strict=True)))
 
 
-def _lines(summary: xr.Dataset, over: str) -> list[tuple[xr.Dataset, dict[str, Any]]]:
-    dims = [dim for dim in summary["mean"].dims if dim != over]
-    found = list(cells(summary, dims))
+def styled_lines(data: Any, over: str) -> list[tuple[Any, dict[str, Any]]]:
+    """Each distinct run along ``over``, with the keywords that draw and name it."""
+    values = data["mean"] if isinstance(data, xr.Dataset) else data
+    dims = [dim for dim in values.dims if dim != over]
+    found = list(cells(data, dims))
     return [
         (line, line_style(index, len(found)) | {"label": literal(name_of(line, dims))})
         for index, line in enumerate(found)
@@ -74,13 +78,13 @@ def _runs_as_agents(summary: xr.Dataset) -> xr.Dataset:
     return joined.assign_coords(agent=[name_of(run, dims) for run in runs])
 
 
-def mark_non_finite(ax: Axes, x: Any, summary: xr.Dataset, colour: str) -> None:
+def mark_non_finite(ax: Axes, x: Any, summary: xr.Dataset, colour: str, what: str = "mean") -> None:
     """Matplotlib draws nothing for a mean that is not finite, so mark it on the plot's edge."""
     means = summary["mean"].values
     kinds = (
-        ("mean is +∞", "^", 1, np.isposinf(means)),
-        ("mean is \N{MINUS SIGN}∞", "v", 0, np.isneginf(means)),
-        ("mean is NaN", "x", 1, np.isnan(means) & (summary["seeds"].values > 0)),
+        (f"{what} is +∞", "^", 1, np.isposinf(means)),
+        (f"{what} is \N{MINUS SIGN}∞", "v", 0, np.isneginf(means)),
+        (f"{what} is NaN", "x", 1, np.isnan(means) & (summary["seeds"].values > 0)),
     )
     for label, marker, edge, is_marked in kinds:
         if is_marked.any():
@@ -126,20 +130,48 @@ def _labelled(ax: Axes, over: str, data: xr.DataArray) -> Axes:
     return ax
 
 
-def _draw_with_band(ax: Axes, x: Any, line: xr.Dataset, style: dict[str, Any], count: int) -> None:
+def _draw_with_band(
+    ax: Axes, x: Any, line: xr.Dataset, style: dict[str, Any], count: int, what: str = "mean"
+) -> None:
     ax.plot(x, line["mean"], marker="o" if x.size == 1 else "", **style)
     ax.fill_between(x, line["low"], line["high"], **band_style(style["color"], count))
-    mark_non_finite(ax, x, line, style["color"])
+    mark_non_finite(ax, x, line, style["color"], what)
 
 
-def plot_curves(data: xr.DataArray, ax: Axes | None = None, level: float = 0.95) -> Axes:
-    """A quantity's mean against the period, with a pointwise t interval, for each run."""
-    summary = summarise(data, level)
+def _median_and_band(data: xr.DataArray, band: Sequence[float]) -> xr.Dataset:
+    """In the form of a summary, with the median for its mean."""
+    levels = checks.probability("quantiles", band, None)
+    if levels.shape != (2,) or levels[0] >= levels[1]:
+        raise ValueError(
+            f"quantiles must be a lower and a higher, such as (0.1, 0.9), not {band!r}"
+        )
+    found = statistics.quantiles(data, [levels[0], 0.5, levels[1]])
+    summary = found.assign_coords(quantile=["low", "mean", "high"]).to_dataset("quantile")
+    return summary.assign(seeds=statistics.was_run(data).sum("seed"))
+
+
+def plot_curves(
+    data: xr.DataArray,
+    ax: Axes | None = None,
+    level: float = 0.95,
+    *,
+    quantiles: Sequence[float] | None = None,
+) -> Axes:
+    """A quantity's mean against the period, with a pointwise t interval, for each run.
+
+    Given ``quantiles``, such as (0.1, 0.9), it draws the median instead, and the band between those
+    quantiles of the seeds. That shows how runs differ, and does not narrow with more seeds.
+    """
+    what = "mean" if quantiles is None else "median"
+    summary = summarise(data, level) if quantiles is None else _median_and_band(data, quantiles)
     if "period" not in data.dims:
         raise ValueError("data needs a dimension 'period': use plot_final for final values")
-    ax, lines = axes_or_new(ax), _lines(summary, "period")
+    ax, lines = axes_or_new(ax), styled_lines(summary, "period")
     for line, style in lines:
-        _draw_with_band(ax, line["period"].values, line, style, len(lines))
+        _draw_with_band(ax, line["period"].values, line, style, len(lines), what)
+    if quantiles is not None:
+        low, high = (f"{100 * x:g}%" for x in quantiles)
+        add_key(ax, f"median; {low} to {high} of seeds", linewidth=6, alpha=0.3)
     return _labelled(ax, "period", data)
 
 
@@ -163,7 +195,7 @@ def plot_final(data: xr.DataArray, over: str, ax: Axes | None = None, level: flo
     else:
         x = np.arange(summary.sizes[over])
         _name_categories(ax, list(map(str, summary[over].values)), is_new)
-    lines = _lines(summary, over)
+    lines = styled_lines(summary, over)
     for index, (line, style) in enumerate(lines):
         is_level = len(x) > 1 and over in ignorers(line)
         if is_level or (is_numeric and len(x) > _MOST_MARKERS):

@@ -37,7 +37,7 @@ def _by_seed(data: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:
     return data.values.astype(np.float64), was_run(data).values
 
 
-def _checked(data: Any, *dims: str) -> xr.DataArray:
+def checked_quantity(data: Any, *dims: str) -> xr.DataArray:
     if not isinstance(data, xr.DataArray):
         raise ValueError(
             f'data must be one quantity, such as results["regret"], not a {type(data).__name__}'
@@ -50,7 +50,7 @@ def _checked(data: Any, *dims: str) -> xr.DataArray:
     return with_true_marks(data)
 
 
-def _tail(level: float) -> float:
+def tail_of(level: float) -> float:
     checks.require(
         "level", checks.finite("level", level, 0), lambda x: 0 < x < 1, "must lie between 0 and 1"
     )
@@ -186,8 +186,8 @@ def summarise(
     >>> [round(float(summary[name]), 2) for name in ("low", "mean", "high")]
     [-0.48, 2.0, 4.48]
     """
-    tail, method = _tail(level), checks.one_of("method", method, "t", "bootstrap")
-    data = _checked(data)
+    tail, method = tail_of(level), checks.one_of("method", method, "t", "bootstrap")
+    data = checked_quantity(data)
     if method == "t" and CONTROLS in data.attrs:
         return _with_skewed_interval(data, tail)
     moments = _moments_of(data)
@@ -204,7 +204,7 @@ def summarise(
 
 def quantiles(data: xr.DataArray, q: float | Sequence[float] = (0.05, 0.5, 0.95)) -> xr.DataArray:
     """Exact quantiles over seeds, on a new dimension ``quantile``."""
-    data, levels = _checked(data), np.atleast_1d(checks.probability("q", q, None))
+    data, levels = checked_quantity(data), np.atleast_1d(checks.probability("q", q, None))
 
     def of_piece(piece: xr.DataArray) -> xr.DataArray:
         cell = piece.isel(seed=0, drop=True).drop_vars("finished", errors="ignore")
@@ -242,7 +242,7 @@ def paired_differences(
         As :func:`summarise`, for ``first`` less ``second`` on a dimension ``pair``, with Holm's
         adjusted ``p_value`` for the paired t-test.
     """
-    data = _checked(data, "agent")
+    data = checked_quantity(data, "agent")
     agents = data["agent"].values.tolist()
     if len(agents) < 2:
         raise ValueError(f"data must hold two agents or more, not only {agents[0]!r}")
@@ -261,7 +261,7 @@ def paired_differences(
     moments = _allowing_for_fit(moments.assign_coords(labels), data)
     distinct = is_distinct(moments["mean"])
     comparisons = max(1, int((moments["seeds"].values[distinct] > 1).sum()))
-    result = _with_t_interval(moments, _tail(level) / comparisons)
+    result = _with_t_interval(moments, tail_of(level) / comparisons)
     with np.errstate(invalid="ignore", divide="ignore"):
         score = np.where(result["mean"] == 0, 0, np.abs(result["mean"] / result["standard_error"]))
     p_values = 2 * special.stdtr(result["seeds"].values - 1, -score)
@@ -294,7 +294,7 @@ def loglog_slope(data: xr.DataArray, over: str = "period", level: float = 0.95) 
     Returns:
         As :func:`summarise`, with ``slope`` in place of ``mean``.
     """
-    data = _checked(data, over)
+    data = checked_quantity(data, over)
     log_x = np.log(checks.positive(over, data[over].values, 1))
     if len(np.unique(log_x)) < 2:
         raise ValueError(f"a slope needs two values of {over} or more")
@@ -313,4 +313,4 @@ def loglog_slope(data: xr.DataArray, over: str = "period", level: float = 0.95) 
         return _moments(influences).assign(mean=(weights * np.log(means)).sum(over, skipna=False))
 
     fit = piecewise(of_piece, data, over, "period")
-    return _with_t_interval(fit, _tail(level)).rename(mean="slope")
+    return _with_t_interval(fit, tail_of(level)).rename(mean="slope")

@@ -25,7 +25,7 @@ class BestActionMoments(NamedTuple):
     regrets: PerArm
     """Each action's expected regret."""
     gains: PerArm
-    """The variance of E[its mean outcome | which action is best]."""
+    """What it tells of the best: by default, the variance of E[its mean outcome | the best]."""
 
 
 @computed_once
@@ -38,15 +38,20 @@ def from_means(key: Key, means: ArmDraws) -> BestActionMoments:
 @computed_once
 def from_environments(key: Key, draws: "BanditEnvironment") -> BestActionMoments:
     """For a batch of environments that say for themselves what an action is worth."""
+    best, regrets = judged(key, draws)
+    factor = _conditional_mean_root(draws.means.T, best, len(regrets))
+    return BestActionMoments(regrets, jnp.square(factor).sum(0))
+
+
+def judged(key: Key, draws: "BanditEnvironment") -> tuple[Array, PerArm]:
+    """The best action in each of a batch of environments, and each action's mean regret."""
 
     def judge(drawn: "BanditEnvironment", key: Key) -> tuple[Arm, PerArm]:
         # An action that outdoes the best is one that ``best_action`` rules out: no bargain.
         return drawn.best_action(key), jnp.abs(drawn.optimal_value() - drawn.known_values())
 
-    count, arms = draws.means.shape
-    best, regrets = jax.vmap(judge)(draws, jax.random.split(key, count))
-    factor = _conditional_mean_root(draws.means.T, best, arms)
-    return BestActionMoments(regrets.mean(0), jnp.square(factor).sum(0))
+    best, regrets = jax.vmap(judge)(draws, jax.random.split(key, len(draws.means)))
+    return best, regrets.mean(0)
 
 
 @computed_once
@@ -95,16 +100,21 @@ def entropy_terms(count: int) -> np.ndarray:
     return wins / count * (whole - logs)
 
 
-def _conditional_mean_root(draws: Array, best: Array, actions: int) -> Array:
-    """F, such that F'F is the covariance of E[draw | best action], for draws [dim, draw]."""
+def grouped(draws: Array, best: Array, actions: int) -> tuple[Array, Array]:
+    """For draws [dim, draw] that share a best action: their number, and their centred sum."""
     count = len(best)
     if actions > count:
         # Most actions are best in no draw: name each group by its first draw instead.
         best = jnp.argmax(best[:, None] == best[None], axis=0)
     groups = min(actions, count)
     centred = draws - draws.mean(1, keepdims=True)
-    sizes, sums = (segment_sum(x, best, groups) for x in (jnp.ones(count), centred.T))
-    return sums * lax.rsqrt(jnp.maximum(sizes, 1) * count)[:, None]
+    return segment_sum(jnp.ones(count), best, groups), segment_sum(centred.T, best, groups)
+
+
+def _conditional_mean_root(draws: Array, best: Array, actions: int) -> Array:
+    """F, such that F'F is the covariance of E[draw | best action], for draws [dim, draw]."""
+    sizes, sums = grouped(draws, best, actions)
+    return sums * lax.rsqrt(jnp.maximum(sizes, 1) * len(best))[:, None]
 
 
 def _regrets(rewards: ArmDraws) -> PerArm:

@@ -123,11 +123,11 @@ def _bottom(arms: Marginals, local: Local, top: Scalar, above: PerArm) -> Scalar
     """Where the panel from ``top`` ends. The numbers are folds of e that its points can follow."""
     # An upper tail may grow further, the less it weighs. Many arms' tails weigh together.
     slack = jnp.maximum(local.deficit - math.log(len(above)), 0)
-    growth = jnp.where(local.decline > 0, (5 + 0.7 * slack) / local.decline, jnp.inf)
+    growth = jnp.where(local.decline > 0, (3.5 + 0.5 * slack) / local.decline, jnp.inf)
     bottoms = jnp.minimum(top - jnp.minimum(local.reach, growth), arms.upper)
     # F falls at the sum of the hazards.
     hazards = jnp.exp(arms.log_peak - local.deficit) / jnp.maximum(1 - above, 1e-3)
-    return jnp.maximum(bottoms.max(), top - 10 / hazards.sum())
+    return jnp.maximum(bottoms.max(), top - 8 / hazards.sum())
 
 
 def _rule(points: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,36 +1,90 @@
-"""Each action's regret, and what its outcome would tell of the best action."""
+"""Each action's regret, and what it would tell of the best action, by the method that suits."""
 
 from typing import Any, Literal
 
-from itcb_jax.models import mutual_information
+import jax.numpy as jnp
+
+from itcb_jax.models import best_action, mutual_information
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.models.best_action import BestActionMoments
 from itcb_jax.models.best_arm import best_arm
 from itcb_jax.models.marginals import BetaMarginals, NormalMarginals
+from itcb_jax.models.mutual_information import OUTCOMES
+from itcb_jax.numerics import checks, random
+from itcb_jax.numerics.axes import Key
+from itcb_jax.protocols.errors import defines
 
 Information = Literal["variance", "mutual"]
 
 MOST_ARMS = 2048
+"""The quadrature keeps numbers for every pair of arms."""
 
 
 def is_integrable(belief: BanditBelief) -> bool:
+    """Whether :func:`by_quadrature` applies."""
+    is_beta = getattr(belief, "marginal_family", None) == "beta" and hasattr(type(belief), "alpha")
     return (
-        getattr(belief, "has_independent_arms", False)
-        and belief.marginal_family is not None
-        and getattr(belief, "clip", None) is None
+        (is_beta or _is_normal(belief))
+        and belief.has_independent_arms
         and belief.arms <= MOST_ARMS
+        and getattr(belief, "clip", None) is None
         and belief.is_ranked_by_means()
     )
+
+
+def has_outcome_law(belief: Any) -> bool:
+    """Whether an action's mean outcome fixes its outcome's distribution, in a way that is known."""
+    return isinstance(belief, BanditBelief) and (_is_normal(belief) or _is_binary(belief))
+
+
+def _is_normal(belief: BanditBelief) -> bool:
+    moments = "action_means", "action_variances", "noise_variances"
+    is_declared = getattr(belief, "marginal_family", None) == "normal"
+    return is_declared and all(defines(belief, name) for name in moments)
+
+
+def _is_binary(belief: BanditBelief) -> bool:
+    return belief.get_action_space().is_binary
 
 
 def by_quadrature(belief: Any, information: Information) -> BestActionMoments:
     means = belief.action_means()
     if belief.marginal_family == "beta":
-        a, b = belief.alpha.T
-        best = best_arm(BetaMarginals.of(a, b))
+        successes, failures = belief.alpha.T
+        best = best_arm(BetaMarginals.of(successes, failures))
         if information == "mutual":
-            gains = mutual_information.of_coins(best, means, b / (a + b))
-            return BestActionMoments(best.regrets(means), gains)
+            gains = mutual_information.of_coins(best, means, failures / (successes + failures))
     else:
-        best = best_arm(NormalMarginals.of(means, belief.action_variances()))
-    return BestActionMoments(best.regrets(means), best.variances())
+        variances = belief.action_variances()
+        best = best_arm(arms := NormalMarginals.of(means, variances))
+        if information == "mutual":
+            signals = variances / belief.noise_variances()
+            gains = mutual_information.of_normal_arms(arms, best.chances, signals)
+    return BestActionMoments(
+        best.regrets(means), gains if information == "mutual" else best.variances()
+    )
+
+
+def by_sampling(
+    key: Key, belief: BanditBelief, count: int, information: Information
+) -> BestActionMoments:
+    if information == "variance":
+        return belief.best_action_moments(key, count)
+    draw_key, tie_key = random.split(key)
+    draws = belief.sample_environments(draw_key, count)
+    best, regrets = best_action.judged(tie_key, draws)
+    if _is_binary(belief):
+        chances = jnp.stack([draws.means.T, 1 - draws.means.T])
+    else:
+        moments = belief.action_means(), belief.action_variances(), belief.noise_variances()
+        chances = mutual_information.binned(draws.means.T, *moments)
+    return BestActionMoments(regrets, mutual_information.from_draws(chances, best))
+
+
+def check_draws(belief: BanditBelief, count: int, information: Information) -> None:
+    """Raise a ValueError if :func:`by_sampling` would take too much memory."""
+    belief.check_draws(count)
+    if information == "mutual":
+        outcomes = 2 if _is_binary(belief) else OUTCOMES
+        name = f"samples times actions times {outcomes} outcomes"
+        checks.count(name, count * belief.arms * outcomes, most=checks.LARGEST_TABLE)

@@ -60,6 +60,8 @@ class Marginals(Struct):
 class NormalMarginals(Marginals):
     """Positions are in units of the widest arm's standard deviation."""
 
+    width: PerArm
+    """The standard deviation."""
     grain: PerArm
     """The scale that the points must resolve."""
 
@@ -78,7 +80,8 @@ class NormalMarginals(Marginals):
         peak = jnp.maximum(peak, -100)
         log_peak = -logarithm(widths * math.sqrt(2 * math.pi))
         pull = jnp.square(stds / unit) * unit
-        return cls(peak, log_peak, widths**-2, peak - margins, peak + margins, pull, widths)
+        edges = peak - margins, peak + margins
+        return cls(peak, log_peak, widths**-2, *edges, pull, widths, widths)
 
     def at(self, position: Scalar) -> Local:
         offset = position - self.peak
@@ -141,13 +144,13 @@ class BetaMarginals(Marginals):
     @classmethod
     @computed_once
     def of(cls, successes: PerArm, failures: PerArm) -> Self:
-        is_known = (successes == 0) | (failures == 0)
         # Beyond these limits an arm is as good as a point mass, or one at each end.
         given = successes + failures
         total = jnp.clip(given, 1e-6, 1e18)
         least = 1e-9 * jnp.minimum(total, 1)
         a, b = (jnp.maximum(x / given * total, least) for x in (successes, failures))
         a, b, total = materialise((a, b, a + b))
+        is_known = jnp.minimum(a, b) <= least
         logits = logarithm(a / b)
         coins = _Coin.of(logits)
         remainders = stirling_remainder(jnp.stack([a, b, total]))

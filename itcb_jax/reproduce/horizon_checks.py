@@ -4,14 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
-import numpy as np
 import pandas as pd
 
 from itcb_jax import worlds
 from itcb_jax.agents.greedy import greedy
 from itcb_jax.agents.horizon_ucb import horizon_ucb
-from itcb_jax.analysis.legends import legend
-from itcb_jax.analysis.style import line_style
+from itcb_jax.analysis.distributions import plot_distribution, upper_shares
 from itcb_jax.models.mdp.priors import gaussian_rewards, tabular_mdp
 from itcb_jax.protocols import drawn_from, optimal_value
 from itcb_jax.reproduce.beyond_problems import OURS, PERIODS, THEIRS, Contest
@@ -70,13 +68,10 @@ def _exploration_claims(sizes: Sizes) -> Iterator[Claim]:
 def _tails(found: dict[str, Contest]) -> Exhibit:
     (figure, axes), rows = lettered_panels(1, 2), {}
     for ax, name in zip(axes, ("bernoulli", "tabular"), strict=True):
-        for index, agent in enumerate((THEIRS, OURS)):
-            regrets = np.sort(found[name].final("regret", agent))
-            shares = np.arange(len(regrets), 0, -1) / len(regrets)
-            ax.plot(regrets, shares, label=agent, **line_style(index))
+        plot_distribution(found[name].results["regret"].sel(agent=[THEIRS, OURS]), ax)
+        for agent in THEIRS, OURS:
+            regrets, shares = upper_shares(found[name].final("regret", agent))
             rows[name, agent] = pd.DataFrame({"regret": regrets, "share": shares})
-        ax.set(xlabel="final regret", ylabel="share of seeds with at least that", yscale="log")
-        legend(ax)
     caption = (
         f"The price of a lower mean is a heavier tail: (a) on {found['bernoulli'].title}, and (b) on "
         f"{found['tabular'].title}."

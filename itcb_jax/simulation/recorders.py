@@ -30,6 +30,7 @@ class Moment(NamedTuple):
 
 
 Measurement = Array | dict[str, Array]
+"""A dict's parts are named RECORDER_PART. The part "" takes the recorder's own name."""
 
 
 class Quantity(Struct):
@@ -78,9 +79,8 @@ def measured(
     values: dict[str, Array] = {}
     for name, recorder in recorders.items():
         found: Any = recorder.measure(moment, *seen) if isinstance(recorder, kind) else {}
-        is_split = isinstance(found, dict)
-        parts = {f"{name}_{part}": x for part, x in found.items()} if is_split else {name: found}
-        for label, value in parts.items():
+        for part, value in (found if isinstance(found, dict) else {"": found}).items():
+            label = name if part == "" else f"{name}_{part}"
             if jnp.shape(value):
                 raise ValueError(
                     f"the recorder {label!r} must measure one number, not {jnp.shape(value)}"

@@ -22,6 +22,7 @@ from itcb_jax.simulation.recorders import (
     Reward,
     Snapshot,
 )
+from itcb_jax.simulation.simple_regret import SimpleRegret
 
 Record = str | Iterable[str] | Mapping[str, str | Recorder | Snapshot]
 
@@ -39,6 +40,7 @@ RECORDERS: dict[str, Recorder | Snapshot] = {
     "certificate": Certificate(),
     "adjusted_regret": AdjustedRegret(),
     "best_action_information": BestActionInformation(),
+    "simple_regret": SimpleRegret(),
 }
 RESERVED = (
     "agent",

@@ -3,6 +3,7 @@ import itertools
 import jax
 import numpy as np
 import pytest
+from agents import best_arm_reference as reference
 from agents.driving import KEY, choices, share_errors
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,6 +11,8 @@ from scipy import integrate, stats
 
 import itcb_jax as itcb
 from itcb_jax.agents.information_directed import best_mixture
+from itcb_jax.models.gains import by_sampling
+from itcb_jax.sweeps.description import describe
 from support import errors_from, keys
 
 solve = jax.jit(best_mixture)
@@ -107,5 +110,67 @@ def test_it_plays_the_mixture():
     density, chance = stats.norm.pdf(1), stats.norm.sf(1)
     regrets = density - chance + np.array([0, 1])
     expected = best_pair(regrets, np.array([0, density**2 / (chance * (1 - chance))]))[1]
-    chosen = choices(itcb.information_directed(), belief)
-    assert share_errors(chosen, expected) < 4 < share_errors(chosen, [1 - chance, chance])
+    for samples in None, 256:
+        chosen = choices(itcb.information_directed(samples), belief)
+        assert share_errors(chosen, expected) < 4 < share_errors(chosen, [1 - chance, chance])
+
+
+def sampled_information(belief):
+    return jax.jit(jax.vmap(lambda key: by_sampling(key, belief, 8192, "mutual")))(keys(16))
+
+
+def test_sampled_mutual_information_of_coins_matches_quadrature():
+    regrets, gains = sampled_information(itcb.bernoulli_bandit(3, reward_prior=ALPHA))
+    expected = reference.beta_arms(ALPHA)
+    assert errors_from(regrets, expected[0]) < 5
+    assert errors_from(gains, expected[2]) < 5 < errors_from(gains, 1.3 * expected[2])
+
+
+def test_sampled_mutual_information_of_correlated_actions_matches_its_integral():
+    # Action 0 is best when theta > 0, and so it is a sign that each outcome tells of.
+    features = np.array([1.0, -0.5])
+    gains = sampled_information(itcb.linear_bandit(features[:, None]))[1]
+    y = stats.norm.ppf((np.arange(10_000) + 0.5) / 10_000)[:, None]
+    expected = np.log(2) - stats.bernoulli.entropy(stats.norm.cdf(y * features)).mean(0)
+    assert errors_from(gains, expected) < 5 < errors_from(gains, 1.05 * expected)
+
+
+def test_it_samples_wherever_the_quadrature_does_not_apply():
+    draws_on = itcb.information_directed().draws_on
+    for prior in (
+        itcb.bernoulli_bandit(2048),
+        itcb.gaussian_bandit(1),
+        itcb.linear_bandit(np.eye(2)),
+    ):
+        assert draws_on(prior) is None
+        assert itcb.information_directed(8).draws_on(prior) == 8
+    for prior in (
+        itcb.bernoulli_bandit(2049),
+        itcb.linear_bandit(np.eye(2), clip=(0, 1)),
+        itcb.linear_bandit(np.eye(2), cov=[[1, 0.5], [0.5, 1]]),
+    ):
+        assert draws_on(prior) == 256
+
+
+def test_only_the_default_has_a_new_revision():
+    assert describe(itcb.information_directed(8)) == {
+        "kind": "information_directed",
+        "revision": 1,
+        "arguments": {"samples": 8},
+    }
+    assert describe(itcb.information_directed())["revision"] == 2
+    assert describe(itcb.information_directed(8, "mutual"))["arguments"]["information"] == "mutual"
+
+
+def test_mutual_information_is_refused_where_it_is_unknown_or_too_large():
+    class Unknown(type(itcb.gaussian_bandit(2))):
+        marginal_family = None
+
+    prior = Unknown.with_fields_of(itcb.gaussian_bandit(2))
+    itcb.information_directed().check_prior(prior)
+    with pytest.raises(itcb.UnsupportedError, match="information='variance'"):
+        itcb.information_directed(information="mutual").check_prior(prior)
+    with pytest.raises(ValueError, match="32 outcomes"):
+        itcb.information_directed(10**5, "mutual").init(KEY, itcb.gaussian_bandit(100), 1)
+    with pytest.raises(ValueError, match="'variance' or 'mutual'"):
+        itcb.information_directed(information="entropy")

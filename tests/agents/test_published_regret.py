@@ -29,7 +29,10 @@ def test_ten_bernoulli_arms():
     )
     assert_agrees(results["reward"].sel(period=100).values[0], 76.9, 0.2)
     assert_agrees(final(results), 28.0, 0.2)
-    assert_clearly_lower(regrets(prior, itcb.information_directed(64), 1000, 640), final(results))
+    for information, published in ("mutual", 18.0), ("variance", 18.1):
+        ours = regrets(prior, itcb.information_directed(information=information), 1000, 768)
+        # The paper's means are of 2,000 runs.
+        assert errors_from(ours, published, 0.4) < 4 < errors_from(ours, 28.0, 0.2)
 
 
 def test_thirty_linear_actions_in_five_dimensions():
