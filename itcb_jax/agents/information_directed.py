@@ -74,7 +74,7 @@ class InformationDirected(
 
     def draws_on(self, belief: BanditBelief) -> int | None:
         """The posterior draws that a period takes, or None if it takes a quadrature."""
-        if self.samples or not measures.is_integrable(belief):
+        if self.samples or not measures.is_integrable(belief, self.information):
             return self.samples or DEFAULT_SAMPLES
         return None
 
@@ -106,8 +106,9 @@ def information_directed(
     Russo and Van Roy, "Learning to optimize via information-directed sampling", Operations
     Research, 2018, cited from memory. On independent Beta or Gaussian arms both quantities come
     from a quadrature, whose points follow the posteriors as they narrow. Its time grows with the
-    square of the arms. So above 2,048 arms, under ``clip`` and on other bandits, they are estimated
-    from 256 posterior draws. Under ``clip``, regret is in rewards and information is in outcomes.
+    square of the arms. So above 2,048 arms (512, for a Gaussian's mutual information), under
+    ``clip`` and on other bandits, they are estimated from 256 posterior draws. Under ``clip``,
+    regret is in rewards and information is in outcomes.
 
     Args:
         samples: estimate both quantities from this many draws a period, on any bandit. Time grows

@@ -71,7 +71,7 @@ def _times(block: xr.DataArray, threshold: float, start: int) -> xr.Dataset:
     )
     ends = xr.Variable(cell.dims, end).isel(seed=0)
     marks = {"finished": (cell.dims, is_finished)} if "finished" in block.coords else {}
-    return times.assign_coords(censored_at=ends, **marks)
+    return times.assign_coords({"censored_at": ends, **marks})
 
 
 def summarise_solved(
@@ -112,7 +112,7 @@ def summarise_solved(
         "share": counts[0] / seeds,
         "share_low": share_low,
         "share_high": share_high,
-        "median": _order_statistic(solved_at, np.ceil(seeds / 2)),
+        "median": _order_statistic(solved_at, (seeds + 1) // 2),
         "median_low": _order_statistic(times["earliest"], rank).where(rank > 0, 1),
         "median_high": _order_statistic(solved_at, seeds + 1 - rank).where(rank > 0, np.inf),
         "restricted_mean": latest["mean"],

@@ -17,16 +17,19 @@ from itcb_jax.protocols.errors import defines
 Information = Literal["variance", "mutual"]
 
 MOST_ARMS = 2048
-"""The quadrature keeps numbers for every pair of arms."""
+"""The quadrature keeps a number for every pair of arms."""
+MOST_ARMS_BY_OUTCOME = 512
+"""For the mutual information of Gaussian arms, it keeps one for each outcome too."""
 
 
-def is_integrable(belief: BanditBelief) -> bool:
+def is_integrable(belief: BanditBelief, information: Information) -> bool:
     """Whether :func:`by_quadrature` applies."""
     is_beta = getattr(belief, "marginal_family", None) == "beta" and hasattr(type(belief), "alpha")
+    most = MOST_ARMS if is_beta or information == "variance" else MOST_ARMS_BY_OUTCOME
     return (
         (is_beta or _is_normal(belief))
         and belief.has_independent_arms
-        and belief.arms <= MOST_ARMS
+        and belief.arms <= most
         and getattr(belief, "clip", None) is None
         and belief.is_ranked_by_means()
     )

@@ -77,7 +77,7 @@ class NormalMarginals(Marginals):
         anchor = means[jnp.argmax(means - means.max() - margins * unit)]
         # Where all are known, the units must not bring unequal arms together.
         peak = jnp.where(stds.max() > 0, (means - anchor) / unit, -1.0 * (means < means.max()))
-        peak = jnp.maximum(peak, -100)
+        peak = jnp.maximum(peak, -100)  # Further down changes nothing, and could overflow.
         log_peak = -logarithm(widths * math.sqrt(2 * math.pi))
         pull = jnp.square(stds / unit) * unit
         edges = peak - margins, peak + margins
@@ -115,13 +115,8 @@ class _Coin(NamedTuple):
         slope = jnp.where(moved > 0, 1, odds) / (1 + odds) - chance
 
         spread, skew = chance * (1 - chance), 1 - 2 * chance
-        ratios = (
-            1,
-            skew,
-            1 - 6 * spread,
-            skew * (1 - 12 * spread),
-            1 - 30 * spread + 120 * spread**2,
-        )
+        ratios = [jnp.ones_like(skew), skew, 1 - 6 * spread, skew * (1 - 12 * spread)]
+        ratios.append(1 - 30 * spread + 120 * spread**2)  # Each cumulant over the second.
         near_value, near_slope = (
             polynomial([x * (1 / math.factorial(k + first)) for k, x in enumerate(ratios)], step)
             for first in (2, 1)

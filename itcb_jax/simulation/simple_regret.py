@@ -26,7 +26,7 @@ class SimpleRegret(Snapshot, kind="simple_regret"):
         action = jax.tree.map(jnp.asarray, moment.agent.recommend(moment.key, moment.state))
         value = environment.value(action)
         gap, steps = jnp.abs(optimal - value), 1
-        if isinstance(environment, LaidOut):
+        if isinstance(moment.environment, LaidOut):
             # A planner's sums round differently from a policy's: value a best one in the same way.
             attained = environment.value(environment.best_action(moment.key))
             gap, steps = jnp.minimum(gap, jnp.abs(attained - value)), environment.horizon

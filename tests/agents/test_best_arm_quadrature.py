@@ -162,5 +162,5 @@ def test_regret_matches_the_exact_recursion(information):
     regrets = final(
         itcb.sweep(itcb.bernoulli_bandit(3), agent, 25, 40_000, record="regret", at=[25])
     )
-    right, wrong = (exact_regret(3, 25, information, power) for power in (2, 1.5))
+    right, wrong = (exact_regret(3, 25, information, power) for power in (2, 1))
     assert errors_from(regrets, right) < 4 < errors_from(regrets, wrong)

@@ -150,6 +150,8 @@ def test_it_samples_wherever_the_quadrature_does_not_apply():
         itcb.linear_bandit(np.eye(2), cov=[[1, 0.5], [0.5, 1]]),
     ):
         assert draws_on(prior) == 256
+    mutual = itcb.information_directed(information="mutual")
+    assert [mutual.draws_on(itcb.gaussian_bandit(arms)) for arms in (512, 513)] == [None, 256]
 
 
 def test_only_the_default_has_a_new_revision():
