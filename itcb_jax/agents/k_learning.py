@@ -104,5 +104,5 @@ def k_learning(temperature: Temperature = "optimised", scale: float = 1.0) -> KL
         scale: multiplies every deviation, and so the scheduled temperature and its bonus. Anything
             but 1 voids the guarantee.
     """
-    kind = checks.one_of("temperature", temperature, "optimised", "scheduled")
+    kind: Temperature = checks.one_of("temperature", temperature, "optimised", "scheduled")
     return KLearning(kind, checks.nonnegative("scale", scale))

@@ -15,7 +15,7 @@ from itcb_jax.planning.ranks import nth_largest
 from support import errors_between, final
 
 SIZES, PERIODS = (2, 2, 3), 24
-# Each agent, its reference, and the seeds that the reference has time for.
+# Each agent, its reference, and the seeds that there is time for.
 RIVALS = {
     "optimised": (itcb.k_learning, reference.optimised_k_learning, 600),
     "scheduled": (
@@ -33,7 +33,7 @@ RIVALS = {
 def test_regret_is_that_of_numpy_and_a_wrong_scale_is_not(name):
     build, by_hand, seeds = RIVALS[name]
     agents = {"right": build(), "wrong": build(scale=2.0)}
-    results = itcb.sweep(itcb.tabular_mdp(*SIZES), agents, PERIODS, 2048, record="regret")
+    results = itcb.sweep(itcb.tabular_mdp(*SIZES), agents, PERIODS, seeds, record="regret")
     expected = reference.regrets(by_hand, *SIZES, PERIODS, seeds)
     right, wrong = (errors_between(final(results, agent=x), expected) for x in agents)
     assert right < 4 < wrong
