@@ -27,10 +27,10 @@ def time_to_solve(data: xr.DataArray, threshold: float, *, start: int = 1) -> xr
         given that regret never falls: it is ``censored_at`` + 1 if there is none. All three are NaN
         for a seed that recorded NaN before it was solved, or that is not ``finished``.
 
-    >>> regret = xr.DataArray([[1.0, 3, 4], [1, 9, 95]], {"period": [1, 10, 100]}, ("seed", "period"))
+    >>> regret = xr.DataArray([[1.0, 1, 2], [1, 2, 9]], {"period": [1, 2, 10]}, ("seed", "period"))
     >>> times = time_to_solve(regret, 0.5)
     >>> [times[name].values.tolist() for name in ("solved", "time", "earliest")]
-    [[1.0, 0.0], [10.0, 100.0], [3.0, 19.0]]
+    [[1.0, 0.0], [10.0, 10.0], [3.0, 5.0]]
     """
     data, limit = checked_quantity(data, "period"), float(checks.positive("threshold", threshold))
     if "period" not in data.coords or np.any(np.diff(data["period"].values, prepend=0) <= 0):

@@ -76,7 +76,7 @@ class NormalMarginals(Marginals):
         margins = math.sqrt(2 * negligible(means)) * widths
         anchor = means[jnp.argmax(means - means.max() - margins * unit)]
         # Where all are known, the units must not bring unequal arms together.
-        peak = jnp.where(stds.max() > 0, (means - anchor) / unit, -1.0 * (means < means.max()))
+        peak = jnp.where(stds.max() > 0, (means - anchor) / unit, jnp.sign(means - means.max()))
         peak = jnp.maximum(peak, -100)  # Further down changes nothing, and could overflow.
         log_peak = -logarithm(widths * math.sqrt(2 * math.pi))
         pull = jnp.square(stds / unit) * unit

@@ -216,7 +216,7 @@ def test_a_report_shows_tuned_agents_whenever_there_is_something_to_tune(page_of
 
     page, names = page_of(tuned(results)[0].sel(agent="<ucb>", period=10))
     assert "from the other 10" in page
-    assert names == {"report.html", "table.tex"}
+    assert names == {"report.html", "table.tex", "regret-distribution.png"}
     assert "not tuned, since no seed would be left" in page_of(results.isel(seed=[0]))[0]
     assert "not tuned, since the results hold neither" in page_of(results.rename(regret="x"))[0]
 
