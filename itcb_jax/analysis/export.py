@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from itcb_jax.analysis.blocks import cuts, seed_blocks
@@ -23,6 +24,17 @@ def _inert(label: Any) -> Any:
     """A spreadsheet would run text that starts like a formula, unless an apostrophe leads it."""
     is_formula = isinstance(label, str) and label.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{label}" if is_formula else label
+
+
+def _encoding(text: str) -> str:
+    """Spreadsheets misread UTF-8 without its signature, and some other readers stumble on it."""
+    return "utf-8" if text.isascii() else "utf-8-sig"
+
+
+def csv_bytes(table: pd.DataFrame) -> bytes:
+    """A small table, as a spreadsheet will read it."""
+    text = table.map(_inert).to_csv(index=False)
+    return text.encode(_encoding(text))
 
 
 def _blocks(table: xr.Dataset) -> Iterator[xr.Dataset]:
@@ -64,8 +76,7 @@ def export_csv(
     columns = [*dims, *labels, *table]
     texts = {x: table[x].values.tolist() for x in (*dims, *labels) if table[x].dtype.kind in "UO"}
     header = list(map(_inert, columns))
-    # Spreadsheets misread UTF-8 without its signature, and some other readers stumble on it.
-    encoding = "utf-8" if f"{header}{texts}".isascii() else "utf-8-sig"
+    encoding = _encoding(f"{header}{texts}")
     with opened_output(Path(path), "w", encoding=encoding, newline="") as file:
         for number, block in enumerate(_blocks(table)):
             rows = distinct_rows(block)

@@ -92,7 +92,7 @@ def tuning_of(
     """:func:`tuned`, with its warnings as text."""
     axes, results = _settings(results, over), with_true_marks(results)
     quantity, maximise = _goal(results, quantity, maximise)
-    chooses = _choosing_seeds(results, share)
+    chooses = choosing_seeds(results, share)
     if empty := [dim for dim, size in results.sizes.items() if not size]:
         raise ValueError(f"results hold nothing: their dimension {empty[0]!r} is empty")
     if not axes_to_tune(results, over):
@@ -133,7 +133,7 @@ def _goal(results: xr.Dataset, quantity: str | None, maximise: bool | None) -> t
     return quantity, bool(maximise)
 
 
-def _choosing_seeds(results: xr.Dataset, share: float) -> np.ndarray:
+def choosing_seeds(results: xr.Dataset, share: float) -> np.ndarray:
     """Spread evenly, so an unfinished store has both kinds, and more seeds change no seed's kind."""
     share = checks.finite("share", share, 0)
     checks.require("share", share, lambda x: 0 < x < 1, "must lie between 0 and 1")

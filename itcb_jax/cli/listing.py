@@ -8,6 +8,7 @@ from typing import Any
 
 from itcb_jax.experiments import catalogue
 from itcb_jax.experiments.experiment import Experiment
+from itcb_jax.experiments.league import League, is_league
 from itcb_jax.simulation.registry import RECORDERS
 
 
@@ -43,6 +44,10 @@ def _settings(function: Callable[..., Any]) -> str:
 
 def _bundled(name: str) -> Iterator[str]:
     for file in catalogue.experiment_files(catalogue.bundled()[name]):
+        if is_league(file):
+            league = League.read(file).document
+            yield f"{league.description}: {', '.join(league.problems)}."
+            continue
         document = Experiment.read(file).document
         sizes = f"{document.seeds} seeds, {document.periods} periods"
         yield f"{document.description}. {sizes}: {', '.join(document.agents)}."

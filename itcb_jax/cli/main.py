@@ -87,15 +87,23 @@ def run(
     ] = False,
     force: Force = False,
 ) -> None:
-    """Run, resume or extend an experiment, print its results and save a plot."""
+    """Run, resume or extend an experiment or a league, print its results and save a plot or page."""
     from itcb_jax.cli import running
+    from itcb_jax.experiments.catalogue import experiment_files
+    from itcb_jax.experiments.league import League, is_league
 
-    plans = running.plans_of(
-        experiment, seeds=seeds, periods=periods, engine=engine, precision=precision
-    )
-    out = out or _default_store(experiment)
+    overrides = {"seeds": seeds, "periods": periods, "engine": engine, "precision": precision}
+    out, files = out or _default_store(experiment), experiment_files(experiment)
+    if len(files) == 1 and is_league(files[0]):
+        from itcb_jax.cli import league
+
+        league.run(
+            League.read(files[0]), overrides, out, chunk_size, state_mib, cluster, dry_run, force
+        )
+        return
+    plans = running.plans_of(experiment, **overrides)
     if dry_run:
-        running.describe(plans, out, chunk_size, state_mib)
+        running.describe(plans, running.stores_of(plans, out), chunk_size, state_mib)
     else:
         running.run(plans, out, chunk_size, state_mib, cluster, force)
 

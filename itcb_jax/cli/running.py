@@ -1,6 +1,5 @@
 """The commands that run experiment files."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from itcb_jax.analysis.outputs import check_replaceable, write_outputs
@@ -26,20 +25,20 @@ def plans_of(name: str, **overrides: int | str | None) -> dict[str, Plan]:
     return {file.stem: Experiment.read(file, **overrides).plan() for file in experiment_files(name)}
 
 
-def _title(name: str, plan: Plan) -> str:
+def title_of(name: str, plan: Plan) -> str:
     return (plan.source or {}).get("description") or name
 
 
-def _stores(plans: dict[str, Plan], out: Path) -> Iterator[tuple[str, Plan, Path]]:
-    return ((name, plan, out / name if len(plans) > 1 else out) for name, plan in plans.items())
+def stores_of(plans: dict[str, Plan], out: Path) -> dict[str, Path]:
+    return {name: out / name if len(plans) > 1 else out for name in plans}
 
 
 def describe(
-    plans: dict[str, Plan], out: Path, chunk_size: int | None, state_mib: float | None
+    plans: dict[str, Plan], stores: dict[str, Path], chunk_size: int | None, state_mib: float | None
 ) -> None:
     lanes, state_bytes = checked_chunk_size(chunk_size), checked_state_bytes(state_mib)
-    for name, asked, store in _stores(plans, out):
-        plan = at_stored_periods(asked, stages := Stages.read(store))
+    for name, store in stores.items():
+        plan = at_stored_periods(plans[name], stages := Stages.read(store))
         needs = resources.needs_of(plan, lanes)
         workers = len(resources.local_devices(needs, stored=True))
         programs = {job.kernel() for job in plan.jobs.values()}
@@ -50,7 +49,7 @@ def describe(
         lengths = {job.run: planned.recorded_by(job)[-1] for job in planned.jobs}
         left = sum(task.seed_periods for task in tasks) / (plan.seeds * sum(lengths.values()))
         print(
-            f"{_title(name, plan)}\n"
+            f"{title_of(name, plan)}\n"
             f"  work:   {needs.seed_periods:,} seed-periods: {len(plan.jobs):,} x {plan.seeds:,} seeds, "
             f"in {len(programs)} compiled programs\n"
             f"  runs:   in {planned.dtype}, on the engine {plan.first.engine}\n"
@@ -83,8 +82,9 @@ def run(
     plot = out / "overview.png"
     check_replaceable([plot], force)
     finished, priors = {}, {}
-    for name, plan, store in _stores(plans, out):
-        print(_title(name, plan), flush=True)
+    for name, store in stores_of(plans, out).items():
+        plan = plans[name]
+        print(title_of(name, plan), flush=True)
         results = run_plan(plan, store, chunk_size, cluster, None, state_mib)
         priors[name] = known_priors(results, plan.prior_by_labels())
         finished[name] = with_estimates(results, priors[name])

@@ -48,7 +48,7 @@ def _weights(key: Key, counts: Array, samples: int) -> Array:
     shape = len(counts), samples, counts.shape[2]
     if counts.dtype != jnp.float32:
         return jnp.exp(gamma.log_gamma(key, jnp.broadcast_to(counts, shape)))
-    uniforms = random._paired_uniforms(key, shape)
+    uniforms = random.paired_uniforms(key, shape)
     return counts * jnp.exp(gamma_log_ratio(uniforms, jnp.maximum(counts, 1)))
 
 

@@ -24,32 +24,39 @@ from itcb_jax.sweeps.plan import Plan, Varied, labels, plan_sweep
 
 
 @contextlib.contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def naming(path: Path, place: str = "") -> Iterator[None]:
+    """Errors within it start with the file, and any place in it."""
     try:
         yield
     except ValueError as error:
-        raise ExperimentError(f"{path}: {error}") from error
+        raise ExperimentError(f"{path}{place and f', in [{place}]'}: {error}") from error
 
 
 @dataclasses.dataclass
 class Experiment:
     path: Path
     document: Document
+    place: str = ""
+    """Its table, if it is only a part of the file."""
 
     @classmethod
     def read(cls, path: Path, **overrides: Any) -> Self:
-        with _naming(path):
+        with naming(path):
             given = {key: value for key, value in overrides.items() if value is not None}
-            return cls(path, validated(Document, read_toml(path) | given))
+            if "problems" in (table := read_toml(path)):
+                raise ExperimentError(
+                    "it has [problems], so it is a league: give it alone to `itcb run`"
+                )
+            return cls(path, validated(Document, table | given))
 
     def prior(self, is_double: bool) -> Varied:
-        with _naming(self.path):
+        with naming(self.path, self.place):
             return _prior_by_labels(self.document, Builder(self.path.parent), is_double)
 
     def plan(self) -> Plan:
         document = self.document
         is_double = document.precision == "float64" or jax.config.jax_enable_x64
-        with _naming(self.path), jax.enable_x64(is_double):
+        with naming(self.path, self.place), jax.enable_x64(is_double):
             plan = _plan(document, Builder(self.path.parent))
             if plan.first.double and not is_double:
                 # Users' own constructors get float64 too, as if the file had asked for it.

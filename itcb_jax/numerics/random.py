@@ -90,7 +90,7 @@ def _uniform(key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
     return (cell + 0.5) * 2.0**-52
 
 
-def _paired_uniforms(key: Array, shape: tuple[int, ...]) -> Array:
+def paired_uniforms(key: Array, shape: tuple[int, ...]) -> Array:
     """Float32 draws from both words of each block, which halves the rounds."""
     count = math.prod(shape)
     if count == 1:
@@ -107,7 +107,7 @@ def uniform(key: Array, shape: tuple[int, ...] = (), dtype: Any = float) -> Arra
 def normal(key: Array, shape: tuple[int, ...] = (), dtype: Any = float) -> Array:
     """Standard normal draws: by inversion in float32, and by Box and Muller's method in float64."""
     if jnp.result_type(dtype) == jnp.float32:
-        return materialise(normal_quantile(_paired_uniforms(key, shape)))
+        return materialise(normal_quantile(paired_uniforms(key, shape)))
     radius, angle = (_uniform(part, shape, dtype) for part in split(key))
     return materialise(jnp.sqrt(-2 * logarithm(radius)) * sine(math.pi * (angle - 0.5)))
 

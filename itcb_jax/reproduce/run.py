@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from itcb_jax.analysis.export import csv_bytes
 from itcb_jax.analysis.outputs import check_replaceable, write_outputs
 from itcb_jax.analysis.page import rendered_page
 from itcb_jax.analysis.style import figure_files
@@ -67,12 +68,6 @@ def _numbers(verdict: Verdict) -> list[str]:
     ]
 
 
-def _csv(table: pd.DataFrame) -> bytes:
-    # With the signature, spreadsheets read the statements' symbols rightly.
-    text = table.to_csv(index=False)
-    return text.encode("utf-8" if text.isascii() else "utf-8-sig")
-
-
 def _row(section: Section, verdict: Verdict) -> dict[str, object]:
     claim = verdict.claim
     described = {
@@ -115,10 +110,10 @@ def reproduce(out: Path, quick: bool = False, *, force: bool = False) -> bool:
     images = {}
     for exhibit in (exhibit for section in found for exhibit in section.exhibits):
         files |= figure_files(exhibit.figure, exhibit.name)
-        files[f"{exhibit.name}.csv"] = _csv(exhibit.data)
+        files[f"{exhibit.name}.csv"] = csv_bytes(exhibit.data)
         images[exhibit.name] = files[f"{exhibit.name}.png"]
     rows = [_row(section, verdict) for section, verdicts in judged for verdict in verdicts]
-    files["claims.csv"] = _csv(pd.DataFrame(rows))
+    files["claims.csv"] = csv_bytes(pd.DataFrame(rows))
     verdicts = [verdict for _, own in judged for verdict in own]
     files["report.html"] = rendered_page(
         "reproduce/report.html",

@@ -9,6 +9,7 @@ import numpy as np
 from itcb_jax.conjugate.reward_beliefs import BetaTable, NormalTable
 from itcb_jax.simulation.loop import Setup
 from itcb_jax.simulation.recorders import Divergence
+from itcb_jax.sweeps.description import describe
 from itcb_jax.sweeps.job import Job
 from itcb_jax.sweeps.migration import as_in_version_1
 
@@ -20,6 +21,10 @@ def is_same_agent(stored: dict[str, Any], today: dict[str, Any], setup: Setup) -
     """Whether an agent that was described as ``stored`` gave the results that ``today``'s would."""
     if stored == today:
         return True
+    if today.get("kind") == "information_directed":
+        # Where the default still takes draws, it is revision 1 with that many.
+        agent: Any = setup.agent
+        return bool(stored == describe(agent.replace(samples=agent.draws_on(setup.prior))))
     is_earlier = stored.get("revision") == 1 and stored | {"revision": 2} == today
     return is_earlier and today["kind"] in ("tight_ucb", "bayes_ucb") and not _saturates(setup)
 

@@ -32,6 +32,7 @@ def model(name, case):
 
 
 UCB = {"delta": (0.1, 0.001), "scale": (0.05, 0.5)}
+DRAWS = {"samples": (8, 4), "prior_count": (1.0, 0.2), "scale": (1.0, 0.5)}
 BOTH = ["linear", "mdp"]
 # For each agent: its models, and for each setting the value to test at and another.
 AGENTS = {
@@ -45,12 +46,19 @@ AGENTS = {
     itcb.lin_ucb: (["linear"], UCB | {"ridge": (None, 5.0), "norm_bound": (None, 50.0)}),
     itcb.gp_ucb: (["linear"], UCB),
     itcb.bayes_ucb: (["linear", "bernoulli"], {"log_power": (0.0, 1.0), "scale": (1.0, 0.5)}),
-    itcb.information_directed: (["linear"], {"samples": (16, 8)}),
+    itcb.information_directed: (
+        ["linear"],
+        {"samples": (16, 8), "information": ("variance", "mutual")},
+    ),
     itcb.ucbvi: (
         ["mdp"],
         UCB
         | {"scale": (0.002, 0.01), "bonus": ("bernstein", "hoeffding"), "monotone": (True, False)},
     ),
+    itcb.k_learning: (["mdp"], {"temperature": ("optimised", "scheduled"), "scale": (1.0, 0.3)}),
+    itcb.regularised_ids: (["mdp"], {"scale": (1.0, 0.1)}),
+    itcb.opsrl: (["mdp"], DRAWS),
+    itcb.bayes_ucbvi: (["mdp"], DRAWS | {"quantile": (0.85, 0.6)}),
     itcb.ucrl2: (["mdp"], UCB),
     itcb.rlsvi: (
         ["mdp"],
@@ -93,6 +101,9 @@ class TestEveryAgent:
         actions = play(build, name, "tied")[0]
         # Identical actions of a linear bandit stay tied.
         tied = actions if name == "linear" else actions[:, 0]
+        if tied.dtype.kind == "f":  # A stochastic policy shows its chances.
+            np.testing.assert_allclose(tied, 0.25, atol=1e-6)
+            return
         assert share_errors(tied, [0.25] * 4) < 4 < share_errors(tied, [0.35, 0.25, 0.25, 0.15])
 
     def test_regret_is_never_negative(self, build, name):

@@ -61,6 +61,7 @@ def first_supported(agent):
 
 @pytest.mark.filterwarnings("ignore::itcb_jax.AssumptionWarning")
 @pytest.mark.parametrize("name", default_agents())
+@pytest.mark.slow
 def test_the_engines_agree(name):
     agent = default_agents()[name]
     model, record = CHOSEN.get(name) or (first_supported(agent), ["regret"])

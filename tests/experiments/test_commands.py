@@ -214,7 +214,7 @@ def test_new_writes_an_example_and_never_overwrites(tmp_path):
     assert not (tmp_path / "results").exists()
 
 
-@pytest.mark.parametrize("name", sorted(set(bundled()) - {"demo", "example"}))
+@pytest.mark.parametrize("name", sorted(set(bundled()) - {"demo", "example", "league"}))
 def test_bundled_experiments_are_valid(name):
     assert len(Experiment.read(bundled()[name]).plan().jobs) > 1
 

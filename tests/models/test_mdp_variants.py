@@ -198,6 +198,7 @@ def test_thompson_by_step_agrees_with_numpy_and_its_information_with_divergence(
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_posterior_sampling_earns_the_known_rewards_on_random_mdps():
     # The MDPs of RL² (Duan et al., 2016). The figures are from a separate NumPy simulation, which
     # did not learn from an episode's last transition, so 2% is allowed.

@@ -47,6 +47,7 @@ def tabular():
     ("agent", "mean", "error"),
     [("thompson", 66, 3), ("information_ucb", 1192, 37), ("tight_ucb", 201, 6)],
 )
+@pytest.mark.slow
 def test_long_runs_have_roughly_the_regret_of_a_separate_simulation(tabular, agent, mean, error):
     regret = final(tabular, agent=agent)
     assert errors_from(regret, mean, error) < 4 < errors_from(1.4 * regret, mean, error)
@@ -67,6 +68,7 @@ def test_tabular_information_matches_divergence(tabular):
     assert_regret_never_falls(tabular)
 
 
+@pytest.mark.slow
 def test_tabular_thompson_matches_the_compiled_loop():
     def regret(horizon):
         return compiled_loops.tabular_thompson(
@@ -93,6 +95,7 @@ def test_linear_thompson_matches_the_compiled_loop():
     assert_regret_never_falls(results)
 
 
+@pytest.mark.slow
 def test_factored_agents_learn_and_their_information_matches_divergence(float64):
     prior = itcb.factored_mdp([2, 3], [2, 2], [[0, 2], [0, 1, 3]], [[0, 2], [1]], 4)
     agents = {name: AGENTS[name] for name in ("thompson", "tight_ucb")}

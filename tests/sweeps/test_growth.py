@@ -80,6 +80,7 @@ GROWTH = {
 
 
 @pytest.mark.parametrize("kind", GROWTH)
+@pytest.mark.slow
 def test_growth_equals_one_run_and_leaves_the_earlier_experiment(kind, tmp_path):
     first, second, expected_work, cause = GROWTH[kind]
     earlier, chunks = run(tmp_path, **first).load(), snapshot(tmp_path / "chunks")
@@ -174,6 +175,7 @@ def leaning(bonus, is_planning=False):
     return {"agents": {"mine": Leaning()}, "seeds": 16, "record": ["regret", "reward"]}
 
 
+@pytest.mark.slow
 def test_users_code_goes_on_only_if_it_is_the_same_and_ignores_the_length(tmp_path):
     run(tmp_path, **leaning(0), periods=20)
     for growth in {"periods": 100}, {"periods": 20, "record": "regret"}:

@@ -38,6 +38,7 @@ def in_short_stretches(monkeypatch):
         ),
     ],
 )
+@pytest.mark.slow
 def test_optimised_code_gives_the_same_bits_with_and_without_a_state(prior, agent, tmp_path):
     def sweep(periods, out=None):
         return itcb.sweep(prior(), agent, periods, 40, out=out)

@@ -37,6 +37,7 @@ def test_results_are_labelled_and_cumulative():
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_a_seed_is_the_same_in_any_chunk_for_any_agent_and_in_simulate():
     def fingerprints(chunk_size, agent=THOMPSON, seeds=10):
         results = itcb.sweep(
@@ -118,6 +119,7 @@ def test_too_much_memory_is_refused_before_compiling(prior, settings, estimate, 
     assert not compilations
 
 
+@pytest.mark.slow
 def test_a_seed_from_a_huge_tile_replays():
     settings = {"record": "regret", "chunk_size": 2**16}
     trace = itcb.replay(BANDIT, itcb.thompson(), 50_000, 70_000, **settings)

@@ -26,12 +26,14 @@ def regret_rates(world, episodes, seeds):
         (lambda: from_gymnasium("FrozenLake-v1"), 1000),
     ],
 )
+@pytest.mark.slow
 def test_thompson_learns_under_the_default_prior(make, episodes):
     first, last = regret_rates(make(), episodes, 16)
     assert 0 <= last.mean() < first.mean() / 5
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_thompson_explores_deep_sea_and_dithering_does_not():
     world = deep_sea(10)
     agents = {"ts": itcb.thompson(), "dither": itcb.epsilon_greedy(0.1, "empirical")}
@@ -44,6 +46,7 @@ def test_thompson_explores_deep_sea_and_dithering_does_not():
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_the_default_prior_gives_greedy_agents_no_bonus_in_deep_sea():
     world = deep_sea(20)
     agents = {"ts": itcb.thompson(), "greedy": lambda epsilon: itcb.epsilon_greedy(epsilon)}
@@ -61,6 +64,7 @@ def test_gaussian_rewards_centre_on_the_typical_one_and_reach_the_extremes():
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_factored_learning_beats_flat_learning_on_sysadmin():
     factored = sysadmin(4, noise_std=0)
     first, last = regret_rates(factored, 300, 32)
