@@ -60,15 +60,16 @@ def _measure(rows: list[Row], processes: Processes, folder: Path) -> list[str]:
     is_host = machine["device"] == machine["processor"]
     skipped = {"accelerator": is_host, "cores": not is_host or machine["cores"] == 1}
     for row in (row for row in rows if not skipped.get(row.group)):
+        if row.pair and "unsupported" in processes.measure(row.pair):
+            results.merge(folder, machine, row.name, None, [row.name for row in ROWS])
+            continue
         ours = processes.measure(row.ours)
         theirs = processes.measure(row.theirs) if row.theirs else {}
         entry = {"ours": ours, "theirs": theirs} | stamp
         fault = ours.get("error") or theirs.get("error") or ours.get("unsupported")
         if _disagrees(entry):
             fault = f"the two sides' results differ: {ours} and {theirs}"
-        if "unsupported" in ours and row.group in ("agents", "recorders"):
-            results.merge(folder, machine, row.name, None, [row.name for row in ROWS])
-        elif "absent" in theirs:
+        if "absent" in theirs:
             print(f"Skipped {row.name}: {theirs['absent']}", flush=True)
         elif fault:
             print(f"FAILED {row.name}\n{fault}", flush=True)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from benchmarks.cases import FORMULAS, UCB
+from benchmarks.cases import FORMULAS, INDEX_AGENTS, UCB
 from benchmarks.problems import Bernoulli, Factored, Gaussian, GaussianProcess, Linear, Tabular
 from benchmarks.processes import Processes
 from benchmarks.tasks import Run, Task
@@ -17,6 +17,7 @@ _BANDIT, _MDP, _RING = Linear(3, 8), Tabular(3, 2, 4), Factored((2, 3, 2), 2, 4)
 # The paper's bonuses hide the estimates for thousands of episodes: scaled down, all of both matter.
 CHECKS = [
     (Run(Bernoulli(5), 100, 4096), ["numba"]),
+    *((Run(Bernoulli(5), 100, 8192, agent), ["numba"]) for agent in INDEX_AGENTS),
     (Run(Gaussian(5), 100, 4096), ["numba"]),
     (Run(_BANDIT, 100, 4096), ["numba", "jax"]),
     (Run(_BANDIT, 100, 4096, UCB, scale=1.0), ["numba"]),

@@ -1,11 +1,13 @@
 """Every row of the suite, as data."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib.resources import files
 from typing import NamedTuple
 
+from benchmarks.baselines.libraries import SMPYBANDITS
 from benchmarks.problems import (
     Bernoulli,
     Contextual,
@@ -26,6 +28,8 @@ class Row(NamedTuple):
     target: Target
     ours: Task
     theirs: Task | None = None
+    pair: Run | None = None
+    """A run of its agent on its model. If that is unsupported, there is no such row."""
 
     @property
     def name(self) -> str:
@@ -103,6 +107,19 @@ MODELS = [
     Run(Tabular(6, 2, 10, gaussian=True, by_step=True), 100, 128),
     Run(Factored((2,) * 3, 2, 5), 100, 128),
 ]
+INDEX_AGENTS = "ucb1", "ucb_tuned", "moss", "kl_ucb", "knowledge_gradient", "gittins"
+INDEX_SIZES = [Run(Bernoulli(10), 1000, 256, seconds=0.25), Run(Bernoulli(200), 2000, 128)]
+# Every agent is timed at these sizes, but for those of release 0.1, which other groups cover.
+FIRST_AGENTS = """
+    bayes_ucb epsilon_greedy gp_ucb greedy information_ucb lin_ucb rlsvi tight_ucb ucbvi ucrl2
+    uniform_random
+""".split()
+SMALL_AND_LARGE = [
+    Run(Bernoulli(10), 1000, 128),
+    Run(Bernoulli(200), 400, 32),
+    Run(SMALL_MDP, 100, 64),
+    Run(Tabular(50, 5, 20), 20, 16),
+]
 FORMULAS = [
     Formula("dirichlet_information", 10**6, 2),
     Formula("dirichlet_information", 2000, 1000),
@@ -143,6 +160,37 @@ def _against_numba(group: str, run: Run, label: str = "") -> Row:
     return Row(group, f"{run.problem}{label}", faster(2, 4), run, run.rival("numba"))
 
 
+def _index_agents() -> Iterator[Row]:
+    for size, agent in itertools.product(INDEX_SIZES, INDEX_AGENTS):
+        run = replace(size, agent=agent)
+        yield _against_numba("index", run, f", {agent}")
+        if agent in SMPYBANDITS:
+            theirs = replace(run.rival("smpybandits"), shares="smpybandits")
+            yield Row("smpybandits", f"{run.problem}, {agent}", faster(20, 100), run, theirs)
+
+
+def _as_command(run: Run) -> Command:
+    assert isinstance(run.problem, Bernoulli | Tabular)
+    lines = (
+        f"periods = {run.periods}",
+        f"seeds = {run.seeds}",
+        'record = ["regret"]',
+        f"prior = {{ {run.problem.table()} }}",
+        f'agents.{run.agent} = {{ kind = "{run.agent}" }}',
+    )
+    arguments, text = ("-m", "itcb_jax", "run", "experiment.toml"), "\n".join(lines)
+    return Command(arguments, by="itcb", shares="experiments", repeats=1, experiment=text)
+
+
+def _small_and_large() -> Iterator[Row]:
+    agents = [agent for agent in AGENTS if agent not in FIRST_AGENTS]
+    for size, agent in itertools.product(SMALL_AND_LARGE, agents):
+        run = replace(size, agent=agent, seconds=0.05, shares=str(size.problem))
+        label = f"{run.problem}, {agent}"
+        yield Row("scaling", label, absolute("rate", "µs"), run, pair=run)
+        yield Row("experiments", label, absolute("command", "s"), _as_command(run), pair=run)
+
+
 def _commands() -> Iterator[Row]:
     def python(*arguments: str) -> Command:
         return Command(arguments, by="itcb", all_cores=True, shares="commands")
@@ -175,6 +223,7 @@ def _rows() -> Iterator[Row]:
         yield from _libraries(run)
     yield from (_against_numba("sizes", run) for run in SIZES)
     yield from (_against_numba("ucb", run) for run in UCB_SIZES)
+    yield from _index_agents()
     for run in LENGTHS:
         yield _against_numba("lengths", run, f", {run.seeds:,} x {run.periods:,}")
     yield Row("memory", "a million seeds over a thousand", costlier("working", 1.25), MANY, FEW)
@@ -189,12 +238,13 @@ def _rows() -> Iterator[Row]:
     for run in MODELS:
         for agent in AGENTS:
             ours = replace(run, agent=agent, seconds=0.05, shares=str(run.problem))
-            yield Row("agents", f"{run.problem}, {agent}", absolute("rate", "µs"), ours)
+            yield Row("agents", f"{run.problem}, {agent}", absolute("rate", "µs"), ours, pair=ours)
+    yield from _small_and_large()
     for run in Run(BANDIT, 200, 128), Run(SMALL_MDP, 100, 128):
         bare = replace(run, seconds=0.05, shares=str(run.problem))
         for name in sorted(set(RECORDERS) - {"regret"}):
             ours = replace(bare, record=("regret", name))
-            yield Row("recorders", f"{run.problem}, {name}", costlier("rate"), ours, bare)
+            yield Row("recorders", f"{run.problem}, {name}", costlier("rate"), ours, bare, ours)
     for formula in FORMULAS:
         label = f"{formula.name}, {formula.count:,} x {formula.size:,}"
         sides = (replace(formula, by=by, shares=by) for by in ("itcb", "scipy"))
@@ -209,4 +259,14 @@ def _rows() -> Iterator[Row]:
 
 ROWS = list(_rows())
 GROUPS = list(dict.fromkeys(row.group for row in ROWS))
-SECOND_HALF = "agents", "recorders", "formulas", "storing", "cli", "starting", "grids"
+SECOND_HALF = (
+    "agents",
+    "scaling",
+    "experiments",
+    "recorders",
+    "formulas",
+    "storing",
+    "cli",
+    "starting",
+    "grids",
+)

@@ -35,7 +35,9 @@ def time_command(command: Command, scratch: Path) -> dict[str, Any]:
     def run() -> dict[str, float]:
         if not command.cached:
             shutil.rmtree(cache, ignore_errors=True)
-        return _run(command.arguments, environment, Path(tempfile.mkdtemp(dir=scratch)))
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        (folder / "experiment.toml").write_text(command.experiment, "utf-8")
+        return _run(command.arguments, environment, folder)
 
     if command.cached:
         run()

@@ -16,6 +16,10 @@ class Bernoulli:
     def prior(self, itcb: Any) -> Any:
         return itcb.bernoulli_bandit(self.arms)
 
+    def table(self) -> str:
+        """The prior in an experiment file."""
+        return f'kind = "bernoulli_bandit", arms = {self.arms}'
+
 
 @dataclass(frozen=True)
 class Gaussian:
@@ -103,6 +107,11 @@ class Tabular:
         rewards = itcb.gaussian_rewards() if self.gaussian else None
         sizes = self.states, self.actions, self.horizon
         return itcb.tabular_mdp(*sizes, reward_prior=rewards, by_step=self.by_step)
+
+    def table(self) -> str:
+        assert not (self.gaussian or self.by_step)
+        sizes = f"states = {self.states}, actions = {self.actions}, horizon = {self.horizon}"
+        return f'kind = "tabular_mdp", {sizes}'
 
 
 @dataclass(frozen=True)

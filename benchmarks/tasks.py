@@ -57,3 +57,5 @@ class Command(Task):
     arguments: tuple[str, ...]
     cached: bool = False
     repeats: int = 3
+    experiment: str = ""
+    """The text of a file experiment.toml in its folder."""

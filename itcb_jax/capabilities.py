@@ -76,9 +76,7 @@ def _has_moments(prior: Belief) -> bool:
 
 
 def _has_independent_arms(prior: Belief) -> bool:
-    return bool(getattr(prior, "has_independent_arms", False)) and getattr(
-        prior, "marginal_family", None
-    ) in ("beta", "normal")
+    return bool(getattr(prior, "has_independent_arms", False))
 
 
 _INEXACT = "its posterior is an approximation"
@@ -125,11 +123,11 @@ POSTERIOR_MOMENTS = Capability(
 JOINT_DRAWS = Capability("joint draws of a bandit's arms", ("sample", "arms", "sample_means"))
 CHALLENGERS = Capability("a challenger to a leading arm", ("rare_challenger",))
 LOOKAHEAD = Capability("a look one outcome ahead", ("action_means", "best_mean_rises"))
-INDEPENDENT_ARMS = Capability(
-    "independent Beta or normal arms",
-    ARM_NOISE.methods,
+GITTINS_INDICES = Capability(
+    "the Gittins indices of independent arms",
+    ("action_means", "gittins_bonuses"),
     _has_independent_arms,
-    "it is not known to have them, as a bernoulli_bandit and a gaussian_bandit are",
+    "it is not known to have independent arms, as a bernoulli_bandit and a gaussian_bandit have",
 )
 NOISE_SCALES = Capability(
     "each arm's sample mean and scale of noise",

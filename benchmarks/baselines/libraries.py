@@ -1,5 +1,8 @@
 """Other libraries, each by its fastest public route. Each is imported in its own environment only."""
 
+import sys
+from functools import cache, partial
+
 import numpy as np
 
 _NUMERICS = "numpy==2.4.6", "scipy==1.17.1", "scikit-learn==1.9.1"
@@ -7,6 +10,14 @@ REQUIREMENTS = {
     "bayesianbandits": ("bayesianbandits==1.2.0", *_NUMERICS),
     "contextualbandits": ("contextualbandits==0.3.30", *_NUMERICS),
     "rlberry": ("rlberry-scool==0.7.3", "rlberry==0.7.3", "numba==0.68.1", *_NUMERICS),
+    "smpybandits": ("SMPyBandits==0.9.7", "numba==0.68.1", *_NUMERICS),
+}
+SMPYBANDITS = {
+    "ucb1": "UCB",
+    "ucb_tuned": "UCBVtuned",
+    "moss": "MOSSH",
+    "kl_ucb": "klUCB",
+    "gittins": "ApproximatedFHGittins",
 }
 
 
@@ -49,8 +60,35 @@ def _ucbvi(rng, problem, periods):
     return np.full(periods, np.nan)
 
 
+@cache
+def _policies():
+    """SciPy and Numba have renamed what it imports. Without Numba its KL-UCB is plain Python."""
+    import numba
+    import scipy.special
+
+    scipy.special.btdtri, sys.modules["numba.decorators"] = scipy.special.betaincinv, numba
+    from SMPyBandits import Policies
+
+    return Policies
+
+
+def _index(agent, rng, problem, periods):
+    """Its UCB-Tuned has no cap, and its Gittins index is a rougher one: those report no regret."""
+    settings = {"horizon": periods} if agent in ("moss", "gittins") else {}
+    policy = getattr(_policies(), SMPYBANDITS[agent])(problem.arms, **settings)
+    policy.startGame()
+    means, chosen = rng.random(problem.arms), []
+    with np.errstate(all="ignore"):
+        for uniform in rng.random(periods):
+            chosen.append(arm := policy.choice())
+            policy.getReward(arm, float(uniform < means[arm]))
+    is_ours = agent not in ("ucb_tuned", "gittins")
+    return means.max() - means[chosen] if is_ours else np.full(periods, np.nan)
+
+
 def loop(problem, agent, scale):
     """A function of (periods, seeds) that gives each period's regret."""
     rng = np.random.default_rng(0)
-    one = {"thompson": _thompson, "lin_ucb": _lin_ucb, "ucbvi": _ucbvi}[agent]
+    one = {"thompson": _thompson, "lin_ucb": _lin_ucb, "ucbvi": _ucbvi}.get(agent)
+    one = one or partial(_index, agent)
     return lambda periods, seeds: np.array([one(rng, problem, periods) for _ in range(seeds)])

@@ -4,9 +4,16 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.baselines import bandit_loops, compiled_loops, factored_loops, tabular_loops
+from benchmarks.baselines import (
+    bandit_loops,
+    compiled_loops,
+    factored_loops,
+    index_loops,
+    tabular_loops,
+)
 from benchmarks.baselines.factored_backup import structure
 from benchmarks.problems import Bernoulli, Factored, Gaussian, GaussianProcess, Linear, Tabular
+from itcb_jax.numerics import gittins_weights
 
 
 def loop(problem, agent, scale):
@@ -15,6 +22,10 @@ def loop(problem, agent, scale):
     match problem, agent:
         case Bernoulli(arms), "thompson":
             return partial(bandit_loops.bernoulli_thompson, rng, arms)
+        case Bernoulli(arms), _ if agent in index_loops.AGENTS:
+            layers = tuple(map(np.array, gittins_weights.BETA))
+            number = index_loops.AGENTS.index(agent)
+            return partial(index_loops.bernoulli_index, rng, number, arms, scale, layers)
         case Gaussian(arms), "thompson":
             return partial(bandit_loops.gaussian_thompson, rng, arms)
         case Linear() | GaussianProcess(), "thompson":

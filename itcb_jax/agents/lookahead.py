@@ -8,7 +8,7 @@ from itcb_jax.agents.timed import Countdown
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Arm, Key, PerArm, Setting
-from itcb_jax.numerics.choice import random_argmax
+from itcb_jax.numerics.entries import highest
 from itcb_jax.numerics.struct import compiled
 from itcb_jax.protocols import Belief
 
@@ -32,7 +32,7 @@ class Lookahead(Agent[BanditBelief, Countdown, Array, Array]):
 
     @compiled
     def act(self, key: Key, state: Countdown) -> Arm:
-        return random_argmax(key, self.scores(state))
+        return highest(key, self.scores(state))
 
     def posterior(self, state: Countdown) -> Belief:
         belief: Belief = state.belief

@@ -1,19 +1,34 @@
 """MOSS."""
 
 import jax.numpy as jnp
+from jax import Array
 
-from itcb_jax.agents.sample_index import SampleIndex, Samples
+from itcb_jax.agents.sample_index import SampleIndex, Samples, Terms
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import PerArm
 from itcb_jax.numerics.elementary import logarithm
 
 
 class MOSS(SampleIndex, kind="moss"):
-    def indices(self, state: Samples) -> PerArm:
-        level = logarithm(jnp.maximum(state.planned / state.space.count / state.pulls, 1))
-        return state.means + self.scale * 2 * state.noise * jnp.sqrt(level / state.pulls)
+    most_recomputed = 0
+
+    def terms(self, state: Samples, means: Array, weights: Array, noise: Array) -> Terms:
+        level = logarithm(jnp.maximum(state.planned / state.space.count * weights**2, 1))
+        return (means + self.scale * 2 * noise * weights * jnp.sqrt(level),)
+
+    def indices(self, state: Samples, terms: Terms) -> PerArm:
+        return terms[0]
 
 
 def moss(scale: float = 1.0) -> MOSS:
-    """Choose the highest m + sqrt(max(0, log(T / (K n))) / n), with K arms and T periods."""
+    """Choose the highest m + sqrt(max(0, log(T / (K n))) / n), with K arms and T planned periods.
+
+    An arm has the sample mean m after n pulls, and an untried one comes first. Audibert and Bubeck,
+    "Regret bounds and minimax policies under partial monitoring", JMLR, 2010. The formula was checked
+    against SMPyBandits' MOSSH, and not the paper. That is for rewards in [0, 1]. Under Gaussian noise,
+    twice its standard deviation stands for the range and multiplies the bonus.
+
+    Args:
+        scale: multiplies every bonus. Anything but 1 voids the guarantee.
+    """
     return MOSS(checks.nonnegative("scale", scale))

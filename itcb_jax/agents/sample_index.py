@@ -1,67 +1,121 @@
-"""What the frequentist agents for bandits share: sample means, and an index of each arm."""
+"""What the frequentist agents for bandits share: each arm's samples, and a choice by index."""
 
-from typing import Self
+from typing import ClassVar, Self
 
+import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent
 from itcb_jax.capabilities import NOISE_SCALES, Capability
-from itcb_jax.models.arms import ArmHistory
+from itcb_jax.models.arms import Arms
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Arm, Count, Key, Numbers, PerArm, Scalar, Setting
+from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.choice import random_argmax
-from itcb_jax.numerics.struct import compiled
+from itcb_jax.numerics.compensated import CompensatedSum
+from itcb_jax.numerics.entries import REWRITTEN, highest, set_at
+from itcb_jax.numerics.struct import Struct, compiled
+from itcb_jax.protocols import History
+
+Terms = tuple[Array, ...]
 
 
-class Samples(ArmHistory):
+class Successes(Struct):
+    """A sum of outcomes that are 0 or 1, which needs no compensation."""
+
+    value: Array
+
+    def add(self, outcome: Array) -> Self:
+        return type(self)(self.value + outcome.astype(self.value.dtype))
+
+
+class Samples(History[Array, Array]):
+    space: Arms
+    pulls: Array
+    sums: Successes | CompensatedSum
+    terms: Terms
+    """The agent's :meth:`SampleIndex.terms`, if it keeps them."""
     noise: PerArm
     """Each arm's sub-Gaussian standard deviation: 1/2 for outcomes in [0, 1]."""
     planned: Scalar
     updates: Count
 
     @property
-    def means(self) -> PerArm:
-        return self.outcomes.mean()
-
-    @property
-    def pulls(self) -> PerArm:
-        return self.outcomes.counts.astype(float)
-
-    @property
     def log_time(self) -> Scalar:
-        return jnp.log(jnp.maximum(self.updates, 1).astype(float))
+        """log t, for the t periods so far."""
+        return materialise(jnp.log(jnp.maximum(self.updates, 1).astype(float)))
 
-    def update(self, action: Numbers, outcome: Numbers) -> Self:
-        return super().update(action, outcome).replace(updates=self.updates + 1)
+    def get_action_space(self) -> Arms:
+        return self.space
 
     def best_by_estimate(self, key: Key) -> Arm:
-        return random_argmax(key, jnp.where(self.pulls > 0, self.means, -jnp.inf))
+        means = self.sums.value.astype(float) / jnp.maximum(self.pulls, 1).astype(float)
+        return random_argmax(key, jnp.where(self.pulls > 0, means, -jnp.inf))
 
 
 class SampleIndex(Agent[BanditBelief, Samples, Array, Array]):
     """Try each arm once, and then choose the highest index. Of the prior it reads only the noise."""
 
     scale: Setting
+    most_recomputed: ClassVar[int] = REWRITTEN
+    """Beyond this many arms, terms are kept, and only the pulled arm's are computed anew."""
 
     def needs(self) -> list[Capability]:
         return [NOISE_SCALES]
 
+    def terms(self, state: Samples, means: Array, weights: Array, noise: Array) -> Terms:
+        """What an index needs of an arm, given its sample mean, 1 / sqrt(pulls) and its noise."""
+        return means, weights
+
+    def indices(self, state: Samples, terms: Terms) -> PerArm:
+        """From each arm's terms, and the time."""
+        raise NotImplementedError
+
     def init(self, key: Key, prior: BanditBelief, periods: ArrayLike) -> Samples:
         self.check_prior(prior)
-        history, planned = prior.empty_history(), checks.floats(checks.positive("periods", periods))
-        return Samples(history.space, history.outcomes, prior.noise_scales(), planned, jnp.int32(0))
-
-    def indices(self, state: Samples) -> PerArm:
-        """Those of untried arms are ignored."""
-        raise NotImplementedError
+        space, planned = (
+            prior.get_action_space(),
+            checks.floats(checks.positive("periods", periods)),
+        )
+        pulls = jnp.zeros(space.count, jnp.int32)
+        zeros = jnp.zeros(space.count)
+        sums = Successes(pulls) if space.is_binary else CompensatedSum.starting_at(zeros)
+        state = Samples(space, pulls, sums, (), prior.noise_scales(), planned, jnp.int32(0))
+        return (
+            state.replace(terms=self._all_terms(state))
+            if space.count > self.most_recomputed
+            else state
+        )
 
     def scores(self, state: Samples) -> PerArm:
         """Each arm's index, which is infinite until it is tried."""
-        return jnp.where(state.pulls > 0, self.indices(state), jnp.inf)
+        terms = state.terms or self._all_terms(state)
+        return jnp.where(terms[0] == jnp.inf, jnp.inf, self.indices(state, terms))
 
     @compiled
     def act(self, key: Key, state: Samples) -> Arm:
-        return random_argmax(key, self.scores(state))
+        return highest(key, self.scores(state))
+
+    def update(self, state: Samples, action: Numbers, outcome: Numbers) -> Samples:
+        arm, paid = state.checked(action, outcome)
+        pulls, sums, terms = state.pulls, state.sums, state.terms
+        if terms:
+            pulls, sums = jax.tree.map(lambda x: x[arm], (pulls, sums))
+        pulls, sums = pulls + 1, sums.add(paid)
+        if terms:
+            terms = materialise(self._terms(state, pulls, sums.value, state.noise[arm]))
+        before = state.pulls, state.sums, state.terms
+        pulls, sums, terms = set_at(arm, before, (pulls, sums, terms))
+        return state.replace(pulls=pulls, sums=sums, terms=terms, updates=state.updates + 1)
+
+    def _terms(self, state: Samples, pulls: Array, sums: Array, noise: Array) -> Terms:
+        """An infinite first term marks an untried arm."""
+        count = jnp.maximum(pulls, 1).astype(float)
+        first, *others = self.terms(state, sums.astype(float) / count, lax.rsqrt(count), noise)
+        return jnp.where(pulls > 0, first, jnp.inf), *others
+
+    def _all_terms(self, state: Samples) -> Terms:
+        return self._terms(state, state.pulls, state.sums.value, state.noise)

@@ -1,18 +1,37 @@
 """UCB1."""
 
 import jax.numpy as jnp
+from jax import Array
 
-from itcb_jax.agents.sample_index import SampleIndex, Samples
+from itcb_jax.agents.sample_index import SampleIndex, Samples, Terms
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import PerArm
 
 
 class UCB1(SampleIndex, kind="ucb1"):
-    def indices(self, state: Samples) -> PerArm:
-        width = self.scale * 2 * state.noise
-        return state.means + width * jnp.sqrt(2 * state.log_time / state.pulls)
+    def terms(self, state: Samples, means: Array, weights: Array, noise: Array) -> Terms:
+        return means, 2 * noise * weights
+
+    def indices(self, state: Samples, terms: Terms) -> PerArm:
+        means, widths = terms
+        return means + self.scale * jnp.sqrt(2 * state.log_time) * widths
 
 
 def ucb1(scale: float = 1.0) -> UCB1:
-    """Choose the highest m + sqrt(2 log t / n), for an arm's sample mean m after n of t pulls."""
+    """Choose the highest m + sqrt(2 log t / n), for an arm's sample mean m after n of t pulls.
+
+    An untried arm comes first. Auer, Cesa-Bianchi and Fischer, "Finite-time analysis of the
+    multiarmed bandit problem", Machine Learning, 2002, cited from memory of the literature. That is
+    for rewards in [0, 1]. Under Gaussian noise, twice its standard deviation stands for the range
+    and multiplies the bonus, which leaves the proof's tail bounds as they are.
+
+    Args:
+        scale: multiplies every bonus. Anything but 1 voids the guarantee.
+
+    >>> import jax, itcb_jax as itcb
+    >>> agent = ucb1()
+    >>> state = agent.init(jax.random.key(0), itcb.bernoulli_bandit(2), periods=100)
+    >>> agent.scores(agent.update(state, 0, 1)).tolist()
+    [1.0, inf]
+    """
     return UCB1(checks.nonnegative("scale", scale))

@@ -1,21 +1,34 @@
 """UCB-Tuned."""
 
+import math
+
 import jax.numpy as jnp
 
-from itcb_jax.agents.sample_index import SampleIndex, Samples
+from itcb_jax.agents.sample_index import SampleIndex, Samples, Terms
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import PerArm
 
 
 class UCBTuned(SampleIndex, kind="ucb_tuned"):
-    def indices(self, state: Samples) -> PerArm:
-        means, level = state.means, state.log_time / state.pulls
-        variances = state.noise**2
+    def indices(self, state: Samples, terms: Terms) -> PerArm:
+        means, weights = terms
+        widths, deviations = jnp.sqrt(state.log_time) * weights, state.noise
         if state.space.is_binary:
-            variances = jnp.minimum(variances, means * (1 - means) + jnp.sqrt(2 * level))
-        return means + self.scale * jnp.sqrt(level * variances)
+            deviations = jnp.sqrt(jnp.minimum(1 / 4, means * (1 - means) + math.sqrt(2) * widths))
+        return means + self.scale * widths * deviations
 
 
 def ucb_tuned(scale: float = 1.0) -> UCBTuned:
-    """Choose the highest m + sqrt(V log t / n), where V bounds the arm's variance."""
+    """Choose the highest m + sqrt(V log t / n), with V = min(1/4, m (1 - m) + sqrt(2 log t / n)).
+
+    An arm has the sample mean m after n of t pulls, and an untried one comes first. V bounds its
+    variance. This is UCB1-Tuned, from the experiments of Auer, Cesa-Bianchi and Fischer,
+    "Finite-time analysis of the multiarmed bandit problem", Machine Learning, 2002, cited from
+    memory of the literature. It has no guarantee. SMPyBandits' version leaves out the 1/4.
+
+    Where outcomes are not 0 or 1, ours estimates no variance: V is that of the prior's noise.
+
+    Args:
+        scale: multiplies every bonus.
+    """
     return UCBTuned(checks.nonnegative("scale", scale))

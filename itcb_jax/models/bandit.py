@@ -93,6 +93,11 @@ class BanditBelief[Bandit: BanditEnvironment](Belief[Bandit, Array, Array]):
         lacks(self, "best_mean_rises")
 
     @optional
+    def gittins_bonuses(self, later: Scalar) -> PerArm:
+        """Each independent arm's Gittins index less its mean, with ``later`` periods after this."""
+        lacks(self, "gittins_bonuses")
+
+    @optional
     def rare_challenger(self, key: Key, leader: Arm) -> Arm:
         """Near a draw of the best action, given the rare event that ``leader`` is beaten."""
         lacks(self, "rare_challenger")

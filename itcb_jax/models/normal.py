@@ -15,6 +15,7 @@ from itcb_jax.models.bandit import BanditBelief, BanditEnvironment
 from itcb_jax.models.linear.confidence import LinearIntervals
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Arm, Key, PerArm, Scalar
+from itcb_jax.numerics.gittins_index import normal_bonus
 from itcb_jax.numerics.maximum import normal_maximum_ceiling
 from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.protocols import Construction
@@ -54,6 +55,10 @@ class NormalBandit[Bandit: BanditEnvironment](BanditBelief[Bandit]):
         checks.count(name, self.arms, most=rises.MOST_CORRELATED)
         roots = self.action_roots()
         return rises.correlated_rises(means, product(roots, (roots / spreads[:, None]).T))
+
+    def gittins_bonuses(self, later: Scalar) -> PerArm:
+        variances = self.action_variances()
+        return jnp.sqrt(variances) * normal_bonus(self.noise_variances() / variances, later)
 
     def rare_challenger(self, key: Key, leader: Arm) -> Arm:
         means = self.action_means()

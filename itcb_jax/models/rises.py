@@ -4,7 +4,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from itcb_jax.numerics.axes import PerArm
-from itcb_jax.numerics.barrier import computed_once, materialise
+from itcb_jax.numerics.barrier import materialise
+from itcb_jax.numerics.fold import fold
 from itcb_jax.numerics.normal_tail import normal_excess
 
 MOST_CORRELATED = 4096
@@ -12,14 +13,15 @@ MOST_CORRELATED = 4096
 _FAR = {"float32": 6.5, "float64": 9.0}
 
 
-@computed_once
 def leads(means: PerArm) -> PerArm:
     """Each arm's mean less the best of the others'. It is infinite if there are none."""
-    best = means.max()
-    is_best = means == best
-    below = jnp.where(is_best, -jnp.inf, means).max()
-    second = jnp.where(is_best.astype(float).sum() > 1, best, below)
-    return means - jnp.where(is_best, second, best)
+
+    def top_two(ours: tuple[Array, Array], theirs: tuple[Array, Array]) -> tuple[Array, Array]:
+        loser = jnp.minimum(ours[0], theirs[0])
+        return jnp.maximum(ours[0], theirs[0]), jnp.maximum(loser, jnp.maximum(ours[1], theirs[1]))
+
+    best, second = materialise(fold(top_two, means, lambda x: (x, jnp.full_like(x, -jnp.inf))))
+    return means - jnp.where(means == best, second, best)
 
 
 def coin_rises(means: PerArm, masses: PerArm) -> PerArm:

@@ -5,7 +5,7 @@ from typing import Any, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.cumulants import reward_cumulants
@@ -31,6 +31,8 @@ from itcb_jax.numerics.axes import (
     Setting,
 )
 from itcb_jax.numerics.choice import random_argmax
+from itcb_jax.numerics.entries import REWRITTEN
+from itcb_jax.numerics.gittins_index import beta_bonus
 from itcb_jax.numerics.maximum import independent_maximum_ceiling
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.refresh import refreshed
@@ -92,7 +94,14 @@ class BernoulliBandit(BanditBelief[BernoulliEnvironment], kind="bernoulli_bandit
         return Arms(self.arms, is_binary=True)
 
     def update(self, action: Numbers, outcome: Numbers) -> Self:
-        return self.replace(rewards=self.rewards.update(*self.checked(action, outcome)))
+        arm, paid = self.checked(action, outcome)
+        if self.arms > REWRITTEN:
+            return self.replace(rewards=self.rewards.update(arm, paid))
+        table = self.rewards.table
+        category, row = (lax.broadcasted_iota(jnp.int32, table.counts.shape, i) for i in (0, 1))
+        is_seen = (row == arm) & (category == (paid < 1 / 2).astype(jnp.int32))
+        table = table.replace(counts=table.counts + is_seen.astype(table.counts.dtype))
+        return self.replace(rewards=self.rewards.replace(table=table))
 
     def information(self, action: Arm, outcome: Scalar | None = None) -> Scalar:
         return self.rewards.table.take(jnp.asarray(action)).min_information(1)
@@ -104,7 +113,8 @@ class BernoulliBandit(BanditBelief[BernoulliEnvironment], kind="bernoulli_bandit
         return self.replace(rewards=self.rewards.as_prior())
 
     def action_means(self) -> PerArm:
-        return self.rewards.mean()
+        successes, failures = self.rewards.table.alpha
+        return successes / (successes + failures)
 
     def action_variances(self) -> PerArm:
         return self.rewards.variance()
@@ -116,7 +126,12 @@ class BernoulliBandit(BanditBelief[BernoulliEnvironment], kind="bernoulli_bandit
         return jnp.full(self.arms, 0.5, float)
 
     def best_mean_rises(self) -> PerArm:
-        return rises.coin_rises(self.action_means(), self.rewards.table.alpha.sum(0))
+        successes, failures = self.rewards.table.alpha
+        return rises.coin_rises(self.action_means(), successes + failures)
+
+    def gittins_bonuses(self, later: Scalar) -> PerArm:
+        successes, failures = self.rewards.table.alpha
+        return beta_bonus(successes, failures, later)
 
     def rare_challenger(self, key: Key, leader: Arm) -> Arm:
         distances = challengers.beta_distances(self.rewards.table.alpha, leader)
