@@ -1,5 +1,6 @@
 """Information-directed sampling."""
 
+import dataclasses
 from typing import Any, NamedTuple, get_args
 
 import jax.numpy as jnp
@@ -61,7 +62,7 @@ class InformationDirected(
     Agent[BanditBelief, BanditBelief, Array, Array], kind="information_directed"
 ):
     samples: int | None = static()
-    information: Information = static(default="variance")
+    information: Information = dataclasses.field(default="variance", kw_only=True)
 
     def needs(self) -> list[Capability]:
         return [JOINT_DRAWS, OUTCOME_LAW] if self.information == "mutual" else [JOINT_DRAWS]
@@ -116,7 +117,8 @@ def information_directed(
         information: how to measure what an action tells of which is best. "variance" is that of its
             mean outcome's conditional expectation, given the best. "mutual" is the mutual
             information between its outcome and the best, and needs binary or Gaussian outcomes.
-            From draws, a Gaussian outcome counts only by which of 32 bins it falls in.
+            From draws, a Gaussian outcome counts only by which of 32 bins it falls in. By
+            quadrature, that of Gaussian arms with almost no noise may be 2% too high.
 
     >>> import itcb_jax as itcb
     >>> information_directed().draws_on(itcb.linear_bandit([[1.0, 0.0], [0.6, 0.8]]))
@@ -125,5 +127,5 @@ def information_directed(
     if samples is not None:
         samples = checks.count("samples", samples, 2, MOST_SAMPLES)
     return InformationDirected(
-        samples, checks.one_of("information", information, *get_args(Information))
+        samples, information=checks.one_of("information", information, *get_args(Information))
     )

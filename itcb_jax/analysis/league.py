@@ -1,7 +1,7 @@
 """A league's standings: each agent's regret at its defaults and tuned, beside the first agent's."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,7 +48,8 @@ class Standings(NamedTuple):
                 ]
                 for start in ("", "tuned_")
             )
-            changed = [row["setting"], *tuned] if row["setting"] else ["", "", ""]
+            setting = row["setting"] + (" *" if row["is_at_end"] else "")
+            changed = [setting, *tuned] if row["setting"] else ["", "", ""]
             return [row["agent"], *default, *changed, f"{row['microseconds']:.3g}"]
 
         return Table(_HEADER, [cells(row) for _, row in self.rows.iterrows()], 1)
@@ -59,6 +60,7 @@ def standings(
     results: xr.Dataset,
     priors: Priors | None,
     entries: Mapping[str, Mapping[str, str]],
+    at_ends: Collection[str],
     seconds: Mapping[str, float],
 ) -> Standings:
     """Half of the seeds choose each agent's setting, and the other half give every figure."""
@@ -84,7 +86,14 @@ def standings(
         default, tuned = (dict(_figures(judged.sel(agent=names[x]), baseline)) for x in ("", best))
         tuned = {f"tuned_{name}": x for name, x in tuned.items()}
         time = {"microseconds": 1e6 * seconds[agent]}
-        rows.append({"agent": agent} | default | {"setting": best} | tuned | time | shared)
+        rows.append(
+            {"agent": agent}
+            | default
+            | {"setting": best, "is_at_end": names[best] in at_ends}
+            | tuned
+            | time
+            | shared
+        )
     return Standings(title, pd.DataFrame(rows).sort_values("tuned_regret", kind="stable"))
 
 

@@ -33,15 +33,16 @@ def run(
         return
     check_replaceable([out / PAGE, out / DATA], force)
     found = {}
-    for name, (plan, entries) in divisions.items():
+    for name, (plan, entries, at_ends) in divisions.items():
         print(title_of(name, plan), flush=True)
         # A league compares regrets, and claims no guarantee. The store still lists every caveat.
         with warnings.catch_warnings(action="ignore", category=AssumptionWarning):
             results = run_plan(plan, out / name, chunk_size, cluster, None, state_mib)
         seconds = {agent: seconds_a_period(plan.jobs[agent, ()], plan.seeds) for agent in entries}
         priors = known_priors(results, plan.prior_by_labels())
-        found[name] = standings(title_of(name, plan), results, priors, entries, seconds)
+        found[name] = standings(title_of(name, plan), results, priors, entries, at_ends, seconds)
         print(found[name].remarks, found[name].table().text(whole=True), "", sep="\n", flush=True)
     write_outputs(league_files(league.document.description or league.path.stem, found, out), force)
+    print("A * marks a setting at an end of its list: a better one may lie beyond.")
     print("Each ± is a 95% interval. Ratios are to the first agent of the file that runs there.")
     print(f"The results are in {out}, and the report is {out / PAGE}")

@@ -69,7 +69,7 @@ class Experiment:
 
 def _parts(document: Document, builder: Builder) -> dict[str, Varied]:
     """How to make the prior, any world, and each of ``agents.NAME``."""
-    grid = dict(_axes(document.grid))
+    grid = dict(dotted_axes(document.grid))
     if document.periods is None and "periods" not in grid:
         raise ExperimentError("periods is missing: add it above the first [table]")
     if document.prior is None and document.world is None:
@@ -83,7 +83,7 @@ def _parts(document: Document, builder: Builder) -> dict[str, Varied]:
         table = copy.deepcopy(tables[place])
         for axis, value in values.items():
             if owners[axis] == place:
-                _assign(table, axis.removeprefix(f"{place}.").split("."), value, axis)
+                assign(table, axis.removeprefix(f"{place}.").split("."), value, axis)
         return builder.build(
             table, place, **{other: made(other, values) for other in inputs(place)}
         )
@@ -102,7 +102,7 @@ def _parts(document: Document, builder: Builder) -> dict[str, Varied]:
 
 def _prior_by_labels(document: Document, builder: Builder, is_double: bool) -> Varied:
     """The prior as a function of the labels that results have, which may be text for a value."""
-    prior, grid = _parts(document, builder)["prior"], dict(_axes(document.grid))
+    prior, grid = _parts(document, builder)["prior"], dict(dotted_axes(document.grid))
     values = {x: dict(zip(labels(grid[x]), grid[x], strict=True)) for x in prior.axes}
 
     def build(**point: Any) -> Any:
@@ -120,7 +120,7 @@ def stored_prior(source: Table, is_double: bool) -> Varied:
 
 
 def _plan(document: Document, builder: Builder) -> Plan:
-    parts, grid = _parts(document, builder), dict(_axes(document.grid))
+    parts, grid = _parts(document, builder), dict(dotted_axes(document.grid))
     record: Any = document.record
     if isinstance(record, dict):
         record = {
@@ -134,11 +134,11 @@ def _plan(document: Document, builder: Builder) -> Plan:
     return plan_sweep(parts["prior"], agents, *sizes, *rest)
 
 
-def _axes(grid: Table, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def dotted_axes(grid: Table, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """TOML reads a dotted key as nested tables, unless it is quoted. Both mean the same here."""
     for key, values in grid.items():
         yield from (
-            _axes(values, dotted(prefix, key))
+            dotted_axes(values, dotted(prefix, key))
             if isinstance(values, dict)
             else [(dotted(prefix, key), values)]
         )
@@ -155,7 +155,7 @@ def _owner(axis: str, tables: dict[str, Table]) -> str:
     )
 
 
-def _assign(table: Any, keys: list[str], value: Any, axis: str) -> None:
+def assign(table: Any, keys: list[str], value: Any, axis: str) -> None:
     for key in keys[:-1]:
         if not isinstance(table := table.get(key), dict):
             raise ExperimentError(f"grid: {axis!r} needs {key} to be a table with a kind")

@@ -1,5 +1,6 @@
 """A league: every suitable agent on each of several problems, at its defaults and at other settings."""
 
+import copy
 import dataclasses
 import itertools
 import re
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import pydantic
 
 from itcb_jax.experiments.build import Builder
-from itcb_jax.experiments.experiment import Experiment, naming
+from itcb_jax.experiments.experiment import Experiment, assign, dotted_axes, naming
 from itcb_jax.experiments.schema import (
     STRICT,
     Document,
@@ -22,6 +23,7 @@ from itcb_jax.protocols import UnsupportedError
 from itcb_jax.sweeps.plan import Plan
 
 MOST_SETTINGS = 100
+_FEWEST_SEEDS = 4
 _SET_BY_THE_LEAGUE = "agents", "grid", "record", "at"
 
 
@@ -33,12 +35,20 @@ class _LeagueDocument(pydantic.BaseModel):
     problems: dict[str, Table]
 
 
+class Setting(NamedTuple):
+    table: Table
+    is_at_end: bool
+    """Whether a tuned number is the least or greatest of its list, so that a better may lie beyond."""
+
+
 class Division(NamedTuple):
     """One problem's sweep, in which each setting of an agent runs under a name of its own."""
 
     plan: Plan
     entries: dict[str, dict[str, str]]
     """For each agent, each setting's text and its name in the sweep. The default, "", is first."""
+    at_ends: set[str]
+    """The names of the settings that are at an end of their list."""
 
 
 def is_league(path: Path) -> bool:
@@ -68,53 +78,88 @@ class League:
     def divisions(self, **overrides: Any) -> dict[str, Division]:
         """Every problem is checked before any runs. Overrides other than None replace its settings."""
         given = {key: value for key, value in overrides.items() if value is not None}
-        return {name: self._division(name, given) for name in self.document.problems}
+        divisions = {name: self._division(name, given) for name in self.document.problems}
+        for agent, table in self.document.agents.items():
+            if not any(agent in division.entries for division in divisions.values()):
+                raise ExperimentError(
+                    f"{self.path}: agents.{agent}, a {table['kind']}, runs on none of the problems: "
+                    "remove it, or add one that suits it"
+                )
+        return divisions
 
     def _division(self, name: str, overrides: Table) -> Division:
-        problem, place = self.document.problems[name], f"problems.{name}"
+        place = f"problems.{name}"
         with naming(self.path):
-            if taken := [key for key in _SET_BY_THE_LEAGUE if key in problem]:
-                raise ExperimentError(f"{place}.{taken[0]} is set by the league: remove it")
-            bare = validated(
-                Document, problem | overrides | {"agents": {}, "record": "regret"}, place
-            )
+            bare = _bare_experiment(self.document.problems[name] | overrides, place)
         priors = Experiment(self.path, bare, place).prior(bare.precision == "float64")
         with naming(self.path, place):
             prior = priors.at({})
-        entries, tables = {}, dict[str, Table]()
+        entries, named = {}, dict[str, Setting]()
         with naming(self.path):
             for agent, table in self.document.agents.items():
                 settings = _settings(table, f"agents.{agent}")
+                default = Builder(self.path.parent).build(settings[""].table, f"agents.{agent}")
                 try:
-                    Builder(self.path.parent).build(settings[""], f"agents.{agent}").check_prior(
-                        prior
-                    )
+                    default.check_prior(prior)
                 except UnsupportedError:
                     continue
                 entries[agent] = {x: f"{agent}, {x}" if x else agent for x in settings}
-                if clash := tables.keys() & entries[agent].values():
+                if clash := named.keys() & entries[agent].values():
                     raise ExperimentError(f"two entries are named {min(clash)!r}: rename an agent")
-                tables |= dict(zip(entries[agent].values(), settings.values(), strict=True))
+                named |= dict(zip(entries[agent].values(), settings.values(), strict=True))
             if not entries:
                 raise ExperimentError(f"no agent runs on {place}")
-        document = bare.model_copy(update={"agents": tables})
-        return Division(Experiment(self.path, document, place).plan(), entries)
+        document = bare.model_copy(update={"agents": {x: y.table for x, y in named.items()}})
+        try:
+            plan = Experiment(self.path, document, place).plan()
+        except AttributeError as error:
+            raise ExperimentError(
+                f"{self.path}, in [{place}]: {error}. If an agent of yours does not suit this "
+                "problem, define its needs(), and the league will leave it out here"
+            ) from error
+        return Division(plan, entries, {x for x, setting in named.items() if setting.is_at_end})
 
 
-def _settings(table: Table, place: str) -> dict[str, Table]:
-    """An agent's table as it is, and with each combination of the values that it tunes."""
+def _bare_experiment(problem: Table, place: str) -> Document:
+    """A problem as an experiment with no agents yet."""
+    if taken := [key for key in _SET_BY_THE_LEAGUE if key in problem]:
+        raise ExperimentError(f"{place}.{taken[0]} is set by the league: remove it")
+    bare = validated(Document, problem | {"agents": {}, "record": "regret"}, place)
+    if bare.periods is None:
+        raise ExperimentError(f"{place}.periods is missing: add it")
+    if bare.seeds < _FEWEST_SEEDS:
+        raise ExperimentError(
+            f"{place}.seeds must be at least {_FEWEST_SEEDS}: half choose settings, and half judge them"
+        )
+    return bare
+
+
+def _settings(table: Table, place: str) -> dict[str, Setting]:
+    """An agent as it is written, and with each combination of the values that it tunes."""
     own = {key: value for key, value in table.items() if key != "tune"}
     tune = table.get("tune", {})
-    if not isinstance(tune, dict) or not all(isinstance(x, list) and x for x in tune.values()):
+    axes = dict(dotted_axes(tune)) if isinstance(tune, dict) else {"": None}
+    if not all(isinstance(values, list) and values for values in axes.values()):
         raise ExperimentError(
             f"{place}.tune must be a table of lists, such as {{ scale = [0.1, 1] }}"
         )
-    points = list(itertools.islice(itertools.product(*tune.values()), MOST_SETTINGS + 1))
+    points = list(itertools.islice(itertools.product(*axes.values()), MOST_SETTINGS + 1))
     if len(points) > MOST_SETTINGS:
         raise ExperimentError(
             f"{place}.tune has over {MOST_SETTINGS} settings: use a grid for so many"
         )
-    changes = [{}, *(dict(zip(tune, point, strict=True)) for point in points)]
-    return {
-        ", ".join(f"{key} = {x}" for key, x in change.items()): own | change for change in changes
-    }
+    settings = {"": Setting(own, is_at_end=False)}
+    for point in (dict(zip(axes, values, strict=True)) for values in points if values):
+        changed = copy.deepcopy(own)
+        for key, value in point.items():
+            assign(changed, key.split("."), value, key)
+        is_at_end = any(_is_at_end(value, axes[key]) for key, value in point.items())
+        settings[", ".join(f"{key} = {x}" for key, x in point.items())] = Setting(
+            changed, is_at_end
+        )
+    return settings
+
+
+def _is_at_end(value: Any, values: list[Any]) -> bool:
+    are_numbers = all(type(x) in (int, float) for x in values)
+    return are_numbers and value in (min(values), max(values))

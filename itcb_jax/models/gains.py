@@ -12,6 +12,7 @@ from itcb_jax.models.marginals import BetaMarginals, NormalMarginals
 from itcb_jax.models.mutual_information import OUTCOMES
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.axes import Key
+from itcb_jax.numerics.struct import is_built_in
 from itcb_jax.protocols.errors import defines
 
 Information = Literal["variance", "mutual"]
@@ -32,6 +33,7 @@ def is_integrable(belief: BanditBelief, information: Information) -> bool:
         and belief.arms <= most
         and getattr(belief, "clip", None) is None
         and belief.is_ranked_by_means()
+        and (is_built_in(type(belief)) or "best_action_moments" not in vars(type(belief)))
     )
 
 

@@ -23,7 +23,8 @@ def grid_world(
 
     States count along each row, from the start in the top left corner. Actions 0 to 3 move left,
     right, up and down, and a move into the edge stays put. Every step taken from the bottom right
-    corner pays 1, and the episode goes on.
+    corner pays 1, and the episode goes on. Any move may slip, one into the edge too, so an agent
+    cannot rest on the goal. Regret here is not comparable with that on a grid where it can.
 
     Args:
         rows: the grid's height.

@@ -21,7 +21,6 @@ LEAGUE = f"""
 [agents]
 random = {{ kind = "epsilon_greedy", epsilon = 1 }}
 "{NAME}" = {{ kind = "epsilon_greedy", epsilon = 0.9, tune.epsilon = [0.8, 0.1] }}
-ucbvi = {{ kind = "ucbvi" }}
 
 [problems.pair]
 description = "<i>Two</i> arms"
@@ -46,7 +45,8 @@ def test_a_league_tunes_on_half_of_its_seeds_reports_on_the_rest_and_resumes(tmp
     judged = itcb.load(out / "pair")["regret"].isel(period=-1, seed=slice(1, None, 2))
     best, baseline = (judged.sel(agent=x).values for x in (f"{NAME}, epsilon = 0.1", "random"))
     ours, random = rows.iloc[0], rows.iloc[1]
-    assert ours["setting"] == "epsilon = 0.1" and ours["regret"] > ours["tuned_regret"]
+    assert ours["setting"] == "epsilon = 0.1" and ours["is_at_end"]
+    assert ours["regret"] > ours["tuned_regret"]
     assert ours["tuned_regret"] == pytest.approx(best.mean(), rel=1e-5)
     assert ours["tuned_ratio"] == pytest.approx(best.mean() / baseline.mean(), rel=1e-5)
     resampled = stats.bootstrap(
@@ -75,7 +75,10 @@ def test_a_league_tunes_on_half_of_its_seeds_reports_on_the_rest_and_resumes(tmp
         ("[0.8, 0.1]", "0.8", "tune must be a table of lists"),
         ("[0.8, 0.1]", str([0.5] * 101), "over 100 settings"),
         ("[0.8, 0.1]", "[2]", "epsilon must lie between 0 and 1"),
-        ("ucbvi = ", f'"{NAME}, epsilon = 0.1" = {{ kind = "greedy" }}\nucbvi = ', "two entries"),
+        ("random = ", f'"{NAME}, epsilon = 0.1" = ', "two entries"),
+        ("random = ", 'mdp = { kind = "ucbvi" }\nrandom = ', "agents.mdp.*none of the problems"),
+        ("seeds = 400", "seeds = 1", "at least 4"),
+        ("periods = 20", "", "problems.pair.periods is missing"),
     ],
 )
 def test_a_fault_in_a_league_is_named(tmp_path, old, new, cause):
