@@ -2,7 +2,6 @@
 
 from typing import ClassVar, Self
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
@@ -13,10 +12,9 @@ from itcb_jax.models.arms import Arms
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Arm, Count, Key, Numbers, PerArm, Scalar, Setting
-from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.numerics.compensated import CompensatedSum
-from itcb_jax.numerics.entries import REWRITTEN, highest, set_at
+from itcb_jax.numerics.entries import REWRITTEN, get_at, highest, set_at
 from itcb_jax.numerics.struct import Struct, compiled
 from itcb_jax.protocols import History
 
@@ -46,7 +44,7 @@ class Samples(History[Array, Array]):
     @property
     def log_time(self) -> Scalar:
         """log t, for the t periods so far."""
-        return materialise(jnp.log(jnp.maximum(self.updates, 1).astype(float)))
+        return jnp.log(jnp.maximum(self.updates, 1).astype(float))
 
     def get_action_space(self) -> Arms:
         return self.space
@@ -103,10 +101,10 @@ class SampleIndex(Agent[BanditBelief, Samples, Array, Array]):
         arm, paid = state.checked(action, outcome)
         pulls, sums, terms = state.pulls, state.sums, state.terms
         if terms:
-            pulls, sums = jax.tree.map(lambda x: x[arm], (pulls, sums))
+            pulls, sums = get_at(arm, (pulls, sums))
         pulls, sums = pulls + 1, sums.add(paid)
         if terms:
-            terms = materialise(self._terms(state, pulls, sums.value, state.noise[arm]))
+            terms = self._terms(state, pulls, sums.value, get_at(arm, state.noise))
         before = state.pulls, state.sums, state.terms
         pulls, sums, terms = set_at(arm, before, (pulls, sums, terms))
         return state.replace(pulls=pulls, sums=sums, terms=terms, updates=state.updates + 1)

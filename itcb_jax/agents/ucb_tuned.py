@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from itcb_jax.agents.sample_index import SampleIndex, Samples, Terms
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import PerArm
+from itcb_jax.numerics.entries import smaller
 
 
 class UCBTuned(SampleIndex, kind="ucb_tuned"):
@@ -14,7 +15,7 @@ class UCBTuned(SampleIndex, kind="ucb_tuned"):
         means, weights = terms
         widths, deviations = jnp.sqrt(state.log_time) * weights, state.noise
         if state.space.is_binary:
-            deviations = jnp.sqrt(jnp.minimum(1 / 4, means * (1 - means) + math.sqrt(2) * widths))
+            deviations = jnp.sqrt(smaller(means * (1 - means) + math.sqrt(2) * widths, 1 / 4))
         return means + self.scale * widths * deviations
 
 

@@ -5,6 +5,7 @@ from jax import Array, lax
 
 from itcb_jax.numerics.axes import PerArm
 from itcb_jax.numerics.barrier import materialise
+from itcb_jax.numerics.entries import larger, smaller
 from itcb_jax.numerics.fold import fold
 from itcb_jax.numerics.normal_tail import normal_excess
 
@@ -12,13 +13,16 @@ MOST_CORRELATED = 4096
 # In standard deviations. The normal tail beyond adds less than the precision's rounding.
 _FAR = {"float32": 6.5, "float64": 9.0}
 
+Walk = tuple[Array, Array, Array, Array]
+"""Whether any goes on, and then each one's line, as a height and a slope, and its rise so far."""
+
 
 def leads(means: PerArm) -> PerArm:
     """Each arm's mean less the best of the others'. It is infinite if there are none."""
 
     def top_two(ours: tuple[Array, Array], theirs: tuple[Array, Array]) -> tuple[Array, Array]:
-        loser = jnp.minimum(ours[0], theirs[0])
-        return jnp.maximum(ours[0], theirs[0]), jnp.maximum(loser, jnp.maximum(ours[1], theirs[1]))
+        loser = smaller(ours[0], theirs[0])
+        return larger(ours[0], theirs[0]), larger(loser, larger(ours[1], theirs[1]))
 
     best, second = materialise(fold(top_two, means, lambda x: (x, jnp.full_like(x, -jnp.inf))))
     return means - jnp.where(means == best, second, best)
@@ -28,7 +32,7 @@ def coin_rises(means: PerArm, masses: PerArm) -> PerArm:
     """For independent Beta arms: the leader's mean must fall past a rival's, or a rival's rise."""
     lead = leads(means)
     chance = jnp.where(lead > 0, 1 - means, means)
-    return chance * jnp.maximum((1 - chance) / (masses + 1) - jnp.abs(lead), 0)
+    return chance * larger((1 - chance) / (masses + 1) - jnp.abs(lead), 0)
 
 
 def normal_rises(means: PerArm, steps: PerArm) -> PerArm:
@@ -47,7 +51,7 @@ def correlated_rises(means: PerArm, steps: Array) -> PerArm:
     slopes = materialise(jnp.concatenate([steps, -steps], 1))
     heights = (means - means.max())[:, None]
 
-    def turn(walk: tuple[Array, ...]) -> tuple[Array, ...]:
+    def turn(walk: Walk) -> Walk:
         _, height, slope, total = walk
         is_steeper = slopes > slope[None]
         crossings = materialise(

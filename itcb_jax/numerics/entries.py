@@ -1,4 +1,4 @@
-"""One entry of a vector: which is the highest, and changing it. For loops that do little else."""
+"""Comparing and changing a vector's entries, for loops that do little else."""
 
 from typing import cast
 
@@ -10,6 +10,7 @@ from jax import Array, lax
 from itcb_jax.numerics.axes import Count, Key
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.choice import choose
+from itcb_jax.numerics.fold import fold
 
 REWRITTEN = 32
 """Up to this length, rewriting every entry with vector instructions is faster than scattering one."""
@@ -24,10 +25,32 @@ def highest(key: Key, scores: Array) -> Count:
     return choose(materialise(words[0] + words[-1] * _GOLDEN), scores)[1]
 
 
+def larger(x: Array, y: Array | float) -> Array:
+    """``jnp.maximum`` in one instruction, since it need not pass on a NaN in ``x``."""
+    return jnp.where(x > y, x, y)
+
+
+def smaller(x: Array, y: Array | float) -> Array:
+    return jnp.where(x < y, x, y)
+
+
+def get_at[Tree](index: Count, vectors: Tree) -> Tree:
+    """Each vector's entry at one index."""
+
+    def read(vector: Array) -> Array:
+        if len(vector) > REWRITTEN:
+            return vector[index]
+        is_chosen = lax.iota(jnp.int32, len(vector)) == index
+        return materialise(fold(jnp.add, jnp.where(is_chosen, vector, 0)))
+
+    return cast(Tree, jax.tree.map(read, vectors))
+
+
 def set_at[Tree](index: Count, vectors: Tree, entries: Tree) -> Tree:
     """The vectors, with new entries at one index. Short ones may be given whole new vectors."""
 
     def written(old: Array, new: Array) -> Array:
+        new = new if new.ndim else materialise(new)
         if len(old) > REWRITTEN:
             return old.at[index].set(new)
         return jnp.where(lax.iota(jnp.int32, len(old)) == index, new, old)

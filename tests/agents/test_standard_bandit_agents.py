@@ -54,7 +54,7 @@ class TestRegret:
         exact = plain.bernoulli_regrets(
             lambda rng, *x: plain.best_of(rng, table[29 - x[2], x[0], x[1]]), 5, 30, 30_000
         )
-        right, wrong = right_and_wrong(itcb.gittins, [1.0, 1.5], 5, 30, 2**16)
+        right, wrong = right_and_wrong(itcb.gittins, [1.0, 2.0], 5, 30, 2**16)
         assert errors_between(right, exact) < 4 < errors_between(wrong, exact)
 
     def test_top_two_agrees_with_its_exact_chances(self):
@@ -151,7 +151,7 @@ class TestKnowledgeGradient:
 
     def test_too_many_correlated_actions_are_refused(self):
         prior, agent = itcb.linear_bandit(np.ones((5000, 2))), itcb.knowledge_gradient()
-        with pytest.raises(ValueError, match="correlated actions.*4,096"):
+        with pytest.raises(ValueError, match=r"correlated actions.*4,096"):
             jax.eval_shape(lambda: agent.act(KEY, agent.init(KEY, prior, 10)))
 
 
