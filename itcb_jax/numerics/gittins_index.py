@@ -30,9 +30,9 @@ def network(layers: Layers, inputs: list[Array]) -> Array:
 
     seen = values = materialise(inputs)
     for layer in layers[:-1]:
-        values = materialise([jnp.sqrt(1 + summed(unit, values) ** 2) for unit in layer])
+        values = [jnp.sqrt(1 + summed(unit, values) ** 2) for unit in layer]
         seen = seen + values
-    return summed(layers[-1][0], seen)
+    return materialise(summed(layers[-1][0], seen))
 
 
 def beta_inputs(a: Array, b: Array, later: Array) -> list[Array]:
