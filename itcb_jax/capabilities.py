@@ -9,6 +9,7 @@ False
 
 import dataclasses
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from itcb_jax.numerics.struct import is_built_in
 from itcb_jax.protocols import Belief, UnsupportedError
@@ -75,6 +76,13 @@ def _has_moments(prior: Belief) -> bool:
     return ARM_NOISE.is_offered_by(prior) or TRANSITION_ROWS.is_offered_by(prior)
 
 
+def _is_ranked_by_means(prior: Any) -> bool:
+    is_users = not is_built_in(type(prior)) and all(
+        defines(prior, x) for x in ("sample", "is_ranked_by_means")
+    )
+    return not is_users or bool(prior.is_ranked_by_means())
+
+
 def _has_independent_arms(prior: Belief) -> bool:
     return bool(getattr(prior, "has_independent_arms", False))
 
@@ -121,7 +129,12 @@ POSTERIOR_MOMENTS = Capability(
     "noise_variances() and arms",
 )
 JOINT_DRAWS = Capability("joint draws of a bandit's arms", ("sample", "arms", "sample_means"))
-CHALLENGERS = Capability("a challenger to a leading arm", ("rare_challenger",))
+CHALLENGERS = Capability(
+    "a challenger to a leading arm",
+    ("rare_challenger",),
+    _is_ranked_by_means,
+    "its environments override value() or best_action(), and a challenger is found by its mean",
+)
 LOOKAHEAD = Capability("a look one outcome ahead", ("action_means", "best_mean_rises"))
 GITTINS_INDICES = Capability(
     "the Gittins indices of independent arms",

@@ -1,7 +1,8 @@
 """Every index agent on Bernoulli arms, in one loop. It returns regret, [seeds, periods].
 
 What depends on one arm's outcomes alone is computed only when that arm is pulled. What depends on
-the period too is a loop over the arms with no branch or call, so that it vectorises.
+the period too is a loop over the arms, which vectorises but for the library's log and exp. KL-UCB
+and the Gittins index call those, and ours take them as vectorised polynomials.
 """
 
 import numpy as np
@@ -34,7 +35,7 @@ def _gittins(layers, wins, pulls, means, later, scale, units, scores):
     for a in range(arms):
         units[0, a] = np.log(1 + wins[a] + 0.01 / later)
         units[1, a] = np.log(1 + pulls[a] - wins[a] + 0.01 / later)
-        units[2, a], units[3, a] = np.log(3 + pulls[a]), log_later
+        units[3, a] = log_later
     start, row = 0, 4
     for layer in first, second:
         for weights in layer:
@@ -72,6 +73,7 @@ def bernoulli_index(rng, agent, arms, scale, layers, periods, seeds):
             chances[a], wins[a], pulls[a] = rng.random(), 0.0, 0.0
             means[a], widths[a] = (0.5, 1 / 3) if is_bayesian else (UNBOUNDED, 0.0)
             scores[a], best = means[a], max(best, chances[a])
+            units[2, a] = np.log(3)
         for period in range(periods):
             root, later = roots[period], periods - period - 1.0
             if agent == UCB1:
@@ -114,6 +116,8 @@ def bernoulli_index(rng, agent, arms, scale, layers, periods, seeds):
             wins[chosen] += rng.random() < chances[chosen]
             pulls[chosen] += 1
             won, count = wins[chosen], pulls[chosen]
+            if agent == GITTINS:
+                units[2, chosen] = np.log(3 + count)
             if is_bayesian:
                 means[chosen], widths[chosen] = (won + 1) / (count + 2), 1 / (count + 3)
             elif agent == MOSS:

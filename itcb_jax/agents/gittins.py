@@ -29,7 +29,8 @@ def gittins(scale: float = 1.0) -> Gittins:
     Ours evaluates a formula that was fitted to backward induction, so a period takes O(arms) time
     for any priors and any number of periods. The index's excess over the mean is within 0.3% for
     Gaussian arms. For Beta arms it is typically within 0.1%, in 99 cases of 100 within 0.7%, and at
-    worst about 2%. That was measured up to 4e9 periods, and parameters from 1e-8 to 1e8.
+    worst about 2%. That was measured up to 4e9 periods, and parameters from 1e-8 to 1e8. Under
+    ``clip``, it is in outcomes.
 
     Args:
         scale: multiplies each index's excess over the posterior mean.

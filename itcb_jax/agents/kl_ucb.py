@@ -28,6 +28,7 @@ def kl_ucb(scale: float = 1.0) -> KLUCB:
     q = m + s sqrt(2 log t / n).
 
     Args:
-        scale: its square multiplies log t, so that it multiplies a small bonus.
+        scale: its square multiplies log t, so that it multiplies a small bonus. Above about 3,
+            float32 ties the arms that have failed only once or twice.
     """
     return KLUCB(checks.nonnegative("scale", scale))

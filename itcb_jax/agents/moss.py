@@ -10,6 +10,7 @@ from itcb_jax.numerics.elementary import logarithm
 
 
 class MOSS(SampleIndex, kind="moss"):
+    is_planned = True
     most_recomputed = 0
 
     def terms(self, state: Samples, means: Array, weights: Array, noise: Array) -> Terms:

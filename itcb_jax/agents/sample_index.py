@@ -39,6 +39,7 @@ class Samples(History[Array, Array]):
     noise: PerArm
     """Each arm's sub-Gaussian standard deviation: 1/2 for outcomes in [0, 1]."""
     planned: Scalar
+    """The number of periods, or 0 if the agent ignores it, so that its runs can be continued."""
     updates: Count
 
     @property
@@ -58,6 +59,7 @@ class SampleIndex(Agent[BanditBelief, Samples, Array, Array]):
     """Try each arm once, and then choose the highest index. Of the prior it reads only the noise."""
 
     scale: Setting
+    is_planned: ClassVar[bool] = False
     most_recomputed: ClassVar[int] = REWRITTEN
     """Beyond this many arms, terms are kept, and only the pulled arm's are computed anew."""
 
@@ -74,10 +76,8 @@ class SampleIndex(Agent[BanditBelief, Samples, Array, Array]):
 
     def init(self, key: Key, prior: BanditBelief, periods: ArrayLike) -> Samples:
         self.check_prior(prior)
-        space, planned = (
-            prior.get_action_space(),
-            checks.floats(checks.positive("periods", periods)),
-        )
+        space = prior.get_action_space()
+        planned = checks.floats(checks.positive("periods", periods) if self.is_planned else 0)
         pulls = jnp.zeros(space.count, jnp.int32)
         zeros = jnp.zeros(space.count)
         sums = Successes(pulls) if space.is_binary else CompensatedSum.starting_at(zeros)

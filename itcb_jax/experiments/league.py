@@ -138,7 +138,7 @@ def _settings(table: Table, place: str) -> dict[str, Setting]:
     """An agent as it is written, and with each combination of the values that it tunes."""
     own = {key: value for key, value in table.items() if key != "tune"}
     tune = table.get("tune", {})
-    axes = dict(dotted_axes(tune)) if isinstance(tune, dict) else {"": None}
+    axes: Table = dict(dotted_axes(tune)) if isinstance(tune, dict) else {"": None}
     if not all(isinstance(values, list) and values for values in axes.values()):
         raise ExperimentError(
             f"{place}.tune must be a table of lists, such as {{ scale = [0.1, 1] }}"

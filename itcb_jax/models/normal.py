@@ -18,7 +18,7 @@ from itcb_jax.numerics.axes import Arm, Key, PerArm, Scalar
 from itcb_jax.numerics.gittins_index import normal_bonus
 from itcb_jax.numerics.maximum import normal_maximum_ceiling
 from itcb_jax.numerics.resolution import ValueScale
-from itcb_jax.protocols import Construction
+from itcb_jax.protocols import Construction, lacks
 
 
 class NormalBandit[Bandit: BanditEnvironment](BanditBelief[Bandit]):
@@ -44,7 +44,7 @@ class NormalBandit[Bandit: BanditEnvironment](BanditBelief[Bandit]):
 
     def action_roots(self) -> Array:
         """A root of the covariance of the actions' mean outcomes, [action, rank]."""
-        return jnp.diag(jnp.sqrt(self.action_variances()))
+        lacks(self, "action_roots")
 
     def best_mean_rises(self) -> PerArm:
         means, variances = self.action_means(), self.action_variances()

@@ -33,6 +33,8 @@ def model(name, case):
 
 UCB = {"delta": (0.1, 0.001), "scale": (0.05, 0.5)}
 DRAWS = {"samples": (8, 4), "prior_count": (1.0, 0.2), "scale": (1.0, 0.5)}
+SCALE = {"scale": (1.0, 0.5)}
+BY_SAMPLES = itcb.ucb1, itcb.ucb_tuned, itcb.moss, itcb.kl_ucb
 BOTH = ["linear", "mdp"]
 # For each agent: its models, and for each setting the value to test at and another.
 AGENTS = {
@@ -50,6 +52,9 @@ AGENTS = {
         ["linear"],
         {"samples": (16, 8), "information": ("variance", "mutual")},
     ),
+    **dict.fromkeys([*BY_SAMPLES, itcb.gittins], (["bernoulli"], SCALE)),
+    itcb.knowledge_gradient: (["bernoulli", "linear"], SCALE),
+    itcb.top_two_thompson: (["bernoulli", "linear"], {"beta": (0.5, 0.7), "redraws": (2, 3)}),
     itcb.ucbvi: (
         ["mdp"],
         UCB
@@ -66,7 +71,7 @@ AGENTS = {
     ),
 }
 PAIRS = [(build, name) for build, (models, _) in AGENTS.items() for name in models]
-IGNORE_THE_PRIOR = itcb.uniform_random, itcb.ucbvi, itcb.ucrl2, itcb.rlsvi
+IGNORE_THE_PRIOR = itcb.uniform_random, itcb.ucbvi, itcb.ucrl2, itcb.rlsvi, *BY_SAMPLES
 
 
 @jax.jit

@@ -13,6 +13,7 @@ import itcb_jax as itcb
 from itcb_jax.models import rises
 from itcb_jax.numerics import gittins_index
 from itcb_jax.numerics.kl_bound import kl_shortfall
+from itcb_jax.sweeps.plan import plan_sweep
 from support import errors_between, errors_from, final, keys
 
 FREQUENTIST = "ucb1", "ucb_tuned", "moss", "kl_ucb"
@@ -219,3 +220,17 @@ class TestTopTwo:
         np.testing.assert_allclose(
             np.bincount(chosen, minlength=4) / 4000, odds / odds.sum(), atol=0.1
         )
+
+
+@pytest.mark.parametrize(("name", "is_planned"), [("ucb1", False), ("moss", True)])
+def test_only_an_agent_that_plans_reads_the_number_of_periods(name, is_planned):
+    plan = plan_sweep(itcb.bernoulli_bandit(2), getattr(itcb, name)(), 5, 2, record="regret")
+    assert plan.first.reads_periods == is_planned
+
+
+def test_top_two_sampling_refuses_arms_that_are_not_ranked_by_their_means():
+    prior = itcb.bernoulli_bandit(2)
+    losses = type("Losses", (type(prior.environment(0.5)),), {"value": lambda x, a: -x.means[a]})
+    own = type("Own", (type(prior),), {"sample": lambda x, key: losses(x.action_means())})
+    with pytest.raises(itcb.UnsupportedError, match="override value"):
+        itcb.top_two_thompson().check_prior(own.with_fields_of(prior))
