@@ -107,10 +107,10 @@ def _figures(regrets: xr.DataArray, baseline: xr.DataArray) -> Iterator[tuple[st
 
 
 def overview(found: Mapping[str, Standings], column: str) -> pd.DataFrame:
-    """[agent, problem], with the agents that run on the most problems first."""
+    """[agent, problem]. Agents that run on the same problems stand together, the best first."""
     table = pd.DataFrame({name: x.rows.set_index("agent")[column] for name, x in found.items()})
-    order = pd.DataFrame({"gaps": table.isna().sum(axis=1), "typical": table.median(axis=1)})
-    return table.loc[order.sort_values(["gaps", "typical"], kind="stable").index]
+    gaps, typical = table.isna(), table.median(axis=1)
+    return table.loc[sorted(table.index, key=lambda x: (*gaps.loc[x], typical[x]))]
 
 
 def league_files(title: str, found: Mapping[str, Standings], folder: Path) -> dict[Path, bytes]:
