@@ -77,6 +77,7 @@ GOOD = {
     "world": itcb.worlds.from_arrays(np.full((2, 2, 2), 0.5), np.eye(2), 2),
 }
 OWN = {
+    "bernoulli_arms": {"means": [0.5, 0.25]},
     "linear_bandit": {"actions": np.eye(2)},
     "contextual_linear_bandit": {"actions": itcb.sphere_actions(2, 2)},
     "gaussian_process_bandit": {"points": [0, 1]},

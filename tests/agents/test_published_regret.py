@@ -22,6 +22,7 @@ def assert_clearly_lower(ours, thompsons):
     assert saving > 4 * error
 
 
+@pytest.mark.slow
 def test_ten_bernoulli_arms():
     prior = itcb.bernoulli_bandit(10)
     results = itcb.sweep(
@@ -35,6 +36,7 @@ def test_ten_bernoulli_arms():
         assert errors_from(ours, published, 0.4) < 4 < errors_from(ours, 28.0, 0.2)
 
 
+@pytest.mark.slow
 def test_thirty_linear_actions_in_five_dimensions():
     prior = itcb.linear_bandit(itcb.uniform_actions(30, 5), cov=10.0)
     thompsons = regrets(prior, itcb.thompson(), 250, 4096)

@@ -269,7 +269,7 @@ def test_a_report_rebuilds_a_built_in_prior_and_uses_it(point, tmp_path, monkeyp
     results = with_source(point, {"kind": "bernoulli_bandit", "arms": 2})
     files = {path.name: x for path, x in report.report_files(results, tmp_path, "Title").items()}
     assert files.keys() - {"report.html", "table.tex"} == {
-        f"{name}.png" for name in (*RECORD, "regret-bounds")
+        f"{name}.png" for name in (*RECORD, "regret-bounds", "regret-distribution")
     }
     priors = known_priors(results)
     (row,) = final_table(adjustment.with_estimates(results, priors), priors).rows

@@ -30,6 +30,7 @@ def adding(count, dtype=np.float32):
     )
 
 
+@pytest.mark.slow
 def test_agents_give_the_same_bits_together_and_apart():
     agents = {"ts": itcb.thompson(), "ucb": itcb.information_ucb()}
     jobs = plan_sweep(itcb.bernoulli_bandit(3), agents, 50, LANES).jobs.values()

@@ -139,6 +139,7 @@ def test_float64_is_taken_only_where_it_is_needed(name):
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_long_episodes_with_a_tiny_gap_learn_as_in_float64():
     def regret(**choice):
         world = one_state([0.875, 0.875 - 2**-12], 1000, 0.005)
@@ -155,6 +156,7 @@ def test_long_episodes_with_a_tiny_gap_learn_as_in_float64():
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_a_fixed_world_far_from_zero_has_the_regret_of_one_near_it():
     def regret(offset, **choice):
         world, agent = Arms(offset + np.arange(5) / 32), itcb.bayes_ucb()

@@ -56,6 +56,7 @@ def test_long_runs_have_roughly_the_regret_of_a_separate_simulation(tabular, age
 @pytest.mark.parametrize(
     ("name", "settings"), [("information_ucb", {"scale": 0.02}), ("tight_ucb", {})]
 )
+@pytest.mark.slow
 def test_tabular_ucb_matches_numpy(name, settings):
     run = numpy_runs.TabularRun.under_the_default_prior(1024, 10, 2, 10, periods=64)
     reference = run.regret(getattr(numpy_runs, name), **settings)
@@ -63,6 +64,7 @@ def test_tabular_ucb_matches_numpy(name, settings):
     assert errors_between(ours, reference) < 4 < errors_between(1.08 * ours, reference)
 
 
+@pytest.mark.slow
 def test_tabular_information_matches_divergence(tabular):
     assert_information_matches_divergence(tabular)
     assert_regret_never_falls(tabular)
@@ -79,6 +81,7 @@ def test_tabular_thompson_matches_the_compiled_loop():
     assert errors_between(ours, regret(10)) < 4 < errors_between(ours, regret(9))
 
 
+@pytest.mark.slow
 def test_linear_thompson_matches_the_compiled_loop():
     reference = compiled_loops.linear_thompson(np.random.default_rng(0), ACTIONS, 200, 4096).sum(1)
     results = itcb.sweep(
