@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent
 from itcb_jax.agents.horizon_levels import BETA_ARM_SHARE, MDP_SHARE, Levels, Schedule
-from itcb_jax.agents.timed import TimedPosterior
+from itcb_jax.agents.timed import Countdown
 from itcb_jax.capabilities import ARM_NOISE, POSTERIOR_MOMENTS, TABULAR_POSTERIOR, Capability
 from itcb_jax.conjugate.reward_beliefs import BetaTable
 from itcb_jax.models.bandit import BanditBelief
@@ -28,25 +28,25 @@ from itcb_jax.protocols import Belief
 _PROVED_MASS = 2
 
 
-class HorizonUCB(Agent[Belief, TimedPosterior, Any, Any], kind="horizon_ucb"):
+class HorizonUCB(Agent[Belief, Countdown, Any, Any], kind="horizon_ucb"):
     schedule: Schedule
 
     def needs(self) -> list[Capability]:
         return [POSTERIOR_MOMENTS]
 
-    def init(self, key: Key, prior: Belief, periods: ArrayLike) -> TimedPosterior:
+    def init(self, key: Key, prior: Belief, periods: ArrayLike) -> Countdown:
         self.check_prior(prior)
         # A run that does not depend on its length can be continued.
         planned = checks.positive("periods", periods) if self.schedule == "horizon" else 0
-        return TimedPosterior.starting_from(prior, planned)
+        return Countdown.starting_from(prior, planned)
 
     @compiled
-    def act(self, key: Key, state: TimedPosterior) -> Array:
+    def act(self, key: Key, state: Countdown) -> Array:
         if ARM_NOISE.is_offered_by(state.belief):
             return random_argmax(key, self.scores(state))
         return greedy_policy(key, state.belief, self.backup(state))
 
-    def scores(self, state: TimedPosterior) -> PerArm:
+    def scores(self, state: Countdown) -> PerArm:
         """A bandit's indices."""
         belief: BanditBelief = state.belief
         levels = Levels(self.schedule, self._visits(state, 1, 1, belief.arms))
@@ -56,7 +56,7 @@ class HorizonUCB(Agent[Belief, TimedPosterior, Any, Any], kind="horizon_ucb"):
             return means + jnp.where(variances == 0, 0, weights.coin_bonus(means, 1 - means))
         return means + levels.normal_bonus(variances, belief.noise_variances())
 
-    def backup(self, state: TimedPosterior) -> Backup:
+    def backup(self, state: Countdown) -> Backup:
         """An MDP's optimistic backup, in which the bonuses of all factors add in squares."""
         belief: MDPPosterior = state.belief
         layout, rewards, transitions = belief.layout, belief.rewards, belief.transitions
@@ -77,15 +77,15 @@ class HorizonUCB(Agent[Belief, TimedPosterior, Any, Any], kind="horizon_ucb"):
 
         return backup
 
-    def _levels(self, state: TimedPosterior, layout: Layout, scopes: tuple[Scope, ...]) -> Levels:
+    def _levels(self, state: Countdown, layout: Layout, scopes: tuple[Scope, ...]) -> Levels:
         steps, rows = layout.horizon // layout.blocks, layout.offsets(scopes)[-1]
         return Levels(self.schedule, self._visits(state, steps, layout.row_states(scopes), rows))
 
-    def _visits(self, state: TimedPosterior, steps: int, states: ArrayLike, rows: int) -> Array:
+    def _visits(self, state: Countdown, steps: int, states: ArrayLike, rows: int) -> Array:
         """The later visits to a row's state, if all are met equally. Or the mass of all rows."""
         if self.schedule == "frequency":
             return (state.period - 1) * steps + _PROVED_MASS * rows
-        return jnp.maximum(state.constant - state.period, 0) * steps / states
+        return state.later * steps / states
 
     def caveats(self, prior: Belief) -> list[str]:
         """Only the frequency schedule has any: nobody chooses it but for its guarantee."""
@@ -96,7 +96,7 @@ class HorizonUCB(Agent[Belief, TimedPosterior, Any, Any], kind="horizon_ucb"):
             f"rewards, whose every prior has a mass of {_PROVED_MASS}"
         ]
 
-    def posterior(self, state: TimedPosterior) -> Belief:
+    def posterior(self, state: Countdown) -> Belief:
         return cast(Belief, state.belief)
 
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
-from scipy import special
 
 from itcb_jax.agents.thompson import Thompson
 from itcb_jax.analysis.adjustment import with_estimates
@@ -20,6 +19,7 @@ from itcb_jax.analysis.legends import KEY_COLOUR, add_key, is_inside, legend
 from itcb_jax.analysis.plots import axes_or_new, mark_non_finite, name_of, plot_curves
 from itcb_jax.analysis.priors import known_priors
 from itcb_jax.analysis.provenance import Run, runs
+from itcb_jax.analysis.solving import share_interval
 from itcb_jax.analysis.statistics import summarise, was_run
 from itcb_jax.analysis.style import band_style, line_style, literal, spread_on_log_axis
 from itcb_jax.capabilities import GUARANTEE
@@ -240,10 +240,7 @@ def plot_ratio(
 
 def proportion_interval(successes: Any, trials: Any, tail: float) -> Sequence[Any]:
     """Clopper and Pearson's exact interval, which misses on each side with chance ``tail`` at most."""
-    failures = trials - successes
-    low = special.betaincinv(np.maximum(successes, 1), failures + 1, tail)
-    high = special.betainccinv(successes + 1, np.maximum(failures, 1), tail)
-    return np.where(successes > 0, low, 0), np.where(failures > 0, high, 1)
+    return share_interval(successes, successes, trials, tail)
 
 
 def plot_coverage(

@@ -128,7 +128,7 @@ def share_interval[Counts: (np.ndarray, xr.DataArray)](
 ) -> tuple[Counts, Counts]:
     """Clopper and Pearson's interval, for a count that is only known to lie between two."""
     low = special.betaincinv(fewest, seeds - fewest + 1, tail)
-    high = special.betaincinv(most + 1, seeds - most, 1 - tail)
+    high = special.betainccinv(most + 1, seeds - most, tail)
     return xr.where(fewest > 0, low, 0.0), xr.where(most < seeds, high, 1.0)
 
 

@@ -11,6 +11,7 @@ from jax import Array, lax
 
 from itcb_jax.numerics.barrier import computed_once, materialise
 from itcb_jax.numerics.elementary import logarithm
+from itcb_jax.numerics.normal_tail import normal_excess
 
 _NEWTON_STEPS = 3
 # A normal tail is near exp(-a z - b z^2) / 2 (Lin, 1989). It only chooses the level.
@@ -90,8 +91,7 @@ def normal_maximum_ceiling(means: Array, variances: Array) -> Array:
     stds = materialise(jnp.sqrt(variances))
     level = _level(means, stds)
     z = jnp.minimum((level[None] - means) / stds, _FAR)
-    density, tail = jnp.exp(-z * z / 2) / math.sqrt(2 * math.pi), lax.erfc(z / math.sqrt(2)) / 2
-    return level + materialise(jnp.where(stds == 0, 0, stds * (density - z * tail))).sum(0)
+    return level + materialise(jnp.where(stds == 0, 0, stds * normal_excess(z))).sum(0)
 
 
 def independent_maximum_ceiling(candidates: Cumulants) -> Array:
