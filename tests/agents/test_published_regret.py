@@ -30,6 +30,7 @@ def test_ten_bernoulli_arms():
     )
     assert_agrees(results["reward"].sel(period=100).values[0], 76.9, 0.2)
     assert_agrees(final(results), 28.0, 0.2)
+    assert_clearly_lower(regrets(prior, itcb.information_directed(64), 1000, 640), final(results))
     for information, published in ("mutual", 18.0), ("variance", 18.1):
         ours = regrets(prior, itcb.information_directed(information=information), 1000, 768)
         # The paper's means are of 2,000 runs.
