@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from itcb_jax.conjugate.fading import blended, chosen, gained
 from itcb_jax.conjugate.gaussian import Gaussian, WhitenedGaussian
 from itcb_jax.conjugate.gaussian_forms import gaussian_prior
 from itcb_jax.numerics import checks
@@ -73,20 +74,57 @@ class DiagonalGaussian(WhitenedGaussian):
 
         ``weight`` and ``noise_std`` may hold a number for each coordinate.
         """
+        return self._revised(index, outcome, weight, noise_std, None)
 
-        def added(sums: Sums, std: Array, origin: Array, weight: Array, scale: Array) -> Sums:
+    def forget(
+        self,
+        prior: Self,
+        index: Count,
+        outcome: Scalar,
+        weight: Scalar | Vector,
+        noise_std: Scalar | Vector,
+    ) -> Self:
+        """Undoes one :meth:`observe` that was made since ``prior``."""
+        return self._revised(index, outcome, weight, noise_std, (prior.precision, prior.weighted))
+
+    def tempered(self, prior: Self, weight: Scalar) -> Self:
+        """In proportion to prior^(1 - weight) self^weight, where this was updated from ``prior``."""
+        return self.replace(
+            precision=blended(self.precision, prior.precision, weight, 1 - weight),
+            weighted=blended(self.weighted, prior.weighted, weight, 1 - weight),
+        )
+
+    def _revised(
+        self,
+        index: Count,
+        outcome: Scalar,
+        weight: Scalar | Vector,
+        noise_std: Scalar | Vector,
+        first: Sums | None,
+    ) -> Self:
+        """Adds an observation. Given the sums at ``first``, it takes the observation away."""
+
+        def revised(
+            sums: Sums, std: Array, origin: Array, weight: Array, scale: Array, first: Sums | None
+        ) -> Sums:
             gain = std * (weight * scale)
-            return sums[0].add(gain**2), sums[1].add(gain * ((outcome - weight * origin) * scale))
+            terms = gain**2, gain * ((outcome - weight * origin) * scale)
+            if first is None:
+                return sums[0].add(terms[0]), sums[1].add(terms[1])
+            # With its last observation, a coordinate loses all of its rounding too.
+            is_last = gained(sums[0], first[0]) < 1.5 * terms[0]
+            return chosen(is_last, first, (sums[0].add(-terms[0]), sums[1].add(-terms[1])))
 
         sums, dim = (self.precision, self.weighted), len(self.basis)
-        settings = self.origin, weight, 1 / noise_std
+        settings = self.origin, weight, 1 / noise_std, first
         if dim <= _REWRITTEN:
-            sums = added(
+            sums = revised(
                 sums, jnp.where(lax.iota(jnp.int32, dim) == index, self.basis, 0), *settings
             )
         else:
             one = jax.tree.map(lambda x: x[index] if x.ndim else x, (sums, self.basis, *settings))
-            sums = jax.tree.map(lambda x, new: x.at[index].set(new), sums, materialise(added(*one)))
+            new = materialise(revised(*one))
+            sums = jax.tree.map(lambda x, entry: x.at[index].set(entry), sums, new)
         return self.replace(precision=sums[0], weighted=sums[1])
 
     @property

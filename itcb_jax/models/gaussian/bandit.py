@@ -12,7 +12,7 @@ from itcb_jax.models.bandit import BanditEnvironment
 from itcb_jax.models.gaussian.guarantee import GaussianGuarantee
 from itcb_jax.models.normal import NormalBandit, best_arm_ceiling, independent_scale
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.axes import Arm, ArmDraws, Key, Numbers, PerArm, Scalar
+from itcb_jax.numerics.axes import Arm, ArmDraws, Key, Numbers, PerArm, Scalar, Setting
 from itcb_jax.numerics.elementary import flat_root
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.resolution import ValueScale
@@ -72,6 +72,17 @@ class GaussianBandit(NormalBandit[GaussianEnvironment], kind="gaussian_bandit"):
     @jax.jit
     def _updated(self, action: Arm, outcome: Scalar) -> DiagonalGaussian:
         return self.gaussian.observe(action, outcome, jnp.ones_like(outcome), self.noise_std)
+
+    def tempered(self, prior: Self, weight: Setting) -> Self:
+        """The belief in proportion to prior^(1 - weight) self^weight."""
+        kept = checks.floats(checks.probability("weight", weight))
+        return self.replace(gaussian=self.gaussian.tempered(prior.gaussian, kept))
+
+    def forget(self, prior: Self, action: Numbers, outcome: Numbers) -> Self:
+        """The posterior without one of the observations that it has had since ``prior``."""
+        arm, paid = self.checked(action, outcome)
+        seen = arm, paid, jnp.ones_like(paid), self.noise_std
+        return self.replace(gaussian=self.gaussian.forget(prior.gaussian, *seen))
 
     @remembered
     def update_from_log(self, actions: Numbers, outcomes: Numbers) -> Self:
