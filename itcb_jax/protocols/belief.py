@@ -104,6 +104,10 @@ class Belief[Drawn: Environment, Action, Outcome](World[Drawn], Learner[Action, 
     def check_periods(self, periods: int) -> None:
         """Raise a ValueError if this belief's counts cannot hold so long a run."""
 
+    def with_room(self, periods: ArrayLike) -> Self:
+        """This belief, able to hold so many more periods: itself, unless it keeps a history."""
+        return self
+
     def logged_action(self, action: Action) -> Any:
         """What a log for fitting holds of an action."""
         return action
