@@ -34,6 +34,8 @@ from .agents.ucrl2 import ucrl2 as ucrl2
 from .agents.uniform import uniform_random as uniform_random
 from .agents.wrappers.batched import batched as batched
 from .agents.wrappers.delayed import delayed as delayed
+from .agents.wrappers.discounted import discounted as discounted
+from .agents.wrappers.windowed import windowed as windowed
 from .agents.wrappers.with_prior import with_prior as with_prior
 from .conjugate.dirichlet_information import dirichlet_information as dirichlet_information
 from .conjugate.dirichlet_information import (
@@ -49,6 +51,7 @@ from .models.bandit import BanditBelief as BanditBelief
 from .models.bandit import BanditEnvironment as BanditEnvironment
 from .models.bernoulli.bandit import bernoulli_bandit as bernoulli_bandit
 from .models.gaussian.bandit import gaussian_bandit as gaussian_bandit
+from .models.gaussian.drifting import drifting_bandit as drifting_bandit
 from .models.linear.actions import sphere_actions as sphere_actions
 from .models.linear.actions import uniform_actions as uniform_actions
 from .models.linear.gaussian_process import gaussian_process_bandit as gaussian_process_bandit

@@ -148,6 +148,13 @@ NOISE_SCALES = Capability(
     _has_history,
     "those need a bandit whose actions stay the same",
 )
+ENSEMBLES = Capability(
+    "an ensemble of perturbed fits", ("ensemble", "ensemble_after", "member_environment")
+)
+TEMPERING = Capability("a posterior that discounts its observations", ("tempered", "update"))
+FORGETTING = Capability(
+    "a posterior that takes an observation back", ("forget", "update", "sample")
+)
 LINEAR_FEATURES = Capability(
     "a linear model",
     (

@@ -42,15 +42,14 @@ class Stage(NamedTuple):
 
 def _shapes(key: jax.Array, prior: Belief, world: World | Environment) -> Stage:
     environment = drawn_from(world, key)
-    prior.check_world(environment)
+    present = environment.present()
+    prior.check_world(present)
     action, context = environment.best_action(key), environment.context()
     outcome = environment.step(key, action)
     forms = [jnp.zeros(x.shape, x.dtype) for x in prior.get_action_space().other_forms()]
     later = environment.advance(key) or environment
     new_context = later.context() if has_new_contexts(environment, key) else None
-    return Stage(
-        environment, prior.with_context(context), action, outcome, forms, context, new_context
-    )
+    return Stage(present, prior.with_context(context), action, outcome, forms, context, new_context)
 
 
 def short_run(prior: Belief, agent: Agent, world: Any, record: Record) -> Rehearsal:

@@ -99,6 +99,9 @@ class DeferredGaussian(Gaussian):
         )
         return posterior, Correction(self.lift(product(self.root.value, gain)), step, total)
 
+    def tempered(self, prior: Self, weight: Scalar) -> Self:
+        return Gaussian.tempered(self._flushed(), prior, weight)
+
     def _flushed(self) -> Self:
         return self.replace(
             shift=self.shift.add(product(self.root.value, self.drift)),

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.scipy.linalg import solve_triangular
 
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.axes import (
@@ -128,6 +129,22 @@ class Gaussian(WhitenedGaussian):
         root = self.root.add_outer(gain * shrink, projected)
         posterior = self.replace(shift=self.shift.add(gain * step), root=root)
         return posterior, Correction(self.lift(gain), step, total)
+
+    def tempered(self, prior: Self, weight: Scalar) -> Self:
+        """Its precision moves a share 1 - ``weight`` of the way to the prior's, in O(rank^3) time."""
+        root, lost = self.root.value, 1 - weight
+        moved = jnp.column_stack([self.shift.value - prior.whitened_mean, root])
+        moved = jnp.linalg.solve(prior.whitened_root, moved)
+        shift, relative = moved[:, 0], moved[:, 1:]
+        # The new precision, in coordinates where the old is I. It lies between weight * I and I.
+        identity = jnp.eye(len(root), dtype=root.dtype)
+        factor = jnp.linalg.cholesky(weight * identity + lost * product(relative.T, relative))
+        widening = solve_triangular(factor, identity, lower=True).T
+        pull = product(root, product(widening, product(product(shift, relative), widening)))
+        return self.replace(
+            shift=self.shift.add(-lost * pull),
+            root=self.root.add(product(root, widening - identity)),
+        )
 
     @property
     def has_learned(self) -> bool:

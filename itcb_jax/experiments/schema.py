@@ -25,7 +25,7 @@ class Document(pydantic.BaseModel):
     periods: int | float | None = None
     seeds: int | float = 1024
     seed: int = 0
-    record: str | list[str] | dict[str, str | Table] = ["regret", "information"]
+    record: str | list[str] | dict[str, str | Table] | None = None
     at: Literal["all"] | list[int | float] | None = None
     engine: Literal["auto", "lanes", "vmap"] = "auto"
     precision: Literal["auto", "float32", "float64"] = "auto"

@@ -116,6 +116,16 @@ class BanditBelief[Bandit: BanditEnvironment](Belief[Bandit, Array, Array]):
         """The information that each action's outcome would give."""
         lacks(self, "action_information")
 
+    @optional
+    def tempered(self, prior: Self, weight: Scalar) -> Self:
+        """The posterior if every observation since ``prior`` counted ``weight`` times as much."""
+        lacks(self, "tempered")
+
+    @optional
+    def forget(self, prior: Self, action: Arm, outcome: Scalar) -> Self:
+        """The posterior without one of the observations since ``prior``."""
+        lacks(self, "forget")
+
     def sample_means(self, key: Key, count: int) -> ArmDraws:
         """Independent posterior draws of every action's mean outcome, [action, draw]."""
         return self.sample_environments(key, count).means.T

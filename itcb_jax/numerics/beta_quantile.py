@@ -16,7 +16,7 @@ from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.special import stirling_remainder
 
 
-def _half_line_rule(single: bool) -> tuple[np.ndarray, np.ndarray]:
+def half_line_rule(single: bool) -> tuple[np.ndarray, np.ndarray]:
     """A double-exponential rule for integrands on (0, inf) that decay at a rate of about 1."""
     spacing, first, last = (0.3, -2.4, 3.0) if single else (0.1, -3.3, 3.6)
     t = np.arange(first, last + spacing / 2, spacing)
@@ -60,7 +60,7 @@ def _upper_logit(a: Array, b: Array, tail: Array) -> Array:
 
     single = a.dtype == jnp.float32
     nodes, weights = (
-        jnp.asarray(x, a.dtype).reshape(-1, *[1] * a.ndim) for x in _half_line_rule(single)
+        jnp.asarray(x, a.dtype).reshape(-1, *[1] * a.ndim) for x in half_line_rule(single)
     )
 
     def newton(_: Array, y: Array) -> Array:

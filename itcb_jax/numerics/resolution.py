@@ -50,6 +50,14 @@ class ValueScale(NamedTuple):
         least = gaps.min(initial=math.inf, where=gaps > 0) if is_exact else gaps[0]
         return cls(size, size, float(noise), float(gaps.mean()), float(least))
 
+    @classmethod
+    def covering(cls, scales: Any) -> "ValueScale":
+        """For a run that may meet any of several worlds."""
+        most, least, usual = (cls(*f(scales, axis=0)) for f in (np.max, np.min, np.median))
+        return most._replace(
+            noise=usual.noise, typical_gap=usual.typical_gap, least_gap=least.least_gap
+        )
+
 
 def unresolved(
     dtype: Any, world: ValueScale, prior: ValueScale, periods: int, has_plain_totals: bool

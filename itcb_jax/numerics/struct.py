@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Self, cast, dataclass_transform
 
 import jax
+import jax.numpy as jnp
 
 from itcb_jax.numerics.naming import is_built_in as is_built_in
 from itcb_jax.numerics.naming import stable_name
@@ -93,3 +94,8 @@ def compiled[Function: Callable[..., Any]](function: Function) -> Function:
         return (function if is_users else jitted)(*positional, **named)
 
     return cast(Function, call)
+
+
+def either[Tree](condition: jax.Array, if_true: Tree, if_false: Tree) -> Tree:
+    """``jnp.where``, for every array in which two trees differ."""
+    return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), if_true, if_false)

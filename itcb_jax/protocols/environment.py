@@ -55,6 +55,10 @@ class Environment[Action, Outcome](Struct):
         """The environment for a new period, or None if time alone never changes it."""
         return None
 
+    def present(self) -> "Environment[Action, Outcome]":
+        """What priors and recorders see: itself, or the one that it holds for this period."""
+        return self
+
     def named_arrays(self) -> Any:
         """Its numbers, as ``itcb replay`` saves them."""
         return self

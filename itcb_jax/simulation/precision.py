@@ -145,11 +145,7 @@ def _stated_or_measured(part: World | Environment) -> ValueScale:
     if isinstance(part, Environment):
         return ValueScale.of_arms(*call_on("vmap", _values_and_noise, as_arrays(part)))
     draws = jax.device_get(call_on("vmap", _draws, as_arrays(part)))
-    scales = np.array([_stated_or_measured(draw) for draw in draws])
-    most, least, usual = (ValueScale(*f(scales, axis=0)) for f in (np.max, np.min, np.median))
-    return most._replace(
-        noise=usual.noise, typical_gap=usual.typical_gap, least_gap=least.least_gap
-    )
+    return ValueScale.covering([_stated_or_measured(draw) for draw in draws])
 
 
 def _draws(belief: World) -> list[Environment]:

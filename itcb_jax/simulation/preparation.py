@@ -17,7 +17,7 @@ from itcb_jax.simulation.fields import as_arrays
 from itcb_jax.simulation.loop import Setup
 from itcb_jax.simulation.precision import Run
 from itcb_jax.simulation.recording import recorded_periods
-from itcb_jax.simulation.registry import Record, recorders
+from itcb_jax.simulation.registry import Record, default_record, recorders
 
 
 def typed_key(key: Any, is_one: bool = True) -> Array:
@@ -37,7 +37,7 @@ def checked_run(
     _expect("agent", agent, Agent, "an agent, such as itcb.thompson()")
     _expect("world", world, World | Environment | None, "a prior, an environment or None")
     periods = checks.count("periods", periods)
-    measures = recorders(record)
+    measures = recorders(default_record(prior) if record is None else record)
     for learner in prior, agent.find_own_prior() or prior:
         learner.check_periods(periods)
     agent.check_prior(prior)
@@ -57,7 +57,7 @@ def setup_of(run: Run, recorded: np.ndarray) -> tuple[Setup, list[str]]:
         prior, agent, world, measures = remade(run[:-1])
     is_known = not checks.is_traced(prior)
     with checks.at_once(is_known):
-        prior = prior.as_prior()
+        prior = prior.as_prior().with_room(run.periods)
         caveats = agent.caveats(prior) if is_known else []
         for recorder in measures.values() if is_known else ():
             recorder.check_prior(prior)

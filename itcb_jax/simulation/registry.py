@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable, Mapping
 
+from itcb_jax.protocols import Belief
 from itcb_jax.simulation.certificate import Certificate
 from itcb_jax.simulation.confidence_recorders import (
     ColdVisits,
@@ -24,7 +25,8 @@ from itcb_jax.simulation.recorders import (
 )
 from itcb_jax.simulation.simple_regret import SimpleRegret
 
-Record = str | Iterable[str] | Mapping[str, str | Recorder | Snapshot]
+Record = str | Iterable[str] | Mapping[str, str | Recorder | Snapshot] | None
+"""None stands for :func:`default_record`."""
 
 RECORDERS: dict[str, Recorder | Snapshot] = {
     "regret": Regret(),
@@ -54,6 +56,11 @@ RESERVED = (
     "context",
     "environment",
 )
+
+
+def default_record(prior: Belief) -> list[str]:
+    """An approximate posterior has no information to record."""
+    return ["regret", "information"] if prior.is_exact else ["regret"]
 
 
 def recorders(record: Record) -> dict[str, Recorder | Snapshot]:

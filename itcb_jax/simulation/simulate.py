@@ -28,7 +28,7 @@ def simulate(
     periods: int,
     *,
     world: World | Environment | None = None,
-    record: Record = ("regret", "information"),
+    record: Record = None,
     at: ArrayLike | str | None = None,
     engine: EngineChoice = "auto",
     precision: PrecisionChoice = "auto",
@@ -42,7 +42,8 @@ def simulate(
         periods: how many actions, or episodes, to run.
         world: where the environment comes from: a prior to draw it from, or one environment. The
             default is ``prior``, which gives Bayesian regret.
-        record: the names of recorders, or a dict from names to recorders.
+        record: the names of recorders, or a dict from names to recorders. By default, regret and
+            information, or regret alone if the posterior is an approximation.
         at: the periods to report after, counted from 1, or ``"all"``. By default there are at most
             64, which include the last.
         engine: as for :func:`sweep`.

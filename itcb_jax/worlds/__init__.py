@@ -8,6 +8,7 @@ from itcb_jax.worlds.fixed_arms import bernoulli_arms
 from itcb_jax.worlds.grid_world import grid_world
 from itcb_jax.worlds.gymnasium_tasks import from_gymnasium
 from itcb_jax.worlds.random_mdp import random_mdp
+from itcb_jax.worlds.switching import scheduled, switching
 from itcb_jax.worlds.sysadmin import sysadmin
 
 __all__ = [
@@ -20,5 +21,7 @@ __all__ = [
     "grid_world",
     "random_mdp",
     "river_swim",
+    "scheduled",
+    "switching",
     "sysadmin",
 ]

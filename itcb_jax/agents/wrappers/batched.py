@@ -8,9 +8,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent
-from itcb_jax.agents.wrappers.wrapper import Wrapper, either
+from itcb_jax.agents.wrappers.wrapper import Wrapper
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Key
+from itcb_jax.numerics.struct import either
 from itcb_jax.protocols import Belief
 
 
@@ -26,7 +27,7 @@ class Batched(Wrapper[BatchedState], kind="batched"):
     size: Any
 
     def init(self, key: Key, prior: Belief, periods: ArrayLike) -> BatchedState:
-        state = self.agent.init(key, prior, periods)
+        state = self.agent.init(key, prior.with_room(periods), periods)
         return BatchedState(state, state, jnp.int32(0))
 
     def inner(self, state: BatchedState) -> Any:

@@ -1,27 +1,20 @@
 """An agent whose outcomes come late."""
 
-import contextlib
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent
-from itcb_jax.agents.wrappers.wrapper import Wrapper, either
+from itcb_jax.agents.wrappers import ring
+from itcb_jax.agents.wrappers.ring import Period
+from itcb_jax.agents.wrappers.wrapper import Wrapper
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Key
-from itcb_jax.numerics.limits import require_fits
-from itcb_jax.numerics.struct import compiled, static
-from itcb_jax.protocols import Belief, UnsupportedError
-
-
-class Period(NamedTuple):
-    action: Any
-    outcome: Any
-    context: Any
+from itcb_jax.numerics.struct import compiled, either, static
+from itcb_jax.protocols import Belief
 
 
 class DelayedState(NamedTuple):
@@ -38,28 +31,12 @@ class Delayed(Wrapper[DelayedState], kind="delayed"):
     lag: int = static()
 
     def init(self, key: Key, prior: Belief, periods: ArrayLike) -> DelayedState:
-        told = self.agent.init(key, prior, periods)
-        queue = self._ring(jax.eval_shape(self._example, key, prior, periods))
+        told = self.agent.init(key, prior.with_room(periods), periods)
+        queue = self._ring(ring.period_like(self.agent, key, prior, periods))
         return DelayedState(told, queue, context=None, periods=jnp.int32(0))
 
-    def _example(self, key: Key, prior: Belief, periods: ArrayLike) -> Period:
-        """A period in one of the prior's own environments, which gives the queue its shapes."""
-        environment = (self.find_own_prior() or prior).sample(key)
-        context = environment.context()
-        state = self.agent.with_first_context(context).init(
-            key, prior.with_context(context), periods
-        )
-        if context is not None:
-            # Some agents can act only once they have observed, and others never observe.
-            with contextlib.suppress(UnsupportedError):
-                state = self.agent.observe(state, context)
-        action = self.agent.act(key, state)
-        return Period(action, environment.step(key, action), context=None)
-
     def _ring(self, example: Any) -> Any:
-        entries = sum(x.size for x in jax.tree.leaves(example)) * (self.lag + 1)
-        require_fits(f"a lag of {self.lag:,}", "queue of outcomes", entries)
-        return jax.tree.map(lambda x: jnp.zeros((self.lag + 1, *x.shape), x.dtype), example)
+        return ring.empty(f"a lag of {self.lag:,}", self.lag + 1, example)
 
     def inner(self, state: DelayedState) -> Any:
         return self._shown(state.told, state.context, state.periods)
@@ -85,35 +62,19 @@ class Delayed(Wrapper[DelayedState], kind="delayed"):
         action = jax.tree.map(lambda x: x[0], state.queue.action) if action is None else action
         if isinstance(outcome, list | tuple) and hasattr(state.queue.outcome, "_make"):
             outcome = state.queue.outcome._make(outcome)
-        now = jax.tree.map(_as_entry, state.queue, Period(action, outcome, state.context))
+        now = ring.entry("delayed", state.queue, Period(action, outcome, state.context))
         return self._delivered(state, now)
 
     @compiled
     def _delivered(self, state: DelayedState, now: Period) -> DelayedState:
         newest, oldest = state.periods % (self.lag + 1), (state.periods + 1) % (self.lag + 1)
-        queue = jax.tree.map(lambda ring, x: ring.at[newest].set(x), state.queue, now)
-        due = jax.tree.map(lambda ring: ring[oldest], queue)
+        queue = ring.written(state.queue, newest, now)
+        due = ring.read(queue, oldest)
         # An action means what it did when it was taken.
         told = self._shown(state.told, due.context, state.periods - self.lag)
         told = self.agent.update(told, due.action, due.outcome)
         told = either(state.periods >= self.lag, told, state.told)
         return DelayedState(told, queue, state.context, state.periods + 1)
-
-
-def _as_entry(ring: Array, value: Any) -> Array:
-    array = jnp.asarray(value)
-    if array.shape != ring.shape[1:]:
-        raise ValueError(
-            f"delayed needs whole periods of one shape: {ring.shape[1:]}, not {array.shape}"
-        )
-    entry = array.astype(ring.dtype)
-    is_whole = not checks.is_traced(value) and np.array_equal(np.asarray(value, ring.dtype), value)
-    if not (is_whole or np.can_cast(array.dtype, ring.dtype, "same_kind")):
-        raise ValueError(
-            f"delayed keeps outcomes as the prior's own environments give them, in {ring.dtype}, "
-            f"but this one is {array.dtype}: let those environments return floats"
-        )
-    return entry
 
 
 def delayed(agent: Agent, lag: int) -> Delayed:

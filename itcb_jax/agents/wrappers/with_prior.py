@@ -15,7 +15,7 @@ class WithPrior(Wrapper[Any], kind="with_prior"):
     prior: Belief
 
     def init(self, key: Key, prior: Belief, periods: ArrayLike) -> Any:
-        return self.agent.init(key, self.prior.as_prior(), periods)
+        return self.agent.init(key, self.prior.as_prior().with_room(periods), periods)
 
     def inner(self, state: Any) -> Any:
         return state
@@ -34,6 +34,9 @@ class WithPrior(Wrapper[Any], kind="with_prior"):
 
     def caveats(self, prior: Belief) -> list[str]:
         return self.agent.caveats(self.prior.as_prior())
+
+    def resolved(self, periods: ArrayLike) -> Self:
+        return super().resolved(periods).replace(prior=self.prior.with_room(periods))
 
     def prior_assumed_from(self, prior: Belief) -> Belief:
         return self.agent.prior_assumed_from(self.prior)

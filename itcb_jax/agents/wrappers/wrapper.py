@@ -2,9 +2,6 @@
 
 from typing import Any, Self
 
-import jax
-import jax.numpy as jnp
-from jax import Array
 from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent
@@ -59,7 +56,3 @@ class Wrapper[State](Agent[Belief, State, Any, Any]):
 
     def with_first_context(self, context: Any) -> Self:
         return self.replace(agent=self.agent.with_first_context(context))
-
-
-def either[State](condition: Array, if_true: State, if_false: State) -> State:
-    return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), if_true, if_false)

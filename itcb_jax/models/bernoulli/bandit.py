@@ -94,13 +94,27 @@ class BernoulliBandit(BanditBelief[BernoulliEnvironment], kind="bernoulli_bandit
         return Arms(self.arms, is_binary=True)
 
     def update(self, action: Numbers, outcome: Numbers) -> Self:
-        arm, paid = self.checked(action, outcome)
+        return self._counting(*self.checked(action, outcome), times=1)
+
+    def forget(self, prior: Self, action: Arm, outcome: Scalar) -> Self:
+        return self._counting(*self.checked(action, outcome), times=-1)
+
+    def _counting(self, arm: Arm, paid: Scalar, times: int) -> Self:
+        table, seen = self.rewards.table, (paid < 1 / 2).astype(jnp.int32)
         if self.arms > REWRITTEN:
-            return self.replace(rewards=self.rewards.update(arm, paid))
-        table = self.rewards.table
-        category, row = (lax.broadcasted_iota(jnp.int32, table.counts.shape, i) for i in (0, 1))
-        is_seen = (row == arm) & (category == (paid < 1 / 2).astype(jnp.int32))
-        table = table.replace(counts=table.counts + is_seen.astype(table.counts.dtype))
+            counts = table.counts.at[seen, arm].add(times, mode="drop")
+        else:
+            category, row = (lax.broadcasted_iota(jnp.int32, table.counts.shape, i) for i in (0, 1))
+            is_seen = (row == arm) & (category == seen)
+            counts = table.counts + times * is_seen.astype(table.counts.dtype)
+        return self._holding(table.replace(counts=counts))
+
+    def tempered(self, prior: Self, weight: Scalar) -> Self:
+        table, first = self.rewards.table, prior.rewards.table.alpha
+        alpha = first + weight * (table.alpha - first)
+        return self._holding(DirichletTable(alpha, jnp.zeros_like(table.counts)))
+
+    def _holding(self, table: DirichletTable) -> Self:
         return self.replace(rewards=self.rewards.replace(table=table))
 
     def information(self, action: Arm, outcome: Scalar | None = None) -> Scalar:
