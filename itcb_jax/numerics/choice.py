@@ -25,7 +25,7 @@ def _shift_xor(word: Array, bits: int) -> Array:
     return word ^ (word >> np.uint32(bits))
 
 
-def _hash(word: Array) -> Array:
+def hashed(word: Array) -> Array:
     first, second = map(np.uint32, _MULTIPLIERS)
     return _shift_xor(_shift_xor(word, 16) * first, 15) * second
 
@@ -61,7 +61,7 @@ def _lottery(tie_breaker: Array, scores: Array, lowest: Array) -> Array:
     """Of the scores that reach ``lowest``, the one whose ticket has the highest hash."""
 
     def priorities(slab: tuple[Array, Array]) -> Array:
-        return jnp.where(slab[0] >= lowest[None], _hash(slab[1]), 0)
+        return jnp.where(slab[0] >= lowest[None], hashed(slab[1]), 0)
 
     column = lax.iota(jnp.uint32, lowest.size).reshape(lowest.shape) * np.uint32(len(scores))
     ticket = lax.broadcasted_iota(jnp.uint32, scores.shape, 0) + column[None] + tie_breaker

@@ -1,12 +1,13 @@
 """What an agent may do, and what can be learned from doing it with no prior."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from itcb_jax.numerics.axes import Flag, Key
+from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.numerics.struct import Struct
 from itcb_jax.protocols.errors import lacks, optional
 
@@ -23,6 +24,14 @@ class ActionSpace[Action, Outcome](Struct):
     def sample(self, key: Key) -> Action:
         """A uniformly random action."""
         lacks(self, "sample")
+
+    def best(self, key: Key, scores: Array, offset: float = 0.0) -> Action:
+        """The action whose arms' scores have the highest sum, with ties broken at random.
+
+        Each arm's score is ``offset`` more than is given: near a ceiling, only the shortfalls keep
+        their order. It matters only where actions hold different numbers of arms.
+        """
+        return cast(Action, random_argmax(key, scores))
 
     def admits(self, action: Action) -> Flag:
         """Whether an action is valid. Negative integers are not: they stand for NaN scores."""
