@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 from itcb_jax.agents.optimist import Optimist
 from itcb_jax.agents.timed import TimedPosterior
 from itcb_jax.capabilities import ARM_VARIANCES, Capability
+from itcb_jax.models.assumptions import FINITE_VARIANCE
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.numerics.axes import Arm, Key, PerArm
 from itcb_jax.numerics.choice import random_argmax
@@ -18,7 +19,7 @@ from itcb_jax.protocols import Belief
 
 class GPUCB(Optimist[BanditBelief, TimedPosterior, Array, Array], kind="gp_ucb"):
     def needs(self) -> list[Capability]:
-        return [ARM_VARIANCES]
+        return [ARM_VARIANCES, FINITE_VARIANCE]
 
     def init(self, key: Key, prior: BanditBelief, periods: ArrayLike) -> TimedPosterior:
         self.check_prior(prior)

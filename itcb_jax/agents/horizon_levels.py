@@ -49,6 +49,6 @@ class Levels(NamedTuple):
 
     def reward_bonus(self, rewards: RewardBelief) -> Array:
         if not isinstance(rewards, BetaTable):
-            return self.normal_bonus(rewards.variance(), rewards.noise_std**2, MDP_SHARE)
+            return self.normal_bonus(rewards.variance(), rewards.noise_variance(), MDP_SHARE)
         weights = self.dirichlet_weights(rewards.table.alpha.sum(0), MDP_SHARE)
         return rewards.scale * weights.coin_bonus(*rewards.table.mean())

@@ -12,6 +12,7 @@ from itcb_jax.agents.horizon_levels import BETA_ARM_SHARE, MDP_SHARE, Levels, Sc
 from itcb_jax.agents.timed import Countdown
 from itcb_jax.capabilities import ARM_NOISE, POSTERIOR_MOMENTS, TABULAR_POSTERIOR, Capability
 from itcb_jax.conjugate.reward_beliefs import BetaTable
+from itcb_jax.models.assumptions import FINITE_VARIANCE
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.models.mdp.posterior import MDPPosterior
 from itcb_jax.numerics import checks
@@ -32,7 +33,7 @@ class HorizonUCB(Agent[Belief, Countdown, Any, Any], kind="horizon_ucb"):
     schedule: Schedule
 
     def needs(self) -> list[Capability]:
-        return [POSTERIOR_MOMENTS]
+        return [POSTERIOR_MOMENTS, FINITE_VARIANCE]
 
     def init(self, key: Key, prior: Belief, periods: ArrayLike) -> Countdown:
         self.check_prior(prior)

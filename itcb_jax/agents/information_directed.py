@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from itcb_jax.agents.base import Agent
 from itcb_jax.capabilities import JOINT_DRAWS, Capability
 from itcb_jax.models import gains as measures
+from itcb_jax.models.assumptions import FINITE_VARIANCE
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.models.gains import Information
 from itcb_jax.numerics import checks, random
@@ -24,7 +25,7 @@ MOST_SAMPLES = 100_000
 OUTCOME_LAW = Capability(
     "the distribution of each action's outcome",
     condition=measures.has_outcome_law,
-    demand="its outcomes are not known to be binary or Gaussian. Use information='variance'",
+    demand="its outcomes are not known to be binary or Gaussian with known noise. Use information='variance'",
 )
 
 
@@ -65,7 +66,7 @@ class InformationDirected(
     information: Information = dataclasses.field(default="variance", kw_only=True)
 
     def needs(self) -> list[Capability]:
-        return [JOINT_DRAWS, OUTCOME_LAW] if self.information == "mutual" else [JOINT_DRAWS]
+        return [JOINT_DRAWS, OUTCOME_LAW if self.information == "mutual" else FINITE_VARIANCE]
 
     def init(self, key: Key, prior: BanditBelief, periods: ArrayLike) -> BanditBelief:
         self.check_prior(prior)

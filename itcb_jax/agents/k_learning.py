@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 from itcb_jax.agents.base import Agent
 from itcb_jax.agents.tabular import range_caveats
 from itcb_jax.capabilities import TRANSITION_ROWS, Capability
+from itcb_jax.models.assumptions import FINITE_VARIANCE
 from itcb_jax.models.mdp.policies import Trajectory
 from itcb_jax.models.mdp.posterior import MDPPosterior
 from itcb_jax.numerics import checks
@@ -37,7 +38,7 @@ class KLearning(Agent[MDPPosterior, KState, Array, Trajectory], kind="k_learning
     scale: Setting
 
     def needs(self) -> list[Capability]:
-        return [TRANSITION_ROWS]
+        return [TRANSITION_ROWS, FINITE_VARIANCE]
 
     def init(self, key: Key, prior: MDPPosterior, periods: ArrayLike) -> KState:
         self.check_prior(prior)

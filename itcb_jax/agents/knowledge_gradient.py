@@ -3,6 +3,7 @@
 from itcb_jax.agents.lookahead import Lookahead
 from itcb_jax.agents.timed import Countdown
 from itcb_jax.capabilities import LOOKAHEAD, Capability
+from itcb_jax.models.assumptions import FINITE_VARIANCE
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import PerArm
@@ -10,7 +11,7 @@ from itcb_jax.numerics.axes import PerArm
 
 class KnowledgeGradient(Lookahead, kind="knowledge_gradient"):
     def needs(self) -> list[Capability]:
-        return [LOOKAHEAD]
+        return [LOOKAHEAD, FINITE_VARIANCE]
 
     def bonuses(self, state: Countdown) -> PerArm:
         belief: BanditBelief = state.belief

@@ -46,9 +46,9 @@ def top_two_thompson(beta: float = 0.5, redraws: int = 8) -> TopTwoThompson:
 
     The paper draws until the leader loses, which takes exponentially long as the posterior narrows.
     Ours stops after ``redraws``, and then picks a rival in proportion to its chance of beating the
-    leader: by a likelihood ratio, for Beta arms. Among correlated arms it plays the winner of a draw
-    in which that rival does so. A leader that cannot be beaten is played. It recommends the highest
-    posterior mean, where the paper takes the arm most likely to be best.
+    leader: by a likelihood ratio, for Beta and Student arms. Among correlated arms it plays the
+    winner of a draw in which that rival does so. A leader that cannot be beaten is played. It
+    recommends the highest posterior mean, where the paper takes the arm most likely to be best.
 
     Args:
         beta: the chance of playing the leader. At 1 it is Thompson sampling.

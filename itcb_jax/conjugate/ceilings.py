@@ -1,13 +1,23 @@
 """The most information that a number of observations can give, in nats."""
 
+import jax
 import numpy as np
 
+from itcb_jax.conjugate.normal_gamma import normal_gamma_information
 from itcb_jax.numerics.special import digamma_gap
 
 
 def gaussian_ceiling(dimension: int, signal: float, observations: np.ndarray) -> np.ndarray:
     """By concavity, observations teach most when spread evenly over the dimensions."""
     return dimension / 2 * np.log1p(observations * signal / dimension)
+
+
+def normal_gamma_ceiling(count: np.ndarray, shape: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Likewise for rows of unknown noise, none of which teaches more than the vaguest could."""
+    least = (np.full(np.shape(steps), np.min(x), float) for x in (count, shape))
+    with jax.enable_x64(True):
+        each = jax.jit(normal_gamma_information)(*least, np.asarray(steps / count.size))
+    return count.size * np.asarray(each)
 
 
 def mass_ceiling(categories: np.ndarray | int, mass: np.ndarray, n: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
+from itcb_jax.conjugate.normal_gamma_table import NormalGammaTable
 from itcb_jax.conjugate.reward_beliefs import BetaTable, RewardBelief
 from itcb_jax.numerics.barrier import computed_once
 from itcb_jax.numerics.fold import fold, weighted_sum
@@ -27,4 +28,9 @@ def reward_cumulants(rewards: RewardBelief) -> Cumulants:
         paid = jnp.array([[rewards.scale], [0.0]])
         return dirichlet_cumulants(paid, rewards.table.mean(), rewards.table.alpha.sum(0))
     variance = rewards.variance()
-    return Cumulants(rewards.mean(), variance, jnp.zeros_like(variance), jnp.zeros_like(variance))
+    fourth = zeros = jnp.zeros_like(variance)
+    if isinstance(rewards, NormalGammaTable):
+        # Up to 4 degrees of freedom Student's t has none, and bounds then rest on its variance.
+        shape = rewards.parameters.shape
+        fourth = jnp.where(shape > 2, 3 * variance**2 / (shape - 2), jnp.inf)
+    return Cumulants(rewards.mean(), variance, zeros, fourth)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from itcb_jax.conjugate.fading import blended, chosen, gained
+from itcb_jax.conjugate.fading import blended, gained
 from itcb_jax.conjugate.gaussian import Gaussian, WhitenedGaussian
 from itcb_jax.conjugate.gaussian_forms import gaussian_prior
 from itcb_jax.numerics import checks
@@ -23,6 +23,7 @@ from itcb_jax.numerics.axes import (
 )
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.compensated import CompensatedSum, UnitSum
+from itcb_jax.numerics.struct import either
 
 # Up to here, rewriting every coordinate with vector instructions is faster than scattering one.
 _REWRITTEN = 48
@@ -113,7 +114,7 @@ class DiagonalGaussian(WhitenedGaussian):
                 return sums[0].add(terms[0]), sums[1].add(terms[1])
             # With its last observation, a coordinate loses all of its rounding too.
             is_last = gained(sums[0], first[0]) < 1.5 * terms[0]
-            return chosen(is_last, first, (sums[0].add(-terms[0]), sums[1].add(-terms[1])))
+            return either(is_last, first, (sums[0].add(-terms[0]), sums[1].add(-terms[1])))
 
         sums, dim = (self.precision, self.weighted), len(self.basis)
         settings = self.origin, weight, 1 / noise_std, first

@@ -87,11 +87,11 @@ class DirichletTable(Struct):
     def divergence(self) -> Scalar:
         """KL(posterior || prior), summed over rows."""
         counts = self.counts.astype(self.prior.dtype)
-        parts = _divergence_term(self.prior, counts).sum(0)
-        return (parts - _divergence_term(self.prior.sum(0), counts.sum(0))).sum()
+        parts = divergence_term(self.prior, counts).sum(0)
+        return (parts - divergence_term(self.prior.sum(0), counts.sum(0))).sum()
 
 
-def _divergence_term(prior: Array, count: Array) -> Array:
+def divergence_term(prior: Array, count: Array) -> Array:
     """m digamma(a + m) - log Gamma(a + m) + log Gamma(a) - m, with Stirling's terms cancelled."""
     prior = jnp.where(prior > 0, prior, jnp.where(count > 0, 0, 1))
     alpha = prior + count

@@ -7,6 +7,7 @@ from jax import Array
 from jax.scipy.linalg import solve_triangular
 
 from itcb_jax.conjugate.gaussian import product
+from itcb_jax.conjugate.normal_gamma import NormalGamma
 from itcb_jax.numerics.axes import Basis, PerCategory, PerVector, RowValues, Scalar, Vector, Vectors
 from itcb_jax.numerics.special import stirling_remainder
 
@@ -41,6 +42,17 @@ def normal_evidence(
     misfit = scatter / noise + count * (average - mean) ** 2 / (noise + count * std**2)
     volume = jnp.log1p(count * std**2 / noise) / 2 + count * jnp.log(noise_std)
     return -misfit / 2 - volume - count * _LOG_ROOT_TWO_PI
+
+
+def normal_gamma_evidence(
+    prior: NormalGamma, count: Array, average: Array, scatter: Array
+) -> Array:
+    """As :func:`normal_evidence`, where the noise is unknown too."""
+    misfit = prior.count * count / (prior.count + count) * (average - prior.mean) ** 2
+    growth = (scatter + misfit) / 2
+    volume = (jnp.log1p(count / prior.count) + count * jnp.log(prior.rate + growth)) / 2
+    of_noise = _log_rising(prior.shape, count / 2) - prior.shape * jnp.log1p(growth / prior.rate)
+    return of_noise - volume - count * _LOG_ROOT_TWO_PI
 
 
 def linear_evidence(

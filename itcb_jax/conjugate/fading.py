@@ -1,10 +1,9 @@
 """Moves a posterior's running sums back towards the prior's, for beliefs that forget."""
 
-import jax
-import jax.numpy as jnp
 from jax import Array
 
 from itcb_jax.numerics.compensated import CompensatedSum
+from itcb_jax.numerics.struct import either
 
 
 def gained(total: CompensatedSum, first: CompensatedSum) -> Array:
@@ -17,10 +16,4 @@ def blended(
 ) -> CompensatedSum:
     """kept total + lost first, for shares that sum to 1. It steps from the nearer, to stay exact."""
     gain = gained(total, first)
-    return chosen(kept > lost, total.add(-lost * gain), first.add(kept * gain))
-
-
-def chosen[Tree](condition: Array, then: Tree, otherwise: Tree) -> Tree:
-    """``jnp.where``, for every array of two trees."""
-    tree: Tree = jax.tree.map(lambda *both: jnp.where(condition, *both), then, otherwise)
-    return tree
+    return either(kept > lost, total.add(-lost * gain), first.add(kept * gain))

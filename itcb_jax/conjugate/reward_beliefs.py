@@ -10,7 +10,9 @@ from jax.scipy.special import ndtri
 from itcb_jax.conjugate.counts import counts_met
 from itcb_jax.conjugate.dirichlet import DirichletTable
 from itcb_jax.conjugate.gaussian import variance_information
-from itcb_jax.conjugate.rewards import BernoulliRewards, GaussianRewards, Rewards
+from itcb_jax.conjugate.normal_gamma_table import NormalGammaTable
+from itcb_jax.conjugate.rewards import BernoulliRewards, GaussianRewards, Rewards, typical_gap
+from itcb_jax.conjugate.tally import RANGE_DEVIATIONS as RANGE_DEVIATIONS
 from itcb_jax.conjugate.tally import RewardRange
 from itcb_jax.numerics import checks, gamma, random
 from itcb_jax.numerics.axes import (
@@ -32,8 +34,6 @@ from itcb_jax.numerics.compensated import CompensatedSum, row_sums
 from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.numerics.struct import Struct, static
 
-RANGE_DEVIATIONS = 3
-"""How far from the prior's means Gaussian mean rewards are taken to lie."""
 # Quantiles within 1e-15 of the ceiling tie, in either precision.
 _LAST_LOGIT = 34.5
 
@@ -59,7 +59,7 @@ class BetaTable(Struct):
         chances = alpha[0] / alpha.sum(0)
         total = chances * (1 - chances)
         noise = np.sqrt((total * mass / (mass + 1)).min(initial=1 / 4, where=total > 0))
-        gap = _typical_gap(chances, total / (mass + 1))
+        gap = typical_gap(chances, total / (mass + 1))
         return ValueScale(self.scale, self.scale, self.scale * noise, self.scale * gap)
 
     def take(self, rows: VisitIndices) -> Self:
@@ -180,7 +180,7 @@ class NormalTable(Struct):
         known = self.as_prior()
         means, variances = (np.asarray(x, float) for x in (known.prior_mean, known.prior_variance))
         size = float((np.abs(means) + 2 * np.sqrt(variances)).max())
-        return ValueScale(size, size, float(known.noise_std), _typical_gap(means, variances))
+        return ValueScale(size, size, float(known.noise_std), typical_gap(means, variances))
 
     def take(self, rows: VisitIndices) -> Self:
         excess = CompensatedSum(self.excess.value[rows], self.excess.residual[rows])
@@ -196,6 +196,9 @@ class NormalTable(Struct):
 
     def mean(self) -> RowValues:
         return self.prior_mean + self.variance() / self.noise_std**2 * self.excess.value
+
+    def noise_variance(self) -> Scalar:
+        return self.noise_std**2
 
     def variance_proxy(self) -> RowValues:
         return self.variance()
@@ -263,9 +266,4 @@ class NormalTable(Struct):
         """Any rewards can be treated as Gaussian."""
 
 
-def _typical_gap(means: np.ndarray, variances: np.ndarray) -> float:
-    """The root mean square of the difference between two rows."""
-    return float(np.sqrt(2 * (means.var() + variances.mean()))) if len(means) > 1 else np.inf
-
-
-RewardBelief = BetaTable | NormalTable
+RewardBelief = BetaTable | NormalTable | NormalGammaTable

@@ -1,6 +1,7 @@
 """True rewards, with one row for each arm or state-action pair."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from itcb_jax.numerics import random
@@ -87,3 +88,8 @@ class BranchRewards(Rewards, kind="by_branch"):
     @property
     def success(self) -> float | None:
         return self.paid.success
+
+
+def typical_gap(means: np.ndarray, variances: np.ndarray) -> float:
+    """The root mean square of the difference between two rows' mean rewards, under a prior."""
+    return float(np.sqrt(2 * (means.var() + variances.mean()))) if len(means) > 1 else np.inf

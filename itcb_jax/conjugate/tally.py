@@ -9,6 +9,9 @@ from itcb_jax.numerics.axes import Numbers, PerVisit, RowValues, RowVisits, Scal
 from itcb_jax.numerics.compensated import CompensatedSum, row_sums
 from itcb_jax.numerics.struct import Struct, static
 
+RANGE_DEVIATIONS = 3
+"""How far from the prior's means Gaussian mean rewards are taken to lie."""
+
 
 class Tally(Struct):
     """The number and the sum of the rewards seen in each row."""

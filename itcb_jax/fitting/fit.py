@@ -75,7 +75,8 @@ def fit_prior(
             strength. ``"rows"``: the arms, or the state-action pairs; a linear bandit gets a mean
             vector and one scale. ``"none"``: every number moves alone, which takes many tasks.
         hold: settings to leave as they are: ``"transitions"``, ``"rewards"`` (Beta), ``"mean"``,
-            ``"scale"`` or ``"noise"``.
+            ``"scale"`` or ``"noise"``. A normal-gamma prior has ``"mean"``, ``"count"``,
+            ``"shape"`` and ``"rate"``.
         penalty: subtracts this times half the sum of squared log multipliers. The default only
             keeps concentrations and scales from 0 and infinity, where the evidence of a few tasks
             is often highest. 0 gives the plain maximum, and 1 suits ``tie="none"``.

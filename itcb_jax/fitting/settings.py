@@ -10,12 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from itcb_jax.conjugate.normal_gamma import LEAST_SHAPE, NormalGamma
 from itcb_jax.numerics.struct import Struct
 
 Tie = Literal["all", "rows", "none"]
 
 # Outcomes with no noise have unbounded evidence, so the noise stays above this share of their spread.
 _LEAST_NOISE = 1e-4
+_FINITE_SHAPE = 1.001
 
 
 class Setting(Struct):
@@ -56,6 +58,18 @@ def concentrations(alpha: np.ndarray, factors: np.ndarray, tie: Tie) -> Setting:
 def outcome_spread(residual_square: float, outcome_square: float) -> float:
     """The outcomes' unit, from mean squares about the guessed mean and about 0. It is never 0."""
     return float(max(residual_square, 1e-12 * outcome_square) ** 0.5 or 1.0)
+
+
+def unknown_noise(prior: NormalGamma, groups: np.ndarray, spread: float) -> dict[str, Setting]:
+    """All but the mean. The guess puts half of the outcomes' ``spread`` down to the noise."""
+    # A fit keeps finite variances if it starts with them.
+    floor = np.where(prior.shape > _FINITE_SHAPE, _FINITE_SHAPE, LEAST_SHAPE)
+    rate = prior.rate * (spread / 2) ** 2 / np.mean(prior.rate / prior.shape)
+    return {
+        "count": Multiplied(prior.count, prior.count, groups),
+        "shape": Multiplied(prior.shape, np.maximum(prior.shape - floor, 0.5), groups, floor),
+        "rate": Multiplied(prior.rate, rate, groups, (_LEAST_NOISE * spread) ** 2),
+    }
 
 
 def scale_and_noise(

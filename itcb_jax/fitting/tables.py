@@ -7,7 +7,9 @@ import numpy as np
 from jax import Array
 
 from itcb_jax.conjugate.dirichlet import DirichletTable
-from itcb_jax.conjugate.evidence import dirichlet_evidence, normal_evidence
+from itcb_jax.conjugate.evidence import dirichlet_evidence, normal_evidence, normal_gamma_evidence
+from itcb_jax.conjugate.normal_gamma import NormalGamma
+from itcb_jax.conjugate.normal_gamma_table import NormalGammaTable
 from itcb_jax.conjugate.reward_beliefs import BetaTable, NormalTable, RewardBelief
 from itcb_jax.fitting import settings
 from itcb_jax.fitting.problem import Problem, Statistics, Values, fits, joined, read_logs
@@ -16,6 +18,7 @@ from itcb_jax.models.bernoulli.bandit import BernoulliBandit
 from itcb_jax.models.gaussian.bandit import GaussianBandit, gaussian_bandit
 from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.models.mdp.policies import Steps, Trajectory
+from itcb_jax.models.normal_gamma.bandit import NormalGammaBandit
 from itcb_jax.planning.layout import Layout, Scope
 from itcb_jax.protocols import Belief
 
@@ -47,8 +50,14 @@ class Moments(Statistics):
         return normal_evidence(*prior, self.count, self.average, self.scatter).sum()
 
 
-@fits(BernoulliBandit)
-def bernoulli_problem(prior: BernoulliBandit, logs: Any, tie: Tie) -> Problem:
+class UnknownNoiseMoments(Moments):
+    def evidence(self, values: Values) -> Array:
+        prior = NormalGamma(*(values[name][self.rows] for name in NormalGamma._fields))
+        return normal_gamma_evidence(prior, self.count, self.average, self.scatter).sum()
+
+
+@fits(BernoulliBandit, NormalGammaBandit)
+def arms_problem(prior: BernoulliBandit | NormalGammaBandit, logs: Any, tie: Tie) -> Problem:
     found, statistics = _rewards(
         prior.rewards, np.zeros(prior.arms, int), tie, *_pulls(prior, logs)
     )
@@ -157,26 +166,36 @@ def _rewards(belief: RewardBelief, factors: Any, tie: Tie, *seen: Any) -> Part:
     if isinstance(belief, BetaTable):
         failures = (rewards == 0).astype(int)
         return _dirichlets("rewards", belief.table, factors, tie, tasks, rows, failures)
+    if isinstance(belief, NormalGammaTable):
+        prior = jax.tree.map(lambda x: np.asarray(x, float), belief).parameters
+        mean, moments = _means(prior.mean, factors, tie, *seen)
+        found = settings.unknown_noise(prior, mean.groups, mean.units) | {"mean": mean}
+        return found, UnknownNoiseMoments.with_fields_of(moments)
     return _normals((*_moments_of(belief), belief.noise_std), factors, tie, *seen)
 
 
 def _normals(given: tuple[Any, ...], factors: Any, tie: Tie, *seen: Any) -> Part:
     """``given`` holds the prior's means, variances and noise."""
+    prior_mean, variance, noise_std = (np.asarray(x, float) for x in given)
+    mean, moments = _means(prior_mean, factors, tie, *seen)
+    predicted = variance[seen[1]].mean() ** 0.5
+    found = settings.scale_and_noise(variance**0.5, mean.groups, predicted, noise_std, mean.units)
+    return found | {"mean": mean}, moments
+
+
+def _means(mean: np.ndarray, factors: Any, tie: Tie, *seen: Any) -> tuple[Shifted, Moments]:
+    """The setting of the prior's means, whose unit is the outcomes' spread, and the logs' moments."""
     tasks, rows, rewards = seen
     visited, members = _visited(tasks, rows, len(factors))
     count = np.bincount(members, minlength=len(visited)).astype(float)
     average = np.bincount(members, rewards, len(visited)) / np.maximum(count, 1)
     scatter = np.bincount(members, (rewards - average[members]) ** 2, len(visited))
 
-    mean, variance, noise_std = (np.asarray(x, float) for x in given)
     shifts = np.bincount(factors[rows], rewards - mean[rows]) / np.bincount(factors[rows])
     guess = mean + shifts[factors]
     spread = settings.outcome_spread(np.mean((rewards - guess[rows]) ** 2), np.mean(rewards**2))
     groups = np.arange(len(factors)) if tie == "none" else factors
-    predicted = variance[rows].mean() ** 0.5
-    found = settings.scale_and_noise(variance**0.5, groups, predicted, noise_std, spread)
-    found["mean"] = Shifted(mean, guess, groups, spread)
-    return found, Moments(visited, count, average, scatter)
+    return Shifted(mean, guess, groups, spread), Moments(visited, count, average, scatter)
 
 
 @jax.jit
@@ -187,4 +206,6 @@ def _moments_of(belief: NormalTable) -> tuple[Array, Array]:
 def _reward_prior(belief: RewardBelief, values: Values) -> Any:
     if isinstance(belief, BetaTable):
         return belief.replace(table=DirichletTable.from_prior(values["rewards"]))
+    if isinstance(belief, NormalGammaTable):
+        return NormalGammaTable.from_prior(NormalGamma(*(values[x] for x in NormalGamma._fields)))
     return NormalTable.from_prior(values["mean"], values["scale"], values["noise"])

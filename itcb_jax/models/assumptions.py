@@ -1,10 +1,17 @@
-"""Assumption 2: every Dirichlet parameter is at least 2 over the number of categories."""
+"""What agents and bounds assume of a prior: finite variance, and the paper's Assumptions 1 and 2."""
 
 import numpy as np
 from jax import Array
 
+from itcb_jax.capabilities import Capability
 from itcb_jax.conjugate.dirichlet import ROUNDING
 from itcb_jax.conjugate.reward_beliefs import BetaTable, RewardBelief
+
+FINITE_VARIANCE = Capability(
+    "mean rewards of finite variance",
+    condition=lambda prior: getattr(prior, "has_variances", True),
+    demand="a normal-gamma prior has none unless its shape is above 1. Raise shape",
+)
 
 
 def concentration_faults(name: str, alpha: Array | np.ndarray) -> list[str]:

@@ -55,6 +55,27 @@ def beta_distances(alpha: PerCategory, leader: Arm) -> PerArm:
     return jnp.where((alpha[0] == 0) | (ours[1] == 0), jnp.inf, distances)
 
 
+def student_distances(means: PerArm, squares: PerArm, shapes: PerArm, leader: Arm) -> PerArm:
+    """For Student arms with these squared scales, and 2 ``shapes`` degrees of freedom.
+
+    The leader and a rival meet where that is least surprising. Under light tails both move, and
+    under heavy ones either may go all the way alone.
+    """
+    leads = means[leader] - means
+
+    def squared_z(move: Array, square: Array, shape: Array) -> Array:
+        """Of the normal tail that is about as rare."""
+        odds = jnp.square(jnp.minimum(jnp.abs(move) * lax.rsqrt(2 * shape * square), _FARTHEST))
+        return (2 * shape - 0.5) * logarithm(1 + odds, odds)
+
+    def cost(share: Array | float) -> Array:
+        fall = squared_z(share * leads, squares[leader], shapes[leader])
+        return fall + squared_z((1 - share) * leads, squares, shapes)
+
+    together = cost(squares[leader] / (squares[leader] + squares))
+    return jnp.sign(leads) * jnp.sqrt(jnp.minimum(together, jnp.minimum(cost(0.0), cost(1.0))))
+
+
 def correlated_challenger(key: Key, leader: Arm, means: PerArm, roots: Array) -> Arm:
     """The best arm of a draw in which a rival beats the leader. So it is one that can be best.
 

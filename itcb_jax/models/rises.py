@@ -8,6 +8,7 @@ from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.entries import larger, smaller
 from itcb_jax.numerics.fold import fold
 from itcb_jax.numerics.normal_tail import normal_excess
+from itcb_jax.numerics.student import student_excess
 
 MOST_CORRELATED = 4096
 # In standard deviations. The normal tail beyond adds less than the precision's rounding.
@@ -39,6 +40,11 @@ def normal_rises(means: PerArm, steps: PerArm) -> PerArm:
     """For independent arms, whose means would move by ``steps`` times a standard normal."""
     distances = jnp.where(steps > 0, jnp.abs(leads(means)) / steps, jnp.inf)
     return steps * normal_excess(jnp.minimum(distances, _FAR["float64"]))
+
+
+def student_rises(means: PerArm, steps: PerArm, shapes: PerArm) -> PerArm:
+    """The same, for ``steps`` times Student's t with 2 ``shapes`` degrees of freedom."""
+    return steps * student_excess(shapes, jnp.abs(leads(means)) / steps)
 
 
 def correlated_rises(means: PerArm, steps: Array) -> PerArm:

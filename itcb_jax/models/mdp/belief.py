@@ -9,8 +9,9 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from itcb_jax.capabilities import TABULAR_POSTERIOR, require
+from itcb_jax.conjugate.normal_gamma_table import NormalGammaTable
 from itcb_jax.conjugate.reward_beliefs import NormalTable
-from itcb_jax.models.assumptions import concentration_faults, reward_faults
+from itcb_jax.models.assumptions import FINITE_VARIANCE, concentration_faults, reward_faults
 from itcb_jax.models.mdp.ceiling import optimal_value_ceiling
 from itcb_jax.models.mdp.confidence import MDPConfidenceSet, confidence_set
 from itcb_jax.models.mdp.environment import MDPEnvironment
@@ -33,6 +34,9 @@ class MDP(MDPPosterior, kind="tabular_mdp"):
             moments = {"mean": rewards.prior_mean, "variance": rewards.prior_variance}
             paid = {name: layout.reward_arrays(x) for name, x in moments.items()}
             paid = {"reward_prior": paid | {"noise_std": rewards.noise_std}}
+        elif isinstance(rewards, NormalGammaTable):
+            named = rewards.parameters._asdict()
+            paid = {"reward_prior": {name: layout.reward_arrays(x) for name, x in named.items()}}
         else:
             alpha = layout.reward_arrays(rewards.table.alpha)
             paid = {"reward_prior": alpha, "reward_scale": rewards.scale}
@@ -46,7 +50,7 @@ class MDP(MDPPosterior, kind="tabular_mdp"):
         return confidence_set(self, *self.checked_confidence(delta, construction, scale))
 
     def optimal_value_ceiling(self) -> Scalar:
-        require("optimal_value_ceiling", [TABULAR_POSTERIOR], self)
+        require("optimal_value_ceiling", [TABULAR_POSTERIOR, FINITE_VARIANCE], self)
         return optimal_value_ceiling(self)
 
     def expected_reward(self, action: Any, outcome: Trajectory) -> Scalar:

@@ -9,6 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.dirichlet import DirichletTable
+from itcb_jax.conjugate.normal_gamma_table import NormalGammaTable
 from itcb_jax.conjugate.reward_beliefs import BetaTable, RewardBelief
 from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.models.mdp.policies import Trajectory
@@ -107,8 +108,11 @@ class MDPConfidenceSet(ConfidenceSet[MDPPosterior, Array]):
     def reward_margins_of(self, table: RewardBelief) -> Margins:
         """[1 or 2, row]: the bonus, and the shortfall if this set has one."""
         if self.construction == "information":
-            rate = self.scale * self.belief.rates(self.delta).reward
-            return table.information_width(rate, self.layout.horizon)[None]
+            rate = self.belief.rates(self.delta).reward
+            if isinstance(table, NormalGammaTable):
+                # Student's t has no Chernoff bound: take the quantile at the tail that Gamma_R buys.
+                return self.scale * table.half_width(jnp.exp(-(rate**2) / 24))[None]
+            return table.information_width(self.scale * rate, self.layout.horizon)[None]
         tail = jnp.exp(-self.log_term())
         if isinstance(table, BetaTable):
             return table.bonus_and_shortfall(tail, self.scale)

@@ -14,6 +14,7 @@ from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.planning.bellman import total_rewards
 from itcb_jax.planning.elimination import transition_factors
+from itcb_jax.planning.layout import Layout
 from itcb_jax.protocols import World
 
 
@@ -69,12 +70,19 @@ def _flattened(world: MDPEnvironment) -> MDPEnvironment:
         ).T
 
     transitions, means = jax.lax.map(block, jnp.arange(layout.blocks))
-    rewards = _summed(world.reward_table, means.ravel(), len(layout.reward_scopes))
+    rewards = _summed(world.reward_table, means.ravel(), layout)
     table = transitions.swapaxes(0, 1).reshape(layout.states, -1)
     return MDPEnvironment.create(layout.flat, table, rewards, world.start)
 
 
-def _summed(rewards: Rewards, means: RowValues, factors: int) -> Rewards:
+def _summed(rewards: Rewards, means: RowValues, layout: Layout) -> Rewards:
+    factors = len(layout.reward_scopes)
+    if isinstance(rewards, GaussianRewards) and jnp.ndim(rewards.noise_std):
+        variances = jax.lax.map(
+            lambda step: total_rewards(layout, rewards.variance(), step).T,
+            jnp.arange(layout.blocks),
+        )
+        return GaussianRewards(means, jnp.sqrt(variances).ravel())
     if isinstance(rewards, GaussianRewards):
         return GaussianRewards(means, rewards.noise_std * factors**0.5)
     assert isinstance(rewards, BernoulliRewards)

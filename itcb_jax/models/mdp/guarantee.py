@@ -7,8 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from itcb_jax.conjugate.ceilings import dirichlet_table_ceiling, gaussian_ceiling
+from itcb_jax.conjugate.ceilings import (
+    dirichlet_table_ceiling,
+    gaussian_ceiling,
+    normal_gamma_ceiling,
+)
 from itcb_jax.conjugate.dirichlet import ROUNDING
+from itcb_jax.conjugate.normal_gamma_table import NormalGammaTable
 from itcb_jax.conjugate.reward_beliefs import BetaTable, NormalTable
 from itcb_jax.models.mdp.policies import Trajectory
 from itcb_jax.models.mdp.posterior import MDPPosterior
@@ -80,6 +85,14 @@ class MDPGuarantee(Guarantee):
             signals = belief.rewards.variance() / belief.rewards.noise_std**2
             for signal in layout.arrays(layout.reward_scopes, signals):
                 total = total + gaussian_ceiling(signal.size, float(signal.max()), steps)
+        if isinstance(belief.rewards, NormalGammaTable):
+            _, count, shape, _ = belief.rewards.parameters
+            for rows in zip(
+                *(layout.arrays(layout.reward_scopes, x) for x in (count, shape)), strict=True
+            ):
+                total = total + normal_gamma_ceiling(
+                    np.asarray(rows[0]), np.asarray(rows[1]), steps
+                )
         return Ceiling(name, total, [])
 
     def _paper_ceiling(self, steps: np.ndarray) -> np.ndarray:

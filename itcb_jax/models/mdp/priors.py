@@ -6,6 +6,8 @@ from typing import Any
 from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.dirichlet import DirichletTable
+from itcb_jax.conjugate.normal_gamma import NormalGamma
+from itcb_jax.conjugate.normal_gamma_table import NormalGammaTable
 from itcb_jax.conjugate.reward_beliefs import BetaTable, NormalTable, RewardBelief
 from itcb_jax.models.mdp import arguments
 from itcb_jax.models.mdp.belief import MDP
@@ -32,6 +34,24 @@ def gaussian_rewards(
     return GaussianRewardPrior(mean, std, checks.positive("noise_std", noise_std))
 
 
+class NormalGammaRewardPrior(Struct):
+    mean: Numbers
+    count: Numbers
+    shape: Numbers
+    rate: Numbers
+
+
+def normal_gamma_rewards(
+    mean: Any = 0.0, count: Any = 1.0, shape: Any = 3.0, rate: Any = 2.0
+) -> NormalGammaRewardPrior:
+    """A ``reward_prior``: each pair pays Gaussian rewards, whose mean and noise are both unknown.
+
+    The settings are those of :func:`normal_gamma_bandit`. Each broadcasts to [state, action], or is
+    given for each reward factor.
+    """
+    return NormalGammaRewardPrior(mean, count, shape, rate)
+
+
 @remembered
 def tabular_mdp(
     states: int,
@@ -39,7 +59,7 @@ def tabular_mdp(
     horizon: int,
     *,
     transition_prior: ArrayLike | None = None,
-    reward_prior: ArrayLike | GaussianRewardPrior | None = None,
+    reward_prior: ArrayLike | GaussianRewardPrior | NormalGammaRewardPrior | None = None,
     reward_scale: float = 1.0,
     start: ArrayLike | None = None,
     by_step: bool = False,
@@ -53,7 +73,7 @@ def tabular_mdp(
         transition_prior: Dirichlet parameters, which broadcast to [state, action, next state].
             The default is 2 / states.
         reward_prior: Beta parameters, which broadcast to [state, action, (successes, failures)],
-            or :func:`gaussian_rewards`. The default is Beta(1, 1).
+            or :func:`gaussian_rewards` or :func:`normal_gamma_rewards`. The default is Beta(1, 1).
         reward_scale: what a success pays.
         start: the first state's distribution, or its number. The default is uniform.
         by_step: whether each step has its own transitions and rewards. The priors may then have a
@@ -90,7 +110,7 @@ def factored_mdp(
         transition_prior: a list with one array for each state variable, which broadcasts to
             ``[*scope sizes, next value]``, or one array for all. The default is 2 / that size.
         reward_prior: likewise, with a last axis of (successes, failures), or
-            :func:`gaussian_rewards`. The default is Beta(1, 1).
+            :func:`gaussian_rewards` or :func:`normal_gamma_rewards`. The default is Beta(1, 1).
         reward_scale: what a success pays.
         start: the distribution of the first state's row-major number, or that number.
         by_step: as for :func:`tabular_mdp`.
@@ -126,9 +146,14 @@ def _prior(
 
 def _reward_belief(tables: arguments.Tables, prior: object, scale: float) -> RewardBelief:
     scale = float(checks.positive("reward_scale", scale))
+    if scale != 1 and isinstance(prior, GaussianRewardPrior | NormalGammaRewardPrior):
+        raise ValueError("reward_scale is for Beta rewards: scale the Gaussian prior instead")
+    if isinstance(prior, NormalGammaRewardPrior):
+        given = NormalGamma(prior.mean, prior.count, prior.shape, prior.rate)
+        return NormalGammaTable.from_prior(
+            given.checked(lambda name, *rest: tables.rewards(f"the reward prior's {name}", *rest))
+        )
     if isinstance(prior, GaussianRewardPrior):
-        if scale != 1:
-            raise ValueError("reward_scale is for Beta rewards: scale the Gaussian prior instead")
         mean = tables.rewards("the reward prior's mean", prior.mean, checks.finite)
         std = tables.rewards(
             "the reward prior's std", prior.std, lambda n, x: checks.nonnegative(n, x, None)

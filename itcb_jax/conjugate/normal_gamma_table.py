@@ -1,0 +1,245 @@
+"""Beliefs about rewards whose means and noise are both unknown, with a row for each arm or pair."""
+
+import math
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from itcb_jax.conjugate.counts import counts_met
+from itcb_jax.conjugate.dirichlet import divergence_term
+from itcb_jax.conjugate.fading import blended, gained
+from itcb_jax.conjugate.normal_gamma import NormalGamma, normal_gamma_information
+from itcb_jax.conjugate.rewards import GaussianRewards, Rewards, typical_gap
+from itcb_jax.conjugate.tally import RANGE_DEVIATIONS, RewardRange
+from itcb_jax.numerics import checks, gamma, random
+from itcb_jax.numerics.axes import (
+    Count,
+    Key,
+    Numbers,
+    PathIndices,
+    PathValues,
+    PerVisit,
+    RowFlags,
+    RowValues,
+    Scalar,
+    VisitIndices,
+)
+from itcb_jax.numerics.compensated import CompensatedSum, row_sums
+from itcb_jax.numerics.entries import REWRITTEN, get_at, set_at
+from itcb_jax.numerics.resolution import ValueScale
+from itcb_jax.numerics.struct import Struct, either, static
+from itcb_jax.numerics.student import student_draws, student_upper_quantile
+
+_RANGE_TAIL = math.erfc(RANGE_DEVIATIONS / math.sqrt(2)) / 2
+
+
+class Sums(Struct):
+    """Welford's, which follow the posterior mean, so that no offset of the rewards cancels."""
+
+    seen: CompensatedSum
+    """The observations since the prior. Tempering leaves fractions of them."""
+    mean: CompensatedSum
+    rate: CompensatedSum
+
+    def surprise(self, rewards: Array) -> Array:
+        return (rewards - self.mean.value) - self.mean.residual
+
+    def add(self, count: Array, number: Array, surprise: Array, scatter: Array | float = 0) -> Self:
+        """With a ``number`` of rewards, given the prior's ``count``. At -1, it takes one away.
+
+        ``surprise`` is that of their average, and ``scatter`` their sum of squares about it.
+        """
+        seen = self.seen.add(number)
+        move = number / (count + seen.value) * surprise
+        misfit = (count + self.seen.value) * move * surprise
+        return type(self)(seen, self.mean.add(move), self.rate.add((scatter + misfit) / 2))
+
+
+class NormalGammaTable(Struct):
+    """Independent normal-gamma beliefs. Each mean reward's marginal is Student's t."""
+
+    prior: NormalGamma
+    sums: Sums
+    has_variances: bool = static()
+    """Whether every shape of the prior is above 1, so that means and noise have finite variance."""
+
+    @classmethod
+    def from_prior(cls, given: NormalGamma) -> Self:
+        prior = NormalGamma(*map(checks.floats, given))
+        is_finite = checks.is_traced(given.shape) or bool(np.float32(np.min(given.shape)) > 1)
+        return cls(prior, _first_sums(prior), is_finite)
+
+    @property
+    def parameters(self) -> NormalGamma:
+        """The posterior's."""
+        prior, sums = self.prior, self.sums
+        seen = sums.seen.value
+        return NormalGamma(
+            sums.mean.value, prior.count + seen, prior.shape + seen / 2, sums.rate.value
+        )
+
+    @property
+    def ceiling(self) -> float:
+        return jnp.inf
+
+    def as_prior(self) -> Self:
+        if checks.is_traced(self) or np.any(np.asarray(self.sums.seen.value)):
+            return self.replace(prior=self.parameters, sums=_first_sums(self.parameters))
+        return self
+
+    def value_scale(self) -> ValueScale:
+        """For one reward."""
+        known = jax.tree.map(lambda x: np.asarray(x, float), self)
+        means, squares = known.mean(), known.squared_scale()
+        size = float((np.abs(means) + 2 * np.sqrt(squares)).max())
+        noise = float(known.typical_noise().min())
+        return ValueScale(size, size, noise, typical_gap(means, squares))
+
+    def take(self, rows: VisitIndices) -> Self:
+        taken: Self = jax.tree.map(lambda x: x[rows], self)
+        return taken
+
+    def mean(self) -> RowValues:
+        return self.sums.mean.value
+
+    def squared_scale(self) -> Any:
+        """Of each mean reward's Student distribution."""
+        _, count, shape, rate = self.parameters
+        return rate / (shape * count)
+
+    def typical_noise(self) -> Any:
+        """The noise's standard deviation at the mean precision. Every shape has one."""
+        _, _, shape, rate = self.parameters
+        return (rate / shape) ** 0.5
+
+    def noise_variance(self) -> RowValues:
+        """The posterior mean of the noise's variance, which is infinite up to a shape of 1."""
+        return self.sums.rate.value / jnp.maximum(
+            self.prior.shape - 1 + self.sums.seen.value / 2, 0
+        )
+
+    def variance(self) -> RowValues:
+        return self.noise_variance() / self.parameters.count
+
+    def variance_proxy(self) -> RowValues:
+        """Student's t is not sub-Gaussian. Its variance stands in, and proves nothing."""
+        return self.variance()
+
+    def information(self) -> RowValues:
+        _, count, shape, _ = self.parameters
+        return normal_gamma_information(count, shape)
+
+    def range(self) -> RewardRange:
+        """It leaves out as much of the prior as a Gaussian's does."""
+        first = self.replace(sums=_first_sums(self.prior))
+        reach = first.half_width(checks.floats(_RANGE_TAIL))
+        low, high = (first.mean() - reach).min(), (first.mean() + reach).max()
+        return RewardRange(low, high, first.typical_noise().max(), is_bounded=False)
+
+    def is_cold(self, horizon: int) -> RowFlags:
+        return jnp.zeros(self.mean().shape, bool)
+
+    def with_means(self, mean: RowValues) -> GaussianRewards:
+        return GaussianRewards(mean, self.typical_noise())
+
+    def sample(self, key: Key) -> GaussianRewards:
+        """The noise is drawn given the mean, so that it costs nothing where it is not read."""
+        mean_key, noise_key = random.split(key)
+        mean, count, shape, rate = self.parameters
+        offsets = student_draws(mean_key, shape, self.squared_scale())
+        noise = jnp.sqrt(rate + count * offsets * offsets / 2)
+        return GaussianRewards(
+            mean + offsets, noise * jnp.exp(-gamma.log_gamma(noise_key, shape + 0.5) / 2)
+        )
+
+    def sample_means(self, key: Key, count: int) -> Array:
+        """[draw, row]."""
+        shapes = jnp.repeat(self.parameters.shape[None], count, 0)
+        return self.mean()[None] + student_draws(key, shapes, self.squared_scale()[None])
+
+    def update(self, rows: VisitIndices, rewards: PerVisit) -> Self:
+        if rows.size == 1:
+            return self._revised(rows.reshape(()), rewards.reshape(()), None)
+        size = len(self.mean())
+        number = jnp.zeros(size, jnp.int32).at[rows].add(1).astype(rewards.dtype)
+        surprises = self.take(rows).sums.surprise(rewards)
+        average = row_sums(size, rows, surprises) / jnp.maximum(number, 1)
+        scatter = row_sums(size, rows, jnp.square(surprises - average[rows]))
+        return self.replace(sums=self.sums.add(self.prior.count, number, average, scatter))
+
+    def forget(self, prior: Self, row: Count, reward: Scalar) -> Self:
+        """The posterior without one of the observations that it has had since ``prior``."""
+        return self._revised(row, reward, prior.sums)
+
+    def _revised(self, row: Count, reward: Scalar, first: Sums | None) -> Self:
+        """Adds an observation. Given the sums at ``first``, it takes the observation away."""
+
+        def revised(number: Array, sums: Sums, count: Array, first: Sums | None) -> Sums:
+            if first is None:
+                return sums.add(count, number, sums.surprise(reward))
+            fewer = sums.add(count, -number, sums.surprise(reward))
+            rate = either(gained(fewer.rate, first.rate) < 0, first.rate, fewer.rate)
+            # With its last observation, a row loses all of its rounding too.
+            is_last = gained(sums.seen, first.seen) < 1.5 * number
+            return either(is_last, first, fewer.replace(rate=rate))
+
+        size, arrays = len(self.mean()), (self.sums, self.prior.count, first)
+        if size <= REWRITTEN:
+            number = (lax.iota(jnp.int32, size) == row).astype(reward.dtype)
+            return self.replace(sums=revised(number, *arrays))
+        one = revised(jnp.ones_like(reward), *get_at(row, arrays))
+        return self.replace(sums=set_at(row, self.sums, one))
+
+    def tempered(self, prior: Self, weight: Scalar) -> Self:
+        """In proportion to prior^(1 - weight) self^weight, where this was updated from ``prior``."""
+        now, first, lost = self.sums, prior.sums, 1 - weight
+        ours, theirs = weight * self.parameters.count, lost * prior.parameters.count
+        our_share, their_share = ours / (ours + theirs), theirs / (ours + theirs)
+        misfit = ours * their_share * jnp.square(gained(now.mean, first.mean))
+        sums = Sums(
+            blended(now.seen, first.seen, weight, lost),
+            blended(now.mean, first.mean, our_share, their_share),
+            blended(now.rate, first.rate, weight, lost).add(misfit / 2),
+        )
+        return self.replace(sums=sums)
+
+    def path_information(self, rows: PathIndices, rewards: PathValues) -> Scalar:
+        nothing = jnp.zeros((1, len(self.mean())), jnp.int32)
+        earlier = counts_met(nothing, rows, jnp.zeros_like(rows))[0].astype(rewards.dtype)
+        _, count, shape, _ = self.take(rows).parameters
+        return normal_gamma_information(count + earlier, shape + earlier / 2).sum()
+
+    def divergence(self) -> Scalar:
+        """The Gamma's divergence, plus the mean over the precision of the Gaussian's."""
+        prior, first, seen = self.prior, _first_sums(self.prior), self.sums.seen.value
+        _, count, shape, rate = self.parameters
+        shift, growth = gained(self.sums.mean, first.mean), gained(self.sums.rate, first.rate)
+        of_rate = prior.shape * (jnp.log1p(growth / prior.rate) - growth / rate)
+        of_noise = divergence_term(prior.shape, seen / 2) + seen / 2 * (prior.rate / rate) + of_rate
+        spread = jnp.log1p(seen / prior.count) - seen / count
+        return (of_noise + (spread + prior.count * shift * (shift / rate) * shape) / 2).sum()
+
+    def half_width(self, tail: Scalar) -> RowValues:
+        """By how much each mean reward exceeds its centre with probability ``tail``."""
+        return jnp.sqrt(self.squared_scale()) * student_upper_quantile(self.parameters.shape, tail)
+
+    def upper_quantile(self, tail: Scalar) -> RowValues:
+        return self.mean() + self.half_width(tail)
+
+    def explains(self, rewards: Any) -> Any:
+        return jnp.isfinite(rewards)
+
+    def check_observed(self, name: str, rewards: Numbers) -> None:
+        """Any finite reward is possible."""
+
+    def check_world(self, rewards: Rewards) -> None:
+        """Any rewards can be treated as Gaussian."""
+
+
+def _first_sums(prior: NormalGamma) -> Sums:
+    return Sums(
+        *map(CompensatedSum.starting_at, (checks.zeros_like(prior.mean), prior.mean, prior.rate))
+    )

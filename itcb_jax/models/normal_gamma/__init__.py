@@ -1,0 +1,1 @@
+"""Independent Gaussian arms whose noise is unknown."""
