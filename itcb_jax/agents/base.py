@@ -76,7 +76,8 @@ class Agent[Prior: Belief, State, Action, Outcome](Struct):
         log: Any = tuple(jnp.asarray(part) if isinstance(part, list) else part for part in parts)
         if contexts is not None and len(log[2]):
             state = self.observe(state, log[2][0])
-        return self._replayed(state, log) if len(jax.tree.leaves(log)[0]) else state
+        length = len(jax.tree.leaves(log)[0])
+        return self._replayed(_with_room(state, length), log) if length else state
 
     @compiled
     def _replayed(self, state: State, log: tuple[Action, Outcome, Any]) -> State:
@@ -117,6 +118,18 @@ class Agent[Prior: Belief, State, Action, Outcome](Struct):
     def with_first_context(self, context: Any) -> Self:
         """This agent, once its own prior has seen the context that the run's prior has."""
         return self
+
+
+def _with_room[State](state: State, periods: int) -> State:
+    """A scan cannot grow an array, so a belief that keeps a history must grow before it."""
+
+    def is_belief(part: Any) -> bool:
+        return isinstance(part, Belief)
+
+    def grown(part: Any) -> Any:
+        return part.with_room(periods) if is_belief(part) else part
+
+    return cast(State, jax.tree.map(grown, state, is_leaf=is_belief))
 
 
 @compiled

@@ -92,7 +92,7 @@ class Setup(Struct):
         streams = Streams.of(key)
         drawn = drawn_from(self.prior if self.world is None else self.world, streams.world)
         for learner in self._priors():
-            learner.check_world(drawn)
+            learner.check_world(drawn.present())
         environment = drawn.advance(random.fold_in(streams.context, 0)) or drawn
         context = environment.context()
         prior = self.prior.with_context(context)
@@ -192,7 +192,7 @@ class Setup(Struct):
             key=random.fold_in(state.streams.recorder, state.period),
             period=state.period,
             periods=self.periods,
-            environment=state.environment,
+            environment=state.environment.present(),
             optimal_value=state.optimal_value,
             belief=self.agent.posterior(state.agent) if state.belief is None else state.belief,
             agent=self.agent,

@@ -144,6 +144,12 @@ class Simulator:
         if until <= self._run.periods:
             return
         self._run.prior.check_periods(until)
+        held = self._setup.prior, self._setup.agent.find_own_prior() or self._setup.prior
+        if any(prior.with_room(until) is not prior for prior in held):
+            raise ValueError(
+                f"this run's history has no room for {until:,} periods: start again with more "
+                "periods planned"
+            )
         if not self._double and is_double(self._choice, [self._run._replace(periods=until)]):
             raise ValueError(
                 f"{until:,} periods need float64, but this run started in float32: start again "
