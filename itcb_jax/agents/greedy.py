@@ -7,7 +7,9 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent
+from itcb_jax.agents.replanning import Replanner
 from itcb_jax.capabilities import POSTERIOR_MEAN, RANDOM_ACTIONS, SAMPLE_MEANS, Capability
+from itcb_jax.models.continuing.capabilities import is_continuing
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.axes import Key, Setting
 from itcb_jax.numerics.struct import compiled
@@ -24,14 +26,16 @@ class Greedy(Agent[Belief, Learner, Any, Any], kind="greedy"):
 
     def init(self, key: Key, prior: Belief, periods: ArrayLike) -> Learner:
         self.check_prior(prior)
-        return prior if self.estimate == "posterior" else prior.empty_history()
+        learner = prior if self.estimate == "posterior" else prior.empty_history()
+        return Replanner.starting(key, learner) if is_continuing(prior) else learner
 
     @compiled
     def act[Action, Outcome](self, key: Key, state: Learner[Action, Outcome]) -> Action:
         return state.best_by_estimate(key)
 
     def posterior(self, state: Learner) -> Belief | None:
-        return state if isinstance(state, Belief) else None
+        learner = state.belief if isinstance(state, Replanner) else state
+        return learner if isinstance(learner, Belief) else None
 
 
 class EpsilonGreedy(Greedy, kind="epsilon_greedy"):
@@ -55,6 +59,8 @@ def _checked(estimate: Estimate) -> Estimate:
 
 def greedy(estimate: Estimate = "posterior") -> Greedy:
     """Act as if an estimate of the environment were true, and never explore on purpose.
+
+    In an MDP that never ends, it plans again whenever some pair's visits have doubled.
 
     Args:
         estimate: ``"posterior"`` is the posterior mean. ``"empirical"`` ignores the prior, and uses

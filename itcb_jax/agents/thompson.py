@@ -4,6 +4,7 @@ from typing import Any
 
 from itcb_jax.agents.base import Agent
 from itcb_jax.capabilities import POSTERIOR_DRAWS, Capability
+from itcb_jax.models.continuing.capabilities import SEPARATE_PERIODS
 from itcb_jax.numerics import random
 from itcb_jax.numerics.axes import Key
 from itcb_jax.numerics.struct import compiled
@@ -12,7 +13,7 @@ from itcb_jax.protocols import Belief
 
 class Thompson(Agent[Belief, Belief, Any, Any], kind="thompson"):
     def needs(self) -> list[Capability]:
-        return [POSTERIOR_DRAWS]
+        return [POSTERIOR_DRAWS, SEPARATE_PERIODS]
 
     @compiled
     def act(self, key: Key, state: Belief) -> Any:
@@ -23,6 +24,7 @@ class Thompson(Agent[Belief, Belief, Any, Any], kind="thompson"):
 def thompson() -> Thompson:
     """Draw an environment from the posterior, and act as if it were true (Algorithm 1).
 
-    On MDPs this is posterior sampling for reinforcement learning, PSRL.
+    On MDPs this is posterior sampling for reinforcement learning, PSRL. On one that never ends, use
+    :func:`tsde`.
     """
     return Thompson()

@@ -1,7 +1,7 @@
 """A vague prior of the right shape and units for any world."""
 
 import functools
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -9,9 +9,12 @@ import numpy as np
 from itcb_jax.conjugate.rewards import Rewards
 from itcb_jax.models.bandit import BanditEnvironment
 from itcb_jax.models.bernoulli.bandit import BernoulliEnvironment, bernoulli_bandit
+from itcb_jax.models.continuing.belief import ContinuingMDP
+from itcb_jax.models.continuing.environment import ContinuingEnvironment
 from itcb_jax.models.gaussian.bandit import GaussianEnvironment, gaussian_bandit
 from itcb_jax.models.linear.environment import LinearEnvironment
 from itcb_jax.models.linear.priors import LARGEST_DIMENSION, contextual_linear_bandit, linear_bandit
+from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.models.mdp.priors import factored_mdp, gaussian_rewards, tabular_mdp
 from itcb_jax.numerics import checks
@@ -106,6 +109,11 @@ def _mdp_prior(world: MDPEnvironment) -> Belief:
     return factored_mdp(
         layout.state_sizes, layout.action_sizes, *scopes, layout.horizon, **settings
     )
+
+
+@vague_prior.register
+def _continuing_prior(world: ContinuingEnvironment) -> Belief:
+    return ContinuingMDP(cast(MDP, _mdp_prior(world.one_step)), world.state)
 
 
 def _gaussian_covering(means: Numbers, noise_std: float) -> tuple[float, float, float]:

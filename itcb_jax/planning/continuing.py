@@ -1,5 +1,6 @@
 """Planning for an MDP that never ends."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -37,22 +38,37 @@ def relative_value_iteration(
     paid = checks.floats(checks.broadcast("rewards", paid, shape, "state, action"))
     slack, most = checks.positive("tolerance", tolerance), checks.count("iterations", iterations)
 
+    def backup(values: PerState) -> PerPair:
+        return paid + transitions.expect(values)
+
+    return iterated_gain(backup, shape[0], checks.floats(slack), most)
+
+
+def iterated_gain(
+    backup: Callable[[PerState], PerPair],
+    states: int,
+    tolerance: Scalar,
+    iterations: int,
+    share: float = 0.5,
+) -> Gain:
+    """Value iteration on any backup, which takes a ``share`` of each rise."""
+
     def rise_of(values: PerState) -> PerState:
-        return (paid + transitions.expect(values)).max(1) - values
+        return backup(values).max(1) - values
 
     def is_settled(values: PerState, rise: PerState) -> Flag:
         rounding = 8 * jnp.finfo(values.dtype).eps * (abs(values).max() + abs(rise).max())
-        return jnp.ptp(rise) <= jnp.maximum(checks.floats(slack), rounding)
+        return jnp.ptp(rise) <= jnp.maximum(tolerance, rounding)
 
     def goes_on(now: tuple[Array, PerState, PerState]) -> Flag:
-        return (now[0] < most) & ~is_settled(now[1], now[2])
+        return (now[0] < iterations) & ~is_settled(now[1], now[2])
 
     def iterate(now: tuple[Array, PerState, PerState]) -> tuple[Array, PerState, PerState]:
         count, values, rise = now
-        values = values + (rise - rise[0]) / 2
+        values = values + (rise - rise[0]) * share
         return count + 1, values, rise_of(values)
 
-    zeros = jnp.zeros(shape[0])
+    zeros = jnp.zeros(states)
     _, values, rise = lax.while_loop(goes_on, iterate, (jnp.int32(0), zeros, rise_of(zeros)))
     gain = (rise.max() + rise.min()) / 2
-    return Gain(gain, paid + transitions.expect(values) - gain, is_settled(values, rise))
+    return Gain(gain, backup(values) - gain, is_settled(values, rise))

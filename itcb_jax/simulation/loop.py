@@ -11,6 +11,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent
+from itcb_jax.agents.replanning import Replanner, replanners_in, with_each_replanner
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.axes import Flag, Key
 from itcb_jax.numerics.compensated import Total
@@ -118,7 +119,34 @@ class Setup(Struct):
 
     def advance(self, state: RunState, until: ArrayLike) -> RunState:
         """The state after ``until`` periods in all."""
+        if replanners_in(state.agent):
+            return self._from_plan_to_plan(state, until)
         return lax.fori_loop(state.period, until, lambda _, now: self.play(now).after, state)
+
+    def _from_plan_to_plan(self, state: RunState, until: ArrayLike) -> RunState:
+        """A branch that any seed of a tile takes costs them all, so they plan together.
+
+        Each keeps its own clock, and waits for the others once its plan is due.
+        """
+
+        def changed(change: Callable[[Replanner], Replanner], now: RunState) -> RunState:
+            return now._replace(agent=with_each_replanner(change, now.agent))
+
+        def has_plan(now: RunState) -> Flag:
+            is_due = functools.reduce(
+                operator.or_, (part.episode.is_over for part in replanners_in(now.agent))
+            )
+            return (now.period < until) & ~is_due
+
+        def episode(now: RunState) -> RunState:
+            now = lax.while_loop(has_plan, lambda now: self.play(now).after, now)
+            return changed(Replanner.replanned, now)
+
+        waiting = changed(lambda part: part.replace(waits=True), state)
+        last = lax.while_loop(lambda now: now.period < until, episode, waiting)
+        # The seeds are in step again, and share their period.
+        last = last._replace(period=jnp.maximum(state.period, jnp.asarray(until, jnp.int32)))
+        return changed(lambda part: part.replace(waits=False), last)
 
     def report(self, state: RunState) -> dict[str, Array]:
         """The recorders' totals, and the snapshots."""

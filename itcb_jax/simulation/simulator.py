@@ -53,7 +53,7 @@ class Simulator:
         periods: int,
         *,
         world: World | Environment | None = None,
-        record: Record = ("regret", "information"),
+        record: Record = None,
         engine: EngineChoice = "auto",
         precision: PrecisionChoice = "auto",
     ) -> None:

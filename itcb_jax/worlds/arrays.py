@@ -9,23 +9,24 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.rewards import Rewards
+from itcb_jax.models.continuing.belief import checked_start
 from itcb_jax.models.mdp.arguments import Tables
-from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.numerics import checks
 from itcb_jax.worlds.assembly import branch_payments, environment, payments, tabular_layout
+from itcb_jax.worlds.continuing import never_ending
 from itcb_jax.worlds.sparse import densified
 
 
 def from_arrays(
     transitions: ArrayLike,
     rewards: ArrayLike,
-    horizon: int,
+    horizon: int | None,
     start: ArrayLike | None = None,
     *,
     terminal: Sequence[int] = (),
     noise_std: ArrayLike | None = None,
     by_step: bool | None = None,
-) -> MDPEnvironment:
+) -> Any:
     """A tabular MDP with these transitions and mean rewards, in any units.
 
     Args:
@@ -34,8 +35,9 @@ def from_arrays(
         rewards: [state, action], or [state, action, next state]. If ``by_step``, each form has a
             leading axis of steps, and [state, action] serves for every step. Sparse matrices are
             read as for ``transitions``, and a single one is [state, action].
-        horizon: the steps in an episode.
-        start: the first state's distribution, or its number. The default is uniform.
+        horizon: the steps in an episode, or None for an MDP that never ends.
+        start: the first state's distribution, or its number. The default is uniform. An MDP that
+            never ends starts in one state, which is 0 by default.
         terminal: states that absorb and pay nothing more, whatever their rows say.
         noise_std: adds Gaussian noise to the rewards: one number, or [state, action]. By default,
             rewards that all lie in [0, 1] are the chances of paying 1, which a Beta prior can
@@ -57,7 +59,12 @@ def from_arrays(
         )
     states, actions = moves.shape[-3:-1]
     by_step = 4 in (moves.ndim, paid.ndim) if by_step is None else by_step
-    layout = tabular_layout(states, actions, horizon, by_step)
+    if horizon is None:
+        start = 0 if start is None else start
+        checked_start(states, start)
+        if by_step:
+            raise ValueError("horizon is None, so the arrays cannot vary by step: give a horizon")
+    layout = tabular_layout(states, actions, 1 if horizon is None else horizon, by_step)
     tables, pair = Tables(layout, factored=False), (states, actions)
     steps = (layout.horizon,) * layout.by_step
     if paid.shape not in (pair, (*steps, *pair), (*steps, *pair, states)):
@@ -86,4 +93,5 @@ def from_arrays(
         payment = branch_payments(np.indices(table.shape)[0], table, branches, noise)
     else:
         payment = payments(tables.rewards("rewards", paid, checks.finite) * is_live, noise)
-    return environment(layout, table, payment, start)
+    world = environment(layout, table, payment, start)
+    return never_ending(world) if horizon is None else world

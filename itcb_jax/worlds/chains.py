@@ -1,5 +1,7 @@
 """Rows of states whose large reward lies at the far end. Action 0 is left, and 1 is right."""
 
+from typing import Any
+
 import numpy as np
 
 from itcb_jax.models.mdp.environment import MDPEnvironment
@@ -20,9 +22,7 @@ def _ends(states: int, near: float, far: float) -> np.ndarray:
     return table
 
 
-def river_swim(
-    states: int = 6, horizon: int = 20, noise_std: float | None = None
-) -> MDPEnvironment:
+def river_swim(states: int = 6, horizon: int | None = 20, noise_std: float | None = None) -> Any:
     """RiverSwim (Strehl and Littman, 2008), with the numbers of Osband, Russo and Van Roy (2013).
 
     Left always succeeds, and pays 0.005 in the first state. Right is against the current, and pays
@@ -30,7 +30,7 @@ def river_swim(
 
     Args:
         states: the river's length.
-        horizon: the steps in an episode.
+        horizon: the steps in an episode, or None for a river that never resets.
         noise_std: by default rewards are the chances of paying 1. A number pays them with that much
             Gaussian noise instead, and 0 pays them exactly.
 
@@ -38,7 +38,9 @@ def river_swim(
     >>> round(float(itcb.optimal_value(river_swim())), 4)
     3.3973
     """
-    states = tabular_layout(checks.count("states", states, least=2), 2, horizon).states
+    states = tabular_layout(
+        checks.count("states", states, least=2), 2, 1 if horizon is None else horizon
+    ).states
     right = 0.05 * moved(states, -1) + 0.6 * moved(states, 0) + 0.35 * moved(states, 1)
     right[0, :2], right[-1, -2:] = (0.4, 0.6), (0.4, 0.6)
     transitions = np.stack([moved(states, -1), right], 1)

@@ -1,8 +1,9 @@
 """A grid whose one reward lies in the corner opposite the start."""
 
+from typing import Any
+
 import numpy as np
 
-from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.numerics import checks
 from itcb_jax.worlds.arrays import from_arrays
 from itcb_jax.worlds.assembly import tabular_layout
@@ -15,10 +16,10 @@ _MOVES = (0, -1), (0, 1), (-1, 0), (1, 0)
 def grid_world(
     rows: int = 10,
     columns: int | None = None,
-    horizon: int = 50,
+    horizon: int | None = 50,
     slip: float = 0.2,
     noise_std: float | None = None,
-) -> MDPEnvironment:
+) -> Any:
     """A grid with slippery moves, after the experiments of Tiapkin and others (2022).
 
     States count along each row, from the start in the top left corner. Actions 0 to 3 move left,
@@ -30,6 +31,7 @@ def grid_world(
         rows: the grid's height.
         columns: its width. The default is ``rows``. There may be 5,792 cells at most.
         horizon: the steps in an episode. It must be enough to reach the reward and be paid.
+            With None the world never resets, and may have 1,000 cells.
         slip: the chance that a move is replaced by one of the other three, at random.
         noise_std: Gaussian noise on every reward. By default there is none.
 
@@ -39,8 +41,9 @@ def grid_world(
     """
     rows = checks.count("rows", rows)
     columns = rows if columns is None else checks.count("columns", columns)
-    layout = tabular_layout(checks.count("rows times columns", rows * columns), 4, horizon)
-    if layout.horizon < (needed := rows + columns - 1):
+    cells = checks.count("rows times columns", rows * columns)
+    layout = tabular_layout(cells, 4, 1 if horizon is None else horizon)
+    if horizon is not None and layout.horizon < (needed := rows + columns - 1):
         raise ValueError(
             f"horizon must be at least {needed} for a grid of {rows} x {columns}, not {horizon}: "
             "no shorter episode can reach the reward"

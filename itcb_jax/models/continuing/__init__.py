@@ -1,0 +1,1 @@
+"""Tabular MDPs that never end. A period is one step."""

@@ -1,0 +1,91 @@
+"""Optimal gains and policies of any tabular MDP that never ends, even one in several parts."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Int
+
+from itcb_jax.numerics.axes import Count, Flag, Key, PerPair, PerState, Scalar
+from itcb_jax.numerics.choice import choose, tie_breakers
+from itcb_jax.planning.chains import chain_values
+from itcb_jax.planning.continuing import Gain, iterated_gain
+from itcb_jax.planning.transitions import Transitions
+
+Rule = Int[Array, "state"]
+"""An action for each state."""
+
+TOLERANCE = 1e-4
+"""The most gain that an agent's plan may lose, as a share of the range of the mean rewards."""
+_ROUNDINGS = 8
+
+
+class Optimum(NamedTuple):
+    gains: PerState
+    """The optimal average reward from each state, or NaN if it was not found."""
+    advantages: PerPair
+    """Q less the state's value. It is 0 for the best actions."""
+
+
+def optimum(transitions: Transitions, rewards: PerPair) -> Optimum:
+    """Exact up to rounding: by policy iteration, from the policy that value iteration finds."""
+    shares, least, span = _normalised(rewards)
+    gains, advantages = _improved(transitions, shares, _rough(transitions, shares).q, True)
+    return Optimum(least + span * gains, span * advantages)
+
+
+def best_rule(key: Key, transitions: Transitions, rewards: PerPair) -> Rule:
+    """A rule within the tolerance of the optimal gain, with ties broken at random.
+
+    Value iteration usually shows that soon. Policy iteration takes over where it does not.
+    """
+    shares = _normalised(rewards)[0]
+    rough = _rough(transitions, shares)
+    return greedy_rule(key, _improved(transitions, shares, rough.q, ~rough.converged).advantages)
+
+
+def greedy_rule(key: Key, q: PerPair) -> Rule:
+    return choose(tie_breakers(key), q.T)[1]
+
+
+def _normalised(rewards: PerPair) -> tuple[PerPair, Scalar, Scalar]:
+    least, span = rewards.min(), jnp.ptp(rewards)
+    return (rewards - least) / jnp.where(span > 0, span, 1), least, span
+
+
+def _rough(transitions: Transitions, rewards: PerPair) -> Gain:
+    """It stops at about the cost of policy iteration."""
+    states = len(rewards)
+
+    def backup(values: PerState) -> PerPair:
+        return rewards + transitions.expect(values)
+
+    return iterated_gain(backup, states, jnp.asarray(TOLERANCE), 200 + 10 * states, share=0.9)
+
+
+def _improved(
+    transitions: Transitions, rewards: PerPair, q: PerPair, is_wanted: Flag | bool
+) -> Optimum:
+    """Howard's policy iteration from the greedy policy. Unless it ``is_wanted``, it hands back ``q``."""
+    states, actions = rewards.shape
+    chances = transitions.layout.pairs_at(transitions.table, 0)  # [next state, state, action]
+    rounding = _ROUNDINGS * jnp.finfo(rewards.dtype).eps
+
+    def improve(now: tuple[Count, Flag, Rule, Optimum]) -> tuple[Count, Flag, Rule, Optimum]:
+        count, _, rule, _ = now
+        is_taken = rule[:, None] == jnp.arange(actions, dtype=jnp.int32)[None]
+        moves = jnp.where(is_taken[None], chances, 0).sum(2).T
+        gains, leads = chain_values(moves, jnp.where(is_taken, rewards, 0).sum(1))
+        terms = chances * leads[..., None]
+        advantages = rewards - gains[:, None] + terms.sum(0)
+        is_clear = ~is_taken & (abs(advantages) > rounding * (1 + abs(terms).sum(0)))
+        advantages = jnp.where(is_clear, advantages, 0)
+        is_better = advantages.max(1) > 0
+        rule = jnp.where(is_better, lax.argmax(advantages, 1, jnp.int32), rule)
+        return count + 1, is_better.any(), rule, Optimum(gains, advantages)
+
+    rule, unknown = lax.argmax(q, 1, jnp.int32), Optimum(jnp.zeros(states), q)
+    start = jnp.int32(0), jnp.asarray(is_wanted), rule, unknown
+    most = 50 + 2 * states
+    _, is_open, _, found = lax.while_loop(lambda now: (now[0] < most) & now[1], improve, start)
+    return found._replace(gains=jnp.where(is_open, jnp.nan, found.gains))
