@@ -9,6 +9,7 @@ from jax.typing import ArrayLike
 from itcb_jax.models.continuing.environment import ContinuingEnvironment
 from itcb_jax.models.continuing.history import StepHistory, StepLearner
 from itcb_jax.models.continuing.moves import MOST_STATES, Transition, as_episodes
+from itcb_jax.models.mdp import arguments
 from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.models.mdp.priors import tabular_mdp
@@ -39,8 +40,8 @@ class ContinuingMDP(
         return self.one_step.actions
 
     def specification(self) -> dict[str, Any]:
-        arguments = self.one_step.specification() | {"kind": "continuing_mdp", "start": self.state}
-        return {name: x for name, x in arguments.items() if name not in ("horizon", "by_step")}
+        given = self.one_step.specification() | {"kind": "continuing_mdp", "start": self.state}
+        return {name: x for name, x in given.items() if name not in ("horizon", "by_step")}
 
     def sample(self, key: Key) -> ContinuingEnvironment:
         return self._continuing(self.one_step.sample(key))
@@ -88,7 +89,9 @@ class ContinuingMDP(
         return self.one_step.divergence()
 
     def as_prior(self) -> Self:
-        return self.replace(one_step=self.one_step.as_prior())
+        """Its runs start from the present state."""
+        start = arguments.start(self.one_step.layout, self.state)
+        return self.replace(one_step=self.one_step.as_prior().replace(start=start))
 
     def empty_history(self) -> StepHistory:  # type: ignore[override]
         return StepHistory(self.one_step.empty_history(), self.state)

@@ -1,6 +1,6 @@
 """An MDP that never ends, with known transitions and rewards."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -35,6 +35,8 @@ class ContinuingEnvironment(Environment[Array, Transition], kind="continuing_wor
     """The same from each state."""
     advantages: PerPair
     """Each action's optimal Q, less the best in its state."""
+
+    is_continuing: ClassVar[bool] = True
 
     @staticmethod
     @compiled
