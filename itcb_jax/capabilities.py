@@ -55,8 +55,12 @@ def _is_exact(prior: Belief) -> bool:
     return prior.is_exact
 
 
+def is_continuing(prior: Belief) -> bool:
+    return prior.get_action_space().is_continuing
+
+
 def _is_tabular(prior: Belief) -> bool:
-    return not prior.get_action_space().is_factored
+    return not (prior.get_action_space().is_factored or is_continuing(prior))
 
 
 def _has_history(prior: Belief) -> bool:
@@ -89,7 +93,8 @@ def _has_independent_arms(prior: Belief) -> bool:
 
 _INEXACT = "its posterior is an approximation"
 _NOT_TABULAR = (
-    "it is factored. A tabular_mdp prior can learn a factored world as world=itcb.flatten(world)"
+    "it is factored, or never ends. A tabular_mdp prior can learn a factored world as "
+    "world=itcb.flatten(world)"
 )
 
 POSTERIOR_DRAWS = Capability("posterior draws", ("sample", "update"))
@@ -187,3 +192,26 @@ TABULAR_POSTERIOR = Capability(
     _NOT_TABULAR,
 )
 TRANSITION_ROWS = Capability("an MDP's rows of transitions", ("cold_visits", "confidence_set"))
+SEPARATE_PERIODS = Capability(
+    "periods that each start afresh",
+    condition=lambda prior: not is_continuing(prior),
+    demand="it never resets, so no one step is best by itself. Its Thompson sampling is "
+    "itcb.tsde(), and its measure is regret",
+)
+DRAWN_RULES = Capability(
+    "the best actions of a drawn MDP that never ends",
+    ("drawn_rule", "update"),
+    is_continuing,
+    "it is not a continuing_mdp. Use itcb.thompson()",
+)
+TABULAR_COUNTS = Capability(
+    TABULAR_RANGE.name,
+    condition=lambda prior: is_continuing(prior) or TABULAR_RANGE.is_offered_by(prior),
+    demand="it is neither a tabular_mdp nor a continuing_mdp. A tabular_mdp prior can learn a "
+    "factored world as world=itcb.flatten(world)",
+)
+STEADY_TRUTH = Capability(
+    "a parameter that stays the same",
+    condition=lambda prior: not getattr(prior, "drifts", False),
+    demand="its arms drift",
+)

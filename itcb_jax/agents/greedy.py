@@ -8,8 +8,13 @@ from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent
 from itcb_jax.agents.replanning import Replanner
-from itcb_jax.capabilities import POSTERIOR_MEAN, RANDOM_ACTIONS, SAMPLE_MEANS, Capability
-from itcb_jax.models.continuing.capabilities import is_continuing
+from itcb_jax.capabilities import (
+    POSTERIOR_MEAN,
+    RANDOM_ACTIONS,
+    SAMPLE_MEANS,
+    Capability,
+    is_continuing,
+)
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.axes import Key, Setting
 from itcb_jax.numerics.struct import compiled

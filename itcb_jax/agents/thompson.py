@@ -3,8 +3,7 @@
 from typing import Any
 
 from itcb_jax.agents.base import Agent
-from itcb_jax.capabilities import POSTERIOR_DRAWS, Capability
-from itcb_jax.models.continuing.capabilities import SEPARATE_PERIODS
+from itcb_jax.capabilities import POSTERIOR_DRAWS, SEPARATE_PERIODS, Capability
 from itcb_jax.numerics import random
 from itcb_jax.numerics.axes import Key
 from itcb_jax.numerics.struct import compiled

@@ -5,9 +5,8 @@ from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent
 from itcb_jax.agents.replanning import Replanner
-from itcb_jax.capabilities import Capability
+from itcb_jax.capabilities import DRAWN_RULES, Capability
 from itcb_jax.models.continuing.belief import ContinuingMDP
-from itcb_jax.models.continuing.capabilities import DRAWN_RULES
 from itcb_jax.models.continuing.moves import Transition
 from itcb_jax.numerics.axes import Count, Flag, Key, RowVisits
 from itcb_jax.planning.gains import Rule

@@ -10,8 +10,7 @@ from jax.typing import ArrayLike
 from itcb_jax.agents.optimist import Optimist
 from itcb_jax.agents.replanning import Replanner
 from itcb_jax.agents.tabular import TabularFrequentist
-from itcb_jax.capabilities import Capability
-from itcb_jax.models.continuing.capabilities import TABULAR_COUNTS, is_continuing
+from itcb_jax.capabilities import TABULAR_COUNTS, Capability, is_continuing
 from itcb_jax.models.continuing.history import StepHistory
 from itcb_jax.models.mdp.history import EpisodeHistory
 from itcb_jax.numerics import checks

@@ -15,6 +15,7 @@ from itcb_jax.engine.selection import EngineChoice
 from itcb_jax.numerics import random
 from itcb_jax.protocols import Belief, Environment, World, drawn_from
 from itcb_jax.protocols.errors import defines
+from itcb_jax.simulation.loop import has_new_contexts
 
 _SEEDS = 2048
 _PERIODS = 4
@@ -128,8 +129,7 @@ def _trial(world: Any, index: Array, learns: bool = False) -> Trials:
         action = belief.random_action(keys[2])
     else:
         action = belief.sample(keys[2]).best_action(keys[3])
-    periods = jnp.arange(_PERIODS)
-    outcomes = lax.map(lambda t: environment.step(random.fold_in(keys[4], t), action), periods)
+    last, values, outcomes = _repeated(keys[4], environment, action)
     numbers = map(jnp.asarray, jax.tree.leaves(environment))
     trial = {
         "numbers": sum(
@@ -139,9 +139,30 @@ def _trial(world: Any, index: Array, learns: bool = False) -> Trials:
         "value": environment.value(action),
         "best_value": environment.value(best),
         "optimal_value": environment.optimal_value(),
+        "mean_value": values.mean(),
+        "last_value": last.value(action),
         "reward": lax.map(environment.reward, outcomes).mean(),
     }
-    return trial | _learn(keys[5], belief, environment, action, outcomes) if learns else trial
+    return trial | _learn(keys[5], belief, last.present(), action, outcomes) if learns else trial
+
+
+def _repeated(key: Array, first: Environment, action: Any) -> tuple[Environment, Array, Any]:
+    """The environment after some periods, and each one's value and outcome.
+
+    It changes as in a run, unless that would show a new context, in which the action means another.
+    """
+    is_held = has_new_contexts(first, key)
+
+    def period(environment: Environment, number: Array) -> tuple[Environment, Any]:
+        outcome_key, change_key = random.split(random.fold_in(key, number))
+        outcome = environment.step(outcome_key, action)
+        later = environment.react(action, outcome)
+        later = environment if is_held else later.advance(change_key) or later
+        return later, (environment.value(action), outcome)
+
+    begun = first if is_held else first.advance(random.fold_in(key, _PERIODS)) or first
+    last, (values, outcomes) = lax.scan(period, begun, jnp.arange(_PERIODS))
+    return last, values, outcomes
 
 
 def _learning_trial(prior: Belief, index: Array) -> Trials:
@@ -185,6 +206,18 @@ def _judge_world(world: Any, environment: Any, trials: Trials) -> None:
         fail(world, "sample", "ignores its key: a world that is known is an itcb.Environment")
     if not trials["admitted"].all():
         fail(environment, "admits", "refuses an action that the model itself chose")
+    if not environment.is_continuing:
+        _judge_optimum(environment, value, best, trials["optimal_value"])
+    first, value = value, trials["mean_value"].astype(float)
+    # A reward so rare that a few were due, and none came, is no fault.
+    rare = 10 * np.abs(reward - value).max()
+    for among in np.ones(len(value), bool), first > np.median(first), first < np.median(first):
+        if _differ(reward[among], value[among], rare):
+            means = f"{value[among].mean():.3g} where rewards average {reward[among].mean():.3g}"
+            fail(environment, "value", f"is not the mean reward of step: it is {means}")
+
+
+def _judge_optimum(environment: Any, value: np.ndarray, best: np.ndarray, optimal: Any) -> None:
     slack = _ROUNDING * max(np.abs(best).max(), np.abs(value).max())
     if (value > best + slack).any():
         fail(
@@ -192,19 +225,13 @@ def _judge_world(world: Any, environment: Any, trials: Trials) -> None:
             "best_action",
             f"is not the best: another is worth {max(value - best):.3g} more",
         )
-    if not np.allclose(trials["optimal_value"], best, 0, slack):
+    if not np.allclose(optimal, best, 0, slack):
         fail(environment, "optimal_value", "is not the value of best_action")
-    # A reward so rare that a few were due, and none came, is no fault.
-    rare = 10 * np.abs(reward - value).max()
-    for among in np.ones(len(value), bool), value > np.median(value), value < np.median(value):
-        if _differ(reward[among], value[among], rare):
-            means = f"{value[among].mean():.3g} where rewards average {reward[among].mean():.3g}"
-            fail(environment, "value", f"is not the mean reward of step: it is {means}")
 
 
 def _judge_learning(prior: Belief, trials: Trials) -> None:
     true, drawn, reward = (
-        trials[name].astype(float) for name in ("value", "drawn_value", "reward")
+        trials[name].astype(float) for name in ("last_value", "drawn_value", "reward")
     )
     if not np.isfinite(drawn).all():
         fail(prior, "update", "leads to draws that are not finite")

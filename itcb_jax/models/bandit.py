@@ -60,6 +60,8 @@ class BanditBelief[Bandit: BanditEnvironment](Belief[Bandit, Array, Array]):
     """What those marginals are, for the agents whose guarantee depends on it."""
     has_independent_arms: ClassVar[bool] = False
     """Whether the marginals are known to be independent, and stay so."""
+    drifts: ClassVar[bool] = False
+    """Whether it expects the means to move between periods."""
 
     @property
     @optional

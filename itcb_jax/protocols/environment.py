@@ -1,6 +1,6 @@
 """One true parameter, and anything that draws one."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,9 @@ from itcb_jax.protocols.space import ActionSpace
 
 class Environment[Action, Outcome](Struct):
     """One true parameter. Define ``step``, ``value`` and ``best_action``."""
+
+    is_continuing: ClassVar[bool] = False
+    """Whether ``optimal_value`` is a long-run average, which one period's value may exceed."""
 
     @optional
     def step(self, key: Key, action: Action) -> Outcome:

@@ -17,6 +17,8 @@ class ActionSpace[Action, Outcome](Struct):
 
     is_factored: ClassVar[bool] = False
     """Whether the actions are the policies of an MDP that has no one table."""
+    is_continuing: ClassVar[bool] = False
+    """Whether an action leads to a state, and nothing ever resets."""
     has_history: ClassVar[bool] = False
     """Whether an action means the same in every period, so that its outcomes can be averaged."""
 

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from jax import Array
 
-from itcb_jax.capabilities import EXACT_DRAWS, JOINT_DRAWS, Capability
+from itcb_jax.capabilities import EXACT_DRAWS, JOINT_DRAWS, STEADY_TRUTH, Capability
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.overrides import overrides
 from itcb_jax.numerics.struct import static
@@ -38,7 +38,7 @@ class AdjustedRegret(Recorder, kind="adjusted_regret"):
     needs_prior_as_world: ClassVar[bool] = True
 
     def needs(self) -> list[Capability]:
-        return [EXACT_DRAWS]
+        return [EXACT_DRAWS, STEADY_TRUTH]
 
     def measure(self, moment: Moment, action: Any, outcome: Any) -> Array:
         _is_constant(moment.environment, moment.key, "adjusted_regret")
@@ -66,7 +66,7 @@ class BestActionInformation(Recorder, kind="best_action_information"):
             object.__setattr__(self, "draws", checks.count("draws", self.draws, 2, MOST_DRAWS))
 
     def needs(self) -> list[Capability]:
-        return [JOINT_DRAWS, EXACT_DRAWS]
+        return [JOINT_DRAWS, EXACT_DRAWS, STEADY_TRUTH]
 
     def measure(self, moment: Moment, action: Any, outcome: Any) -> Array:
         return self.fall(moment.key, moment.belief, moment.belief.update(action, outcome))

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from itcb_jax.capabilities import SEPARATE_PERIODS, Capability
 from itcb_jax.numerics.choice import TIE_ULPS
 from itcb_jax.planning.layout import LaidOut
 from itcb_jax.simulation.recorders import Moment, Snapshot
@@ -19,6 +20,9 @@ class SimpleRegret(Snapshot, kind="simple_regret"):
     """
 
     reads_belief: ClassVar[bool] = False
+
+    def needs(self) -> list[Capability]:
+        return [SEPARATE_PERIODS]
 
     def measure(self, moment: Moment) -> dict[str, Array]:
         environment: Any = moment.environment

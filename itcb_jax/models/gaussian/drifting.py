@@ -44,6 +44,7 @@ class DriftingBandit(NormalBandit[DriftingEnvironment], kind="drifting_bandit"):
     gaussian: DriftingGaussian  # type: ignore[assignment]
     noise_std: PerArm
     has_independent_arms = True
+    drifts = True
 
     # The first would need the posterior of all past means. The second assumes that arms stay put.
     divergence = Belief.divergence
