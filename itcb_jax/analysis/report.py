@@ -70,6 +70,8 @@ def notes(results: xr.Dataset) -> list[str]:
             "The world is not the agents' prior, so regret is not Bayesian regret, and the "
             "recorded information does not estimate a mutual information."
         )
+    if names := results.attrs.get("approximation"):
+        found.append(f"The posterior is not exact. It is approximated by: {names}.")
     for agent, caveats in design_of(results).manifest.caveats.items():
         found += [f"Agent {agent} has no guarantee here. {x}." for x in caveats[:_MOST_CAVEATS]]
         if caveats[_MOST_CAVEATS:]:

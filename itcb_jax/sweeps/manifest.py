@@ -72,6 +72,16 @@ class JobRecord(pydantic.BaseModel):
             agent = agent["arguments"]["agent"]
         return agent
 
+    @property
+    def approximations(self) -> list[str]:
+        """The names of any inexact posteriors: the run's prior's, and the agent's own."""
+        priors, agent = [self.settings["prior"]], self.settings["agent"]
+        while "kind" in agent and "agent" in agent["arguments"]:
+            priors.append(agent["arguments"].get("prior"))
+            agent = agent["arguments"]["agent"]
+        built_in = (prior["arguments"] for prior in priors if prior and "kind" in prior)
+        return [x["approximation"] for x in built_in if "approximation" in x]
+
     def join(self, other: "JobRecord") -> None:
         """Share its run. Any further seeds keep the width that was planned for them."""
         seeds, width = self.lanes[-1]

@@ -109,7 +109,7 @@ def plan_sweep(
     seeds: int,
     seed: int = 0,
     world: Any = None,
-    record: Record = ("regret", "information"),
+    record: Record = None,
     at: Any = None,
     grid: Mapping[str, Sequence[Any]] | None = None,
     engine: EngineChoice = "auto",

@@ -47,7 +47,7 @@ def replay(
     *,
     seed: int = 0,
     world: Any = None,
-    record: Record = ("regret", "information"),
+    record: Record = None,
     engine: EngineChoice = "auto",
     precision: PrecisionChoice = "auto",
     chunk_size: int | None = None,

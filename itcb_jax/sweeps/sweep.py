@@ -36,7 +36,7 @@ def sweep(
     seeds: int = 1024,
     seed: int = 0,
     world: Any = None,
-    record: Record = ("regret", "information"),
+    record: Record = None,
     out: str | os.PathLike[str] | None = None,
     *,
     at: Any = None,
@@ -58,7 +58,8 @@ def sweep(
         seed: the root seed. Seed ``i`` has the same world and random words whatever ``seeds`` is.
         world: where environments come from: a prior to draw them from, or one environment. The
             default is ``prior``, which gives Bayesian regret.
-        record: the names of recorders, or a dict from names to recorders.
+        record: the names of recorders, or a dict from names to recorders. The default is regret,
+            and information where the model gives it exactly.
         out: a directory to store the results in. Calling again computes only what is new.
         at: the periods to report after, counted from 1, or ``"all"``. By default there are at most
             64, which include the last.
@@ -78,7 +79,7 @@ def sweep(
     Returns:
         Each recorded quantity, with dimensions (agent, the grid's axes, seed, period). Regret,
         information and reward are running totals. The attributes ``engine`` and ``precision`` say
-        what ran.
+        what ran, and ``approximation`` names any posterior that is not exact.
 
     >>> import itcb_jax as itcb
     >>> results = itcb.sweep(itcb.bernoulli_bandit(3), {"ts": itcb.thompson()}, 20, seeds=100)

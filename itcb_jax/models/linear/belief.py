@@ -13,12 +13,13 @@ from itcb_jax.conjugate.gaussian_forms import gaussian_prior
 from itcb_jax.engine.batching import call_on
 from itcb_jax.models import best_action
 from itcb_jax.models.best_action import BestActionMoments
-from itcb_jax.models.linear.environment import LinearEnvironment
+from itcb_jax.models.linear.actions import shown_actions
+from itcb_jax.models.linear.environment import LinearEnvironment, check_actions
 from itcb_jax.models.linear.extremes import Extremes
 from itcb_jax.models.linear.guarantee import LinearGuarantee
 from itcb_jax.models.linear.moments import ActionMoments
 from itcb_jax.models.normal import NormalBandit
-from itcb_jax.numerics import checks
+from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.axes import (
     Arm,
     ArmDraws,
@@ -65,9 +66,7 @@ class LinearBandit(NormalBandit[LinearEnvironment], kind="linear_bandit"):
     @property
     def actions(self) -> Features:
         """[count, dim]."""
-        if self.known_actions is None:
-            raise ValueError("this bandit's actions are drawn: call with_context(actions) first")
-        return self.known_actions
+        return shown_actions(self.known_actions)
 
     @property
     def arms(self) -> int:
@@ -128,6 +127,27 @@ class LinearBandit(NormalBandit[LinearEnvironment], kind="linear_bandit"):
     def sample_means(self, key: Key, count: int) -> ArmDraws:
         return self.mean_outcomes(self.sample_parameters(key, count))
 
+    def ensemble(self, key: Key, members: int) -> VectorDraws:
+        """Each member's theta less the posterior mean."""
+        centred = self.gaussian.replace(origin=jnp.zeros_like(self.gaussian.origin))
+        return centred.samples(key, members) - centred.mean[:, None]
+
+    def ensemble_after(
+        self, key: Key, ensemble: VectorDraws, action: Arm, outcome: Scalar
+    ) -> VectorDraws:
+        """Each member learns the outcome plus noise of its own. The outcome moves only the mean."""
+        noise = self.noise_std * random.normal(key, ensemble.shape[1:], ensemble.dtype)
+        surprises = noise - product(self.actions[action], ensemble)
+        return ensemble + self._gain(action, outcome)[:, None] * surprises[None]
+
+    def _gain(self, action: Arm, outcome: Scalar) -> Vector:
+        """Kalman's: how far the mean moves for each unit of surprise."""
+        correction = self.gaussian.update(self.actions[action], outcome, self.noise_std)[1]
+        return correction.gain / correction.total
+
+    def member_environment(self, ensemble: VectorDraws, member: Count) -> LinearEnvironment:
+        return self.environment_at(self.mean + ensemble[:, member])
+
     def best_action_moments(self, key: Key, count: int) -> BestActionMoments:
         if not self.is_ranked_by_means():
             return super().best_action_moments(key, count)
@@ -161,6 +181,11 @@ class LinearBandit(NormalBandit[LinearEnvironment], kind="linear_bandit"):
         gaussian, correction = self.gaussian.update(self.actions[action], outcome, self.noise_std)
         moments = self.moments and self.moments.corrected(correction, gaussian, self.actions)
         return gaussian, moments
+
+    def tempered(self, prior: Self, weight: Scalar) -> Self:
+        gaussian = self.gaussian.tempered(prior.gaussian, weight)
+        moments = self.moments and ActionMoments.exact(gaussian, self.actions)
+        return self.replace(gaussian=gaussian, moments=moments)
 
     @remembered
     def update_from_log(
@@ -219,17 +244,7 @@ class LinearBandit(NormalBandit[LinearEnvironment], kind="linear_bandit"):
 
     def check_world(self, environment: Environment) -> None:
         super().check_world(environment)
-        self.check_actions(environment)
-
-    def check_actions(self, environment: Environment) -> None:
-        if not isinstance(environment, LinearEnvironment):
-            return
-        environment.require_constant_actions()
-        if environment.drawn:
-            raise ValueError(
-                "world's actions are drawn, but the prior's are fixed: draw both, or neither. "
-                "prior.environment(theta) is a world with the prior's actions"
-            )
+        check_actions(environment, self.get_action_space().drawn, "linear")
 
 
 def _size_and_gap(gaussian: Gaussian, actions: Features) -> tuple[Scalar, Scalar]:

@@ -2,20 +2,24 @@
 
 from typing import Any, Self
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from itcb_jax.engine.batching import call_on
 from itcb_jax.models.arms import Arms
-from itcb_jax.models.linear.actions import ActionDrawer
+from itcb_jax.models.linear.actions import (
+    ActionDrawer,
+    checked_context,
+    checked_contextual_log,
+    drawn_count,
+    first_draw,
+)
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.models.linear.environment import LinearEnvironment
 from itcb_jax.models.linear.extremes import Extremes
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.axes import Arm, Features, Key, Numbers, Vector
 from itcb_jax.numerics.recipe import remembered
-from itcb_jax.protocols import Environment
 
 
 class DrawnLinearBandit(LinearBandit, kind="linear_bandit"):
@@ -28,7 +32,7 @@ class DrawnLinearBandit(LinearBandit, kind="linear_bandit"):
     @property
     def arms(self) -> int:
         if self.known_actions is None:
-            return int(jax.eval_shape(lambda: _first_draw(self.draw_actions)).shape[0])
+            return drawn_count(self.draw_actions)
         return len(self.known_actions)
 
     def get_action_space(self) -> Arms:
@@ -38,11 +42,7 @@ class DrawnLinearBandit(LinearBandit, kind="linear_bandit"):
         return super().specification() | {"drawn_by": self.draw_actions}
 
     def with_context(self, context: Numbers) -> Self:
-        actions = checks.floats(checks.finite("the actions", context, 2))
-        if actions.shape[1] != len(self.gaussian.origin):
-            raise ValueError(
-                f"the actions must be [count, {len(self.gaussian.origin)}], not {actions.shape}"
-            )
+        actions = checked_context(context, len(self.gaussian.origin))
         return self.replace(known_actions=actions, moments=None)
 
     def tracking(self) -> Self:
@@ -62,22 +62,12 @@ class DrawnLinearBandit(LinearBandit, kind="linear_bandit"):
         return self.actions[action]
 
     def typical_actions(self) -> Features:
-        return call_on("vmap", _first_draw, self.draw_actions)
+        return call_on("vmap", first_draw, self.draw_actions)
 
     def extremes(self) -> Extremes:
         if self.known_actions is None:
             return Extremes.of_drawn(self.gaussian, self.draw_actions)
         return super().extremes()
-
-    def check_actions(self, environment: Environment) -> None:
-        if not isinstance(environment, LinearEnvironment):
-            raise ValueError("the prior's actions are drawn, so world must be a linear bandit")
-        if self.get_action_space().drawn == "once":
-            environment.require_constant_actions()
-
-
-def _first_draw(draw_actions: ActionDrawer) -> Features:
-    return checks.floats(draw_actions(jax.random.key(0)))
 
 
 class ContextualLinearBandit(DrawnLinearBandit, kind="linear_bandit"):
@@ -120,10 +110,4 @@ class ContextualLinearBandit(DrawnLinearBandit, kind="linear_bandit"):
     ) -> tuple[Array, Array, Array | None]:
         if contexts is None:
             return super().checked_log(actions, outcomes)
-        outcomes = checks.finite("outcomes", outcomes, 1)
-        shown = checks.finite("contexts", contexts, 3)
-        periods, dim = len(outcomes), len(self.gaussian.origin)
-        if shown.shape[::2] != (periods, dim):
-            raise ValueError(f"contexts must be [{periods}, count, {dim}], not {shown.shape}")
-        chosen = checks.indices("actions", actions, shown.shape[1], (periods,))
-        return chosen, checks.floats(outcomes), checks.floats(shown)
+        return checked_contextual_log(actions, outcomes, contexts, len(self.gaussian.origin))

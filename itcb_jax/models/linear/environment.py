@@ -14,9 +14,17 @@ from itcb_jax.numerics.overrides import overrides
 from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.numerics.special import clipped_normal_mean
 from itcb_jax.numerics.struct import static
+from itcb_jax.protocols import Environment
 
 
-class LinearEnvironment(BanditEnvironment, kind="linear_bandit.environment"):
+class HasFeatures:
+    """An environment whose context is its actions' features."""
+
+    redraw: ActionDrawer | None
+    drawn: bool
+
+
+class LinearEnvironment(BanditEnvironment, HasFeatures, kind="linear_bandit.environment"):
     """The outcome of action a is ``actions[a] @ parameter`` plus Gaussian noise."""
 
     parameter: Vector
@@ -63,8 +71,18 @@ class LinearEnvironment(BanditEnvironment, kind="linear_bandit.environment"):
         actions = checks.floats(self.redraw(key))
         return self.replace(actions=actions, means=product(actions, self.parameter))
 
-    def require_constant_actions(self) -> None:
-        if self.redraw is not None:
-            raise ValueError(
-                "world's actions change each period: use a contextual_linear_bandit prior"
-            )
+
+def check_actions(environment: Environment, drawn: str, model: str) -> None:
+    """Refuse a world whose actions do not suit a ``model`` prior's, which are ``drawn`` so often."""
+    if not isinstance(environment, HasFeatures):
+        if drawn != "never":
+            raise ValueError(f"the prior's actions are drawn, so world must be a {model} bandit")
+    elif environment.redraw is not None and drawn != "each period":
+        raise ValueError(
+            f"world's actions change each period: use a contextual_{model}_bandit prior"
+        )
+    elif environment.drawn and drawn == "never":
+        raise ValueError(
+            "world's actions are drawn, but the prior's are fixed: draw both, or neither. "
+            "prior.environment(theta) is a world with the prior's actions"
+        )

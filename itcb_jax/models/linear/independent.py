@@ -13,7 +13,7 @@ from itcb_jax.conjugate.gaussian import variance_information
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.models.normal import best_arm_ceiling, independent_scale
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.axes import Arm, PerArm, Scalar
+from itcb_jax.numerics.axes import Arm, PerArm, Scalar, Vector
 from itcb_jax.numerics.resolution import ValueScale
 
 
@@ -74,6 +74,10 @@ class IndependentLinearBandit(LinearBandit, kind="linear_bandit"):
             return self.gaussian.observe(action, outcome, self.weights, self.noise_std), None
         axis, weight = self.axes[action], self.weights[action]
         return self.gaussian.observe(axis, outcome, weight, self.noise_std), None
+
+    def _gain(self, action: Arm, outcome: Scalar) -> Vector:
+        total = self.action_variances()[action] + self.noise_std**2
+        return self.gaussian.variances * self.actions[action] / total
 
     def information(self, action: Arm, outcome: Scalar | None = None) -> Scalar:
         return variance_information(self.action_variances()[action], self.noise_std)

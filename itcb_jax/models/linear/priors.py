@@ -2,22 +2,19 @@
 
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from itcb_jax.conjugate.gaussian import covariance_root
 from itcb_jax.conjugate.gaussian_forms import gaussian_prior
-from itcb_jax.models.linear.actions import ActionDrawer, require_drawable
+from itcb_jax.models.linear.actions import ActionDrawer, checked_actions, require_drawer
 from itcb_jax.models.linear.belief import LinearBandit
 from itcb_jax.models.linear.drawn import ContextualLinearBandit, DrawnLinearBandit
 from itcb_jax.models.linear.independent import IndependentLinearBandit
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.elementary import flat_root
 from itcb_jax.numerics.recipe import remembered
-from itcb_jax.numerics.struct import Struct
 
 LARGEST_DIMENSION = 10_000
 
@@ -45,24 +42,8 @@ def linear_bandit(
     >>> linear_bandit([[1.0, 0.0], [0.0, 1.0]]).update(0, 3.0).mean.tolist()
     [1.5, 0.0]
     """
-    drawer = known = None
-    if callable(actions):
-        drawer = actions if isinstance(actions, Struct) else jax.tree_util.Partial(actions)
-        shape = jax.eval_shape(lambda: jnp.asarray(actions(jax.random.key(0)))).shape
-    else:
-        known = checks.finite("actions", actions)
-        shape = known.shape
-    if len(shape) != 2 or 0 in shape:
-        raise ValueError(
-            f"actions must be a non-empty [count, dim] array, but its shape is {shape}"
-        )
-    if drawer is not None:
-        require_drawable(shape)
-    dim = checks.count("the dimension of actions", shape[1], most=LARGEST_DIMENSION)
-    origin = checks.broadcast(
-        "mean", checks.finite("mean", 0 if mean is None else mean), (dim,), "dim"
-    )
-    basis = _basis(1 if cov is None else cov, dim)
+    known, drawer, dim = checked_actions(actions)
+    origin, basis = checked_moments(mean, cov, dim, LARGEST_DIMENSION)
     settings = checks.floats(checks.positive("noise_std", noise_std)), _clip(clip)
     if drawer is not None:
         gaussian = gaussian_prior(origin, basis)
@@ -83,13 +64,21 @@ def contextual_linear_bandit(
     clip: tuple[float, float] | None = None,
 ) -> LinearBandit:
     """A :func:`linear_bandit` whose actions are drawn afresh each period by ``actions(key)``."""
-    if not callable(actions):
-        raise ValueError(
-            "actions must be a function of a key, such as itcb.sphere_actions(count, dim)"
-        )
+    require_drawer(actions)
     return ContextualLinearBandit.with_fields_of(
         linear_bandit(actions, mean, cov, noise_std, clip=clip)
     )
+
+
+def checked_moments(
+    mean: ArrayLike | None, cov: ArrayLike | None, dim: int, largest: int
+) -> tuple[Any, Any]:
+    """theta's prior mean, and a root of its covariance."""
+    checks.count("the dimension of actions", dim, most=largest)
+    origin = checks.broadcast(
+        "mean", checks.finite("mean", 0 if mean is None else mean), (dim,), "dim"
+    )
+    return origin, _basis(1 if cov is None else cov, dim)
 
 
 def _basis(cov: ArrayLike, dim: int) -> Any:

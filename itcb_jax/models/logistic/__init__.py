@@ -1,0 +1,1 @@
+"""The logistic bandit, whose posterior has no closed form."""

@@ -1,0 +1,74 @@
+"""Hamiltonian Monte Carlo, in the coordinates in which Laplace's Gaussian is standard normal.
+
+The motion under that Gaussian is a rotation, taken exactly, so only the posterior's departure from
+it needs small steps (the split of Shahbaba, Lan, Johnson and Neal, 2014, cited from memory).
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from itcb_jax.models.logistic.evidence import Rows
+from itcb_jax.models.logistic.laplace import Laplace
+from itcb_jax.numerics import random
+from itcb_jax.numerics.axes import Count, Key, Scalar, Whitened
+from itcb_jax.numerics.elementary import logarithm, sine
+
+_MOST_STEPS = 1024
+# A start that is so many nats less likely than the Gaussian says lies inside a wall.
+_WALL = 3.0
+
+
+class Point(NamedTuple):
+    position: Whitened
+    energy: Scalar
+    force: Whitened
+    """What the posterior adds to the Gaussian's pull."""
+
+
+def draw(key: Key, laplace: Laplace, rows: Rows, trajectories: Count) -> Whitened:
+    """The end of a new chain, which starts at the Gaussian's draw for this key."""
+    # A quarter turn forgets a start under the Gaussian. Beside walls the posterior is wider than
+    # it, so trajectories are up to twice as long and as many, in smaller steps. None of that depends
+    # on the chain's own path, which would bias it.
+    stretch = 1 + laplace.stiffness / (laplace.stiffness + 4)
+    duration = math.pi / 2 * stretch
+    steps = jnp.minimum(jnp.ceil(duration * jnp.sqrt(0.25 + laplace.stiffness / 8)), _MOST_STEPS)
+    trajectories = (trajectories.astype(stretch.dtype) * stretch + 1 / 2).astype(jnp.int32)
+
+    def force_at(position: Whitened) -> Whitened:
+        return position - laplace.slope(rows, position)
+
+    def trajectory(number: Any, point: Point) -> Point:
+        momentum_key, choice_key = random.split(random.fold_in(chain_key, number))
+        momentum = random.normal(momentum_key, point.position.shape)
+        jitter, coin = random.uniform(choice_key, (2,))
+        angle = duration / steps * (0.7 + 0.5 * jitter)
+        half_sine, half_cosine = sine(angle / 2), sine((math.pi - angle) / 2)
+        cos, sin = 1 - 2 * half_sine**2, 2 * half_sine * half_cosine
+
+        def leap(_: Any, state: tuple[Array, ...]) -> tuple[Array, ...]:
+            position, speed, force = state
+            speed += angle / 2 * force
+            position, speed = cos * position + sin * speed, cos * speed - sin * position
+            force = force_at(position)
+            return position, speed + angle / 2 * force, force
+
+        start = point.position, momentum, point.force
+        position, speed, force = lax.fori_loop(0, steps.astype(jnp.int32), leap, start)
+        proposed = Point(position, laplace.rise(rows, position), force)
+        gained = (
+            proposed.energy - point.energy + ((speed - momentum) * (speed + momentum)).sum() / 2
+        )
+        is_accepted = logarithm(coin) < -gained  # Metropolis's test makes the limit exact.
+        return Point(*(jnp.where(is_accepted, *pair) for pair in zip(proposed, point, strict=True)))
+
+    chain_key = random.fold_in(key, 2**32 - 1)
+    noise = random.normal(key, laplace.centre.shape)
+    energy = laplace.rise(rows, noise)
+    is_open = energy < jnp.square(noise).sum() / 2 + _WALL
+    position = jnp.where(is_open, noise, 0)
+    start = Point(position, jnp.where(is_open, energy, 0), force_at(position))
+    return lax.fori_loop(0, trajectories, trajectory, start).position
