@@ -10,8 +10,7 @@ from itcb_jax.agents.timed import TimedPosterior
 from itcb_jax.capabilities import ARM_QUANTILES, Capability
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.axes import Arm, Key, PerArm, Setting
-from itcb_jax.numerics.choice import random_argmax
+from itcb_jax.numerics.axes import Key, PerArm, Setting
 from itcb_jax.numerics.struct import compiled
 from itcb_jax.protocols import Belief
 
@@ -40,9 +39,12 @@ class BayesUCB(Agent[BanditBelief, TimedPosterior, Array, Array], kind="bayes_uc
         return scaled + (1 - self.scale) * means
 
     @compiled
-    def act(self, key: Key, state: TimedPosterior) -> Arm:
+    def act(self, key: Key, state: TimedPosterior) -> Array:
         ranks = state.belief.quantile_ranks(state.constant / state.period, self.scale)
-        return random_argmax(key, self.scores(state) if ranks is None else ranks)
+        space = state.belief.get_action_space()
+        if ranks is None:
+            return space.best(key, self.scores(state))
+        return space.best(key, ranks, offset=1)  # Beta arms' ranks are their bounds less 1.
 
     def caveats(self, prior: BanditBelief) -> list[str]:
         if checks.is_traced(self) or self.log_power < _PROVED_POWER or _is_uniform(prior):
@@ -67,6 +69,7 @@ def bayes_ucb(log_power: float = 0.0, scale: float = 1.0) -> BayesUCB:
 
     Kaufmann, Cappé and Garivier, "On Bayesian upper confidence bounds for bandit problems",
     AISTATS 2012. With c = 0 the first level is 0, so all uncertain actions tie in that period.
+    A semi-bandit's action is the one whose items' quantiles have the highest sum.
 
     Args:
         log_power: c. The paper's experiments use 0. Its bound, which is for Bernoulli arms with

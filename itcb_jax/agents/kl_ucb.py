@@ -17,6 +17,9 @@ class KLUCB(SampleIndex, kind="kl_ucb"):
             return -kl_shortfall(jnp.minimum(means, 1), levels)
         return means + state.noise * jnp.sqrt(2 * levels)
 
+    def offset(self, state: Samples) -> float:
+        return float(state.space.is_binary)
+
 
 def kl_ucb(scale: float = 1.0) -> KLUCB:
     """Choose the highest q with n KL(m, q) <= log t, for an arm's sample mean m after n of t pulls.

@@ -10,9 +10,9 @@ from itcb_jax.agents.base import Agent
 from itcb_jax.capabilities import NOISE_SCALES, Capability
 from itcb_jax.models.arms import Arms
 from itcb_jax.models.bandit import BanditBelief
+from itcb_jax.models.semi.space import Combinations
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.axes import Arm, Count, Key, Numbers, PerArm, Scalar, Setting
-from itcb_jax.numerics.choice import random_argmax
+from itcb_jax.numerics.axes import Count, Key, Numbers, PerArm, Scalar, Setting
 from itcb_jax.numerics.compensated import CompensatedSum
 from itcb_jax.numerics.entries import REWRITTEN, get_at, highest, set_at
 from itcb_jax.numerics.struct import Struct, compiled
@@ -31,7 +31,7 @@ class Successes(Struct):
 
 
 class Samples(History[Array, Array]):
-    space: Arms
+    space: Arms | Combinations
     pulls: Array
     sums: Successes | CompensatedSum
     terms: Terms
@@ -47,16 +47,19 @@ class Samples(History[Array, Array]):
         """log t, for the t periods so far."""
         return jnp.log(jnp.maximum(self.updates, 1).astype(float))
 
-    def get_action_space(self) -> Arms:
+    def get_action_space(self) -> Arms | Combinations:
         return self.space
 
-    def best_by_estimate(self, key: Key) -> Arm:
+    def best_by_estimate(self, key: Key) -> Array:
         means = self.sums.value.astype(float) / jnp.maximum(self.pulls, 1).astype(float)
-        return random_argmax(key, jnp.where(self.pulls > 0, means, -jnp.inf))
+        return self.space.best(key, jnp.where(self.pulls > 0, means, -jnp.inf))
 
 
 class SampleIndex(Agent[BanditBelief, Samples, Array, Array]):
-    """Try each arm once, and then choose the highest index. Of the prior it reads only the noise."""
+    """Try each arm once, and then choose the highest index, or a semi-bandit's highest sum of them.
+
+    Of the prior it reads only the noise.
+    """
 
     scale: Setting
     is_planned: ClassVar[bool] = False
@@ -74,6 +77,10 @@ class SampleIndex(Agent[BanditBelief, Samples, Array, Array]):
         """From each arm's terms, and the time."""
         raise NotImplementedError
 
+    def offset(self, state: Samples) -> float:
+        """How much more each index is than ``indices`` gives."""
+        return 0.0
+
     def init(self, key: Key, prior: BanditBelief, periods: ArrayLike) -> Samples:
         self.check_prior(prior)
         space = prior.get_action_space()
@@ -82,11 +89,8 @@ class SampleIndex(Agent[BanditBelief, Samples, Array, Array]):
         zeros = jnp.zeros(space.count)
         sums = Successes(pulls) if space.is_binary else CompensatedSum.starting_at(zeros)
         state = Samples(space, pulls, sums, (), prior.noise_scales(), planned, jnp.int32(0))
-        return (
-            state.replace(terms=self._all_terms(state))
-            if space.count > self.most_recomputed
-            else state
-        )
+        keeps_terms = isinstance(space, Arms) and space.count > self.most_recomputed
+        return state.replace(terms=self._all_terms(state)) if keeps_terms else state
 
     def scores(self, state: Samples) -> PerArm:
         """Each arm's index, which is infinite until it is tried."""
@@ -94,11 +98,21 @@ class SampleIndex(Agent[BanditBelief, Samples, Array, Array]):
         return jnp.where(terms[0] == jnp.inf, jnp.inf, self.indices(state, terms))
 
     @compiled
-    def act(self, key: Key, state: Samples) -> Arm:
-        return highest(key, self.scores(state))
+    def act(self, key: Key, state: Samples) -> Array:
+        if isinstance(state.space, Arms):
+            return highest(key, self.scores(state))
+        return state.space.best(key, self.scores(state), self.offset(state))
 
     def update(self, state: Samples, action: Numbers, outcome: Numbers) -> Samples:
-        arm, paid = state.checked(action, outcome)
+        chosen, paid = state.checked(action, outcome)
+        if isinstance(state.space, Arms):
+            state = self._after_pull(state, chosen, paid)
+        else:
+            pulls = state.pulls + chosen.astype(jnp.int32)
+            state = state.replace(pulls=pulls, sums=state.sums.add(paid))
+        return state.replace(updates=state.updates + 1)
+
+    def _after_pull(self, state: Samples, arm: Array, paid: Scalar) -> Samples:
         pulls, sums, terms = state.pulls, state.sums, state.terms
         if terms:
             pulls, sums = get_at(arm, (pulls, sums))
@@ -107,7 +121,7 @@ class SampleIndex(Agent[BanditBelief, Samples, Array, Array]):
             terms = self._terms(state, pulls, sums.value, get_at(arm, state.noise))
         before = state.pulls, state.sums, state.terms
         pulls, sums, terms = set_at(arm, before, (pulls, sums, terms))
-        return state.replace(pulls=pulls, sums=sums, terms=terms, updates=state.updates + 1)
+        return state.replace(pulls=pulls, sums=sums, terms=terms)
 
     def _terms(self, state: Samples, pulls: Array, sums: Array, noise: Array) -> Terms:
         """An infinite first term marks an untried arm."""

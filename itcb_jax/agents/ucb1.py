@@ -25,6 +25,10 @@ def ucb1(scale: float = 1.0) -> UCB1:
     for rewards in [0, 1]. Under Gaussian noise, twice its standard deviation stands for the range
     and multiplies the bonus, which leaves the proof's tail bounds as they are.
 
+    On a semi-bandit it chooses the highest sum of indices. That is CombUCB1, of Kveton, Wen, Ashkan
+    and Szepesvári, "Tight regret bounds for stochastic combinatorial semi-bandits", AISTATS 2015,
+    also cited from memory. They have 1.5 in place of 2, which is a ``scale`` of sqrt(0.75).
+
     Args:
         scale: multiplies every bonus. Anything but 1 voids the guarantee.
 

@@ -1,14 +1,14 @@
 """A bandit's action space, and each arm's own outcomes."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import jax.numpy as jnp
 from jax import Array
 
 from itcb_jax.conjugate.tally import Tally
+from itcb_jax.models.semi.space import Combinations
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.axes import Arm, Flag, Key, Numbers
-from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.numerics.struct import static
 from itcb_jax.protocols import ActionSpace, History
 
@@ -21,6 +21,8 @@ class Arms(ActionSpace[Array, Array]):
     """When the arms' features are drawn, to be shown to the agent as a context."""
     is_binary: bool = static(default=False)
     """Whether every outcome is 0 or 1."""
+
+    most_chosen: ClassVar[int] = 1
 
     @property
     def has_history(self) -> bool:  # type: ignore[override]
@@ -44,14 +46,18 @@ class Arms(ActionSpace[Array, Array]):
 class ArmHistory(History[Array, Array]):
     """Each arm's own outcomes, whatever features the arms have."""
 
-    space: Arms
+    space: Arms | Combinations
     outcomes: Tally
 
-    def get_action_space(self) -> Arms:
+    def get_action_space(self) -> Arms | Combinations:
         return self.space
 
     def update(self, action: Numbers, outcome: Numbers) -> Self:
-        return self.replace(outcomes=self.outcomes.add(*self.checked(action, outcome)))
+        chosen, paid = self.checked(action, outcome)
+        if isinstance(self.space, Arms):
+            return self.replace(outcomes=self.outcomes.add(chosen, paid))
+        counts = self.outcomes.counts + chosen.astype(jnp.int32)
+        return self.replace(outcomes=Tally(counts, self.outcomes.sums.add(paid)))
 
-    def best_by_estimate(self, key: Key) -> Arm:
-        return random_argmax(key, self.outcomes.mean())
+    def best_by_estimate(self, key: Key) -> Array:
+        return self.space.best(key, self.outcomes.mean())

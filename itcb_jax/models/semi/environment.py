@@ -1,0 +1,72 @@
+"""One true semi-bandit."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from itcb_jax.conjugate.rewards import Rewards
+from itcb_jax.models.semi.space import Chosen, Combinations
+from itcb_jax.numerics import random
+from itcb_jax.numerics.axes import Flag, Key, Numbers, PerArm, Scalar
+from itcb_jax.numerics.barrier import computed_once
+from itcb_jax.numerics.fold import fold
+from itcb_jax.numerics.resolution import ValueScale
+from itcb_jax.protocols import Environment
+
+
+class SemiEnvironment(Environment[Array, Array], kind="semi_bandit.environment"):
+    """Each chosen item pays independently, and the reward is the sum."""
+
+    space: Combinations
+    rewards: Rewards
+
+    @property
+    def means(self) -> PerArm:
+        """Each item's mean outcome."""
+        return self.rewards.mean
+
+    def specification(self) -> dict[str, Any]:
+        return self.space.specification() | {"rewards": self.rewards}
+
+    def named_arrays(self) -> Rewards:
+        return self.rewards
+
+    @computed_once
+    def step(self, key: Key, action: Numbers) -> PerArm:
+        # Drawing for every item is faster than finding the chosen ones.
+        means = self.means
+        if self.space.is_binary:
+            is_single = means.dtype == jnp.float32
+            uniforms = (random.paired_uniforms if is_single else random.uniform)(key, means.shape)
+            paid = (uniforms < means).astype(means.dtype)
+        else:
+            noise = random.normal(key, means.shape, means.dtype)
+            paid = means + jnp.sqrt(self.rewards.variance()) * noise
+        return jnp.where(self.space.marks(action), paid, 0)
+
+    def value(self, action: Numbers) -> Scalar:
+        return fold(jnp.add, jnp.where(self.space.marks(action), self.means, 0))
+
+    def best_action(self, key: Key) -> Chosen:
+        return self.space.best(key, self.means)
+
+    def reward(self, outcome: Numbers) -> Scalar:
+        return fold(jnp.add, jnp.asarray(outcome, float))
+
+    def admits(self, action: Array) -> Flag:
+        return self.space.admits(action)
+
+    def stakes(self) -> tuple[Array, Array]:
+        gaps = self.space.gaps(self.means)
+        return gaps, gaps
+
+    def value_scale(self) -> ValueScale:
+        rewards = jax.tree.map(lambda x: np.asarray(x, float), self.rewards)
+        variances = np.asarray(rewards.variance())
+        noise = variances.min(initial=np.inf, where=variances > 0) ** 0.5
+        size = 1.0 if self.space.is_binary else float(np.abs(rewards.mean).max())
+        gap = ValueScale.of_arms(rewards.mean, noise).typical_gap
+        return ValueScale(size, size * self.space.most_chosen, float(noise), gap)
