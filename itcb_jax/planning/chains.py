@@ -17,6 +17,7 @@ BetweenStates = Float[Array, "state state"]
 
 ENDING = 1e-18
 """The rate at which every chain is taken to end, so that one with several parts has values too."""
+_ROUNDINGS = 8
 
 
 class ChainValues(NamedTuple):
@@ -43,6 +44,11 @@ def chain_values(chances: BetweenStates, rewards: PerState) -> ChainValues:
 
     nothing = ChainValues(jnp.zeros_like(rewards), jnp.zeros_like(chances))
     return lax.fori_loop(0, 2, refined, nothing)
+
+
+def unless_rounding(total: Array, size: Array) -> Array:
+    """A sum of terms of this size, or 0 if it may be all rounding: that would make ties look large."""
+    return jnp.where(abs(total) <= _ROUNDINGS * jnp.finfo(total.dtype).eps * size, 0, total)
 
 
 def _eliminated(chances: BetweenStates, rewards: PerState, distances: BetweenStates) -> _Exit:
@@ -74,8 +80,9 @@ def _substituted(exits: _Exit) -> ChainValues:
     def restore(known: ChainValues, gone: _Exit) -> tuple[ChainValues, None]:
         is_new = states == gone.state
         gain = ENDING * gone.reward + (gone.chances * known.gains).sum()
-        lead = gone.reward - gone.time * known.gains + (gone.chances[:, None] * known.leads).sum(0)
-        lead = jnp.where(is_new, 0, lead)
+        excess = unless_rounding(gone.reward - gone.time * known.gains, gone.reward)
+        terms = gone.chances[:, None] * known.leads
+        lead = jnp.where(is_new, 0, excess + unless_rounding(terms.sum(0), abs(terms).sum(0)))
         leads = jnp.where(is_new[None], -lead[:, None], known.leads)
         leads = jnp.where(is_new[:, None], lead[None], leads)
         return ChainValues(jnp.where(is_new, gain, known.gains), leads), None

@@ -8,7 +8,7 @@ from jaxtyping import Int
 
 from itcb_jax.numerics.axes import Count, Flag, Key, PerPair, PerState, Scalar
 from itcb_jax.numerics.choice import choose, tie_breakers
-from itcb_jax.planning.chains import chain_values
+from itcb_jax.planning.chains import chain_values, unless_rounding
 from itcb_jax.planning.continuing import Gain, iterated_gain
 from itcb_jax.planning.transitions import Transitions
 
@@ -17,7 +17,6 @@ Rule = Int[Array, "state"]
 
 TOLERANCE = 1e-4
 """The most gain that an agent's plan may lose, as a share of the range of the mean rewards."""
-_ROUNDINGS = 8
 
 
 class Optimum(NamedTuple):
@@ -69,7 +68,6 @@ def _improved(
     """Howard's policy iteration from the greedy policy. Unless it ``is_wanted``, it hands back ``q``."""
     states, actions = rewards.shape
     chances = transitions.layout.pairs_at(transitions.table, 0)  # [next state, state, action]
-    rounding = _ROUNDINGS * jnp.finfo(rewards.dtype).eps
 
     def improve(now: tuple[Count, Flag, Rule, Optimum]) -> tuple[Count, Flag, Rule, Optimum]:
         count, _, rule, _ = now
@@ -78,8 +76,7 @@ def _improved(
         gains, leads = chain_values(moves, jnp.where(is_taken, rewards, 0).sum(1))
         terms = chances * leads[..., None]
         advantages = rewards - gains[:, None] + terms.sum(0)
-        is_clear = ~is_taken & (abs(advantages) > rounding * (1 + abs(terms).sum(0)))
-        advantages = jnp.where(is_clear, advantages, 0)
+        advantages = jnp.where(is_taken, 0, unless_rounding(advantages, 1 + abs(terms).sum(0)))
         is_better = advantages.max(1) > 0
         rule = jnp.where(is_better, lax.argmax(advantages, 1, jnp.int32), rule)
         return count + 1, is_better.any(), rule, Optimum(gains, advantages)
