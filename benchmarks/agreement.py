@@ -4,7 +4,16 @@ import math
 from dataclasses import replace
 
 from benchmarks.cases import FORMULAS, INDEX_AGENTS, UCB
-from benchmarks.problems import Bernoulli, Factored, Gaussian, GaussianProcess, Linear, Tabular
+from benchmarks.problems import (
+    Bernoulli,
+    Drifting,
+    Factored,
+    Gaussian,
+    GaussianProcess,
+    Linear,
+    Switching,
+    Tabular,
+)
 from benchmarks.processes import Processes
 from benchmarks.tasks import Run, Task
 from benchmarks.worker import Figures
@@ -26,6 +35,8 @@ CHECKS = [
     (Run(_MDP, 100, 8192, UCB, scale=0.1), ["numba"]),
     (Run(_RING, 50, 2048), ["numba"]),
     (Run(_RING, 100, 1024, UCB, scale=0.06), ["numba"]),
+    (Run(Drifting(3, 0.9), 100, 4096), ["numba"]),
+    (Run(Switching(3, 0.05, 0.9), 100, 4096), ["numba"]),
 ]
 
 

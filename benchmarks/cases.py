@@ -11,10 +11,12 @@ from benchmarks.baselines.libraries import SMPYBANDITS
 from benchmarks.problems import (
     Bernoulli,
     Contextual,
+    Drifting,
     Factored,
     Gaussian,
     GaussianProcess,
     Linear,
+    Switching,
     Tabular,
 )
 from benchmarks.targets import STORING, Target, absolute, costlier, faster
@@ -72,6 +74,12 @@ SIZES = [
     Run(Factored((2,) * 12), 10, 64),
     Run(Factored((2,) * 14), 10, 32),
     Run(Factored((2, 3, 4, 5)), 100, 64),
+]
+OTHER_MODELS = [
+    Run(Drifting(10), 1000, 256),
+    Run(Drifting(1000), 1000, 64),
+    Run(Switching(10), 1000, 256),
+    Run(Switching(1000), 1000, 64),
 ]
 UCB_SIZES = [
     Run(Linear(2, 7), 1000, 256, UCB),
@@ -222,6 +230,7 @@ def _rows() -> Iterator[Row]:
         yield from _headline(run)
         yield from _libraries(run)
     yield from (_against_numba("sizes", run) for run in SIZES)
+    yield from (_against_numba("models", run) for run in OTHER_MODELS)
     yield from (_against_numba("ucb", run) for run in UCB_SIZES)
     yield from _index_agents()
     for run in LENGTHS:

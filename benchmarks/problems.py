@@ -6,8 +6,20 @@ from typing import Any
 import numpy as np
 
 
+class Problem:
+    def prior(self, itcb: Any) -> Any:
+        raise NotImplementedError
+
+    def world(self, itcb: Any) -> Any:
+        return None
+
+    def wrapped(self, itcb: Any, agent: Any) -> Any:
+        """The agent as it is run on this problem."""
+        return agent
+
+
 @dataclass(frozen=True)
-class Bernoulli:
+class Bernoulli(Problem):
     arms: int
 
     def __str__(self) -> str:
@@ -22,7 +34,7 @@ class Bernoulli:
 
 
 @dataclass(frozen=True)
-class Gaussian:
+class Gaussian(Problem):
     """Independent N(0, 1) arms with unit noise, which may be written as a linear bandit."""
 
     arms: int
@@ -38,7 +50,7 @@ class Gaussian:
 
 
 @dataclass(frozen=True)
-class Linear:
+class Linear(Problem):
     """Fixed actions of norm 1, a N(0, I) prior and unit noise."""
 
     dim: int
@@ -56,7 +68,7 @@ class Linear:
 
 
 @dataclass(frozen=True)
-class Contextual:
+class Contextual(Problem):
     dim: int
     actions: int
 
@@ -68,7 +80,7 @@ class Contextual:
 
 
 @dataclass(frozen=True)
-class GaussianProcess:
+class GaussianProcess(Problem):
     """Points spread over [0, 1]. The smooth kernel has a low numerical rank; the rough one, full."""
 
     points: int
@@ -92,7 +104,7 @@ class GaussianProcess:
 
 
 @dataclass(frozen=True)
-class Tabular:
+class Tabular(Problem):
     states: int
     actions: int
     horizon: int
@@ -115,7 +127,7 @@ class Tabular:
 
 
 @dataclass(frozen=True)
-class Factored:
+class Factored(Problem):
     """A ring: each variable follows itself, its neighbour and the action, and pays a reward."""
 
     sizes: tuple[int, ...]
@@ -137,4 +149,34 @@ class Factored:
         return itcb.factored_mdp(*self.factors(), self.horizon)
 
 
-Problem = Bernoulli | Gaussian | Linear | Contextual | GaussianProcess | Tabular | Factored
+@dataclass(frozen=True)
+class Drifting(Problem):
+    arms: int
+    correlation: float = 0.99
+
+    def __str__(self) -> str:
+        return f"drifting, {self.arms} arms"
+
+    def prior(self, itcb: Any) -> Any:
+        return itcb.drifting_bandit(self.arms, correlation=self.correlation)
+
+
+@dataclass(frozen=True)
+class Switching(Problem):
+    """Uniform Bernoulli arms that are drawn anew at a rate, and an agent that discounts."""
+
+    arms: int
+    rate: float = 0.005
+    factor: float = 0.99
+
+    def __str__(self) -> str:
+        return f"switching, {self.arms} arms, discounted"
+
+    def prior(self, itcb: Any) -> Any:
+        return itcb.bernoulli_bandit(self.arms)
+
+    def world(self, itcb: Any) -> Any:
+        return itcb.worlds.switching(self.prior(itcb), rate=self.rate)
+
+    def wrapped(self, itcb: Any, agent: Any) -> Any:
+        return itcb.discounted(agent, self.factor)

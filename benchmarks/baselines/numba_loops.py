@@ -6,13 +6,23 @@ import numpy as np
 
 from benchmarks.baselines import (
     bandit_loops,
+    changing_loops,
     compiled_loops,
     factored_loops,
     index_loops,
     tabular_loops,
 )
 from benchmarks.baselines.factored_backup import structure
-from benchmarks.problems import Bernoulli, Factored, Gaussian, GaussianProcess, Linear, Tabular
+from benchmarks.problems import (
+    Bernoulli,
+    Drifting,
+    Factored,
+    Gaussian,
+    GaussianProcess,
+    Linear,
+    Switching,
+    Tabular,
+)
 from itcb_jax.numerics import gittins_weights
 
 
@@ -40,4 +50,8 @@ def loop(problem, agent, scale):
         case Factored(), "thompson" | "information_ucb":
             mdp, optimistic = structure(*problem.factors()), agent != "thompson"
             return partial(factored_loops.factored, rng, mdp, problem.horizon, optimistic, scale)
+        case Drifting(arms, correlation), "thompson":
+            return partial(changing_loops.drifting_thompson, rng, arms, correlation)
+        case Switching(arms, rate, factor), "thompson":
+            return partial(changing_loops.switching_thompson, rng, arms, rate, factor)
     raise ValueError(f"no Numba loop runs {agent} on {problem}")

@@ -87,6 +87,16 @@ class League:
                 )
         return divisions
 
+    def _entered(self, agent: str) -> list[str]:
+        """The problems that an agent is run on, if they suit it."""
+        known = list(self.document.problems)
+        names = self.document.agents[agent].get("only", known)
+        if not isinstance(names, list) or any(name not in known for name in names):
+            raise ExperimentError(
+                f"agents.{agent}.only must list some of the problems {', '.join(known)}, not {names!r}"
+            )
+        return names
+
     def _division(self, name: str, overrides: Table) -> Division:
         place = f"problems.{name}"
         with naming(self.path):
@@ -97,6 +107,8 @@ class League:
         entries, named = {}, dict[str, Setting]()
         with naming(self.path):
             for agent, table in self.document.agents.items():
+                if name not in self._entered(agent):
+                    continue
                 settings = _settings(table, f"agents.{agent}")
                 default = Builder(self.path.parent).build(settings[""].table, f"agents.{agent}")
                 try:
@@ -136,7 +148,7 @@ def _bare_experiment(problem: Table, place: str) -> Document:
 
 def _settings(table: Table, place: str) -> dict[str, Setting]:
     """An agent as it is written, and with each combination of the values that it tunes."""
-    own = {key: value for key, value in table.items() if key != "tune"}
+    own = {key: value for key, value in table.items() if key not in ("tune", "only")}
     tune = table.get("tune", {})
     axes: Table = dict(dotted_axes(tune)) if isinstance(tune, dict) else {"": None}
     if not all(isinstance(values, list) and values for values in axes.values()):

@@ -77,6 +77,8 @@ def test_a_league_tunes_on_half_of_its_seeds_reports_on_the_rest_and_resumes(tmp
         ("[0.8, 0.1]", "[2]", "epsilon must lie between 0 and 1"),
         ("random = ", f'"{NAME}, epsilon = 0.1" = ', "two entries"),
         ("random = ", 'mdp = { kind = "ucbvi" }\nrandom = ', "agents.mdp.*none of the problems"),
+        ("epsilon = 1 }", 'epsilon = 1, only = ["trio"] }', "only must list.*pair, not"),
+        ("epsilon = 1 }", "epsilon = 1, only = [] }", "agents.random.*none of the problems"),
         ("seeds = 400", "seeds = 1", "at least 4"),
         ("periods = 20", "", "problems.pair.periods is missing"),
     ],
