@@ -70,9 +70,10 @@ class Replanner(Learner[Array, Transition]):
         return get_at(self.belief.state, self.episode.rule)
 
     def update(self, action: Array, outcome: Transition) -> Self:
-        return self._updated(*self.checked(action, outcome))
+        if self.waits:
+            return self._updated(action, outcome)
+        return _updated_and_replanned(self, *self.checked(action, outcome))
 
-    @compiled
     def _updated(self, action: Array, outcome: Transition) -> Self:
         episode, row = self.episode, self.get_action_space().row(outcome.state, action)
         left = get_at(row, episode.visits_left) - 1
@@ -81,10 +82,7 @@ class Replanner(Learner[Array, Transition]):
         )
         belief = self.belief.update(action, outcome).with_context(outcome.next_state)
         state = self.replace(belief=belief, episode=episode)
-        state = state.replace(
-            episode=episode.replace(is_over=episode.is_over | state.is_over(left))
-        )
-        return state if self.waits else state.replanned()
+        return state.replace(episode=episode.replace(is_over=episode.is_over | state.is_over(left)))
 
     def replanned(self) -> Self:
         """With a new episode, if this one is over."""
@@ -109,6 +107,13 @@ class Replanner(Learner[Array, Transition]):
     def best_by_estimate(self, key: Key) -> Count:
         """By the estimate as it was when the episode began."""
         return self.action
+
+
+@compiled
+def _updated_and_replanned[State: Replanner](
+    state: State, action: Array, outcome: Transition
+) -> State:
+    return state._updated(action, outcome).replanned()
 
 
 @compiled

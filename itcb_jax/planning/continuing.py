@@ -8,7 +8,9 @@ from jax import Array, lax
 
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Flag, PerPair, PerState, Scalar
+from itcb_jax.numerics.barrier import materialise
 from itcb_jax.planning.transitions import Transitions
+from itcb_jax.planning.tuning import stored_by_action
 
 
 class Gain(NamedTuple):
@@ -18,6 +20,13 @@ class Gain(NamedTuple):
     """Relative values. A policy that is greedy in them comes within the tolerance of the gain."""
     converged: Flag
     """False if the iterations ran out, as they do if the optimal gain depends on the start."""
+
+
+class _Iterate(NamedTuple):
+    number: Array
+    values: PerState
+    rise: PerState
+    is_settled: Flag
 
 
 def relative_value_iteration(
@@ -53,22 +62,19 @@ def iterated_gain(
 ) -> Gain:
     """Value iteration on any backup, which takes a ``share`` of each rise."""
 
-    def rise_of(values: PerState) -> PerState:
-        return backup(values).max(1) - values
-
-    def is_settled(values: PerState, rise: PerState) -> Flag:
+    def assessed(count: Array, values: PerState) -> _Iterate:
+        rise = materialise(stored_by_action(backup(values)).max(1) - values)
         rounding = 8 * jnp.finfo(values.dtype).eps * (abs(values).max() + abs(rise).max())
-        return jnp.ptp(rise) <= jnp.maximum(tolerance, rounding)
+        return _Iterate(count, values, rise, jnp.ptp(rise) <= jnp.maximum(tolerance, rounding))
 
-    def goes_on(now: tuple[Array, PerState, PerState]) -> Flag:
-        return (now[0] < iterations) & ~is_settled(now[1], now[2])
+    def goes_on(now: _Iterate) -> Flag:
+        return (now.number < iterations) & ~now.is_settled
 
-    def iterate(now: tuple[Array, PerState, PerState]) -> tuple[Array, PerState, PerState]:
-        count, values, rise = now
-        values = values + (rise - rise[0]) * share
-        return count + 1, values, rise_of(values)
+    def iterate(now: _Iterate) -> _Iterate:
+        return assessed(now.number + 1, materialise(now.values + (now.rise - now.rise[0]) * share))
 
-    zeros = jnp.zeros(states)
-    _, values, rise = lax.while_loop(goes_on, iterate, (jnp.int32(0), zeros, rise_of(zeros)))
+    _, values, rise, is_settled = lax.while_loop(
+        goes_on, iterate, assessed(jnp.int32(0), jnp.zeros(states))
+    )
     gain = (rise.max() + rise.min()) / 2
-    return Gain(gain, backup(values) - gain, is_settled(values, rise))
+    return Gain(gain, backup(values) - gain, is_settled)

@@ -11,13 +11,14 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent
-from itcb_jax.agents.replanning import Replanner, replanners_in, with_each_replanner
+from itcb_jax.agents.replanning import replanners_in
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.axes import Flag, Key
 from itcb_jax.numerics.compensated import Total
 from itcb_jax.numerics.overrides import overrides
 from itcb_jax.numerics.struct import Struct, has_users_code
 from itcb_jax.protocols import Belief, Environment, World, drawn_from
+from itcb_jax.simulation import own_clocks
 from itcb_jax.simulation.recorders import Moment, Recorder, Snapshot, joined, measured
 
 IMPOSSIBLE = "_impossible"
@@ -120,33 +121,26 @@ class Setup(Struct):
     def advance(self, state: RunState, until: ArrayLike) -> RunState:
         """The state after ``until`` periods in all."""
         if replanners_in(state.agent):
-            return self._from_plan_to_plan(state, until)
-        return lax.fori_loop(state.period, until, lambda _, now: self.play(now).after, state)
+            stops = jnp.asarray(until, jnp.int32)[None]
+            return own_clocks.advanced_through(self._after, lambda _: {}, state, stops, 1)[0]
+        return lax.fori_loop(state.period, until, lambda _, now: self._after(now), state)
 
-    def _from_plan_to_plan(self, state: RunState, until: ArrayLike) -> RunState:
-        """A branch that any seed of a tile takes costs them all, so they plan together.
+    def advance_through(
+        self, state: RunState, stops: Array, count: Array | int
+    ) -> tuple[RunState, dict[str, Array]]:
+        """The state after the first ``count`` of ``stops``, and a report from each of them."""
+        if replanners_in(state.agent):
+            return own_clocks.advanced_through(self._after, self.report, state, stops, count)
 
-        Each keeps its own clock, and waits for the others once its plan is due.
-        """
+        def stretch(slot: Array, carried: tuple[RunState, Any]) -> tuple[RunState, Any]:
+            state = self.advance(carried[0], stops[slot])
+            write = functools.partial(lax.dynamic_update_index_in_dim, index=slot, axis=0)
+            return state, jax.tree.map(write, carried[1], self.report(state))
 
-        def changed(change: Callable[[Replanner], Replanner], now: RunState) -> RunState:
-            return now._replace(agent=with_each_replanner(change, now.agent))
-
-        def has_plan(now: RunState) -> Flag:
-            is_due = functools.reduce(
-                operator.or_, (part.episode.is_over for part in replanners_in(now.agent))
-            )
-            return (now.period < until) & ~is_due
-
-        def episode(now: RunState) -> RunState:
-            now = lax.while_loop(has_plan, lambda now: self.play(now).after, now)
-            return changed(Replanner.replanned, now)
-
-        waiting = changed(lambda part: part.replace(waits=True), state)
-        last = lax.while_loop(lambda now: now.period < until, episode, waiting)
-        # The seeds are in step again, and share their period.
-        last = last._replace(period=jnp.maximum(state.period, jnp.asarray(until, jnp.int32)))
-        return changed(lambda part: part.replace(waits=False), last)
+        blank = jax.tree.map(
+            lambda x: jnp.zeros(stops.shape, x.dtype), jax.eval_shape(self.report, state)
+        )
+        return lax.fori_loop(jnp.int32(0), count, stretch, (state, blank))
 
     def report(self, state: RunState) -> dict[str, Array]:
         """The recorders' totals, and the snapshots."""
@@ -160,7 +154,12 @@ class Setup(Struct):
             state = self.advance(state, until)
             return state, self.report(state)
 
-        final, values = lax.scan(stretch, self.start(key), self.recorded)
+        start = self.start(key)
+        if replanners_in(start.agent):
+            stops = jnp.asarray(self.recorded, jnp.int32)
+            final, values = self.advance_through(start, stops, len(stops))
+        else:
+            final, values = lax.scan(stretch, start, self.recorded)
         return values | final.flags()
 
     def trace(self, key: Key, periods: int) -> dict[str, Any]:
@@ -186,6 +185,9 @@ class Setup(Struct):
         zero = Total.starting_at(jnp.zeros(()))
         totals = {name: state.totals.get(name, zero).add(x) for name, x in played.amounts.items()}
         return played._replace(after=played.after._replace(totals=totals))
+
+    def _after(self, state: RunState) -> RunState:
+        return self.play(state).after
 
     @functools.cached_property
     def _traced_once(self) -> Callable[[RunState], Played]:

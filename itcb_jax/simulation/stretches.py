@@ -3,13 +3,12 @@
 Only what changes is kept. The rest, such as a fixed environment, follows from the key.
 """
 
-import functools
 import itertools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from itcb_jax.engine.forwarding import forwarded_inputs
 from itcb_jax.engine.selection import Engine
@@ -57,19 +56,10 @@ def continued(
     A state at period 0 may hold anything, and is taken from the key. So one program both starts
     and continues a run, and where it is cut can change no bit.
     """
-
-    def stretch(slot: Array, carried: tuple[RunState, Arrays]) -> tuple[RunState, Arrays]:
-        state = setup.advance(carried[0], stops[slot])
-        write = functools.partial(lax.dynamic_update_index_in_dim, index=slot, axis=0)
-        return state, jax.tree.map(write, carried[1], setup.report(state))
-
     start, given = setup.start(key), shared | own
     fresh = _kept(start, given)
     arrays = {name: jnp.where(given["period"] > 0, x, fresh[name]) for name, x in given.items()}
-    blank = jax.tree.map(
-        lambda x: jnp.zeros(stops.shape, x.dtype), jax.eval_shape(setup.report, start)
-    )
-    state, values = lax.fori_loop(jnp.int32(0), count, stretch, (_filled(start, arrays), blank))
+    state, values = setup.advance_through(_filled(start, arrays), stops, count)
     return {"values": values, "state": _kept(state, given)} | state.flags()
 
 

@@ -1,5 +1,6 @@
 """Rules for calls, loops and branches: each is rebuilt around its interpreted body."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -7,14 +8,14 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.extend.core import JaxprEqn
+from jax.extend.core import ClosedJaxpr, JaxprEqn
 from jax.sharding import Sharding
 
 from itcb_jax.engine.footprint import WHILE_TRIPS
 from itcb_jax.engine.lanes.calls import evaluate_once
-from itcb_jax.engine.lanes.interpreter import evaluate, pruned, varying
+from itcb_jax.engine.lanes.interpreter import applied, evaluate, pruned, varying
 from itcb_jax.engine.lanes.one_kernel import as_one_kernel
-from itcb_jax.engine.lanes.rules import Visitor, anything, rule, unset
+from itcb_jax.engine.lanes.rules import Visitor, anything, rule, rule_for, unset
 from itcb_jax.engine.lanes.value import Value, dtype_of, shape_of
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.target import current_target
@@ -184,19 +185,67 @@ def _while(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Valu
         return evaluate(equation.params["cond_jaxpr"], operands, lanes)[0]
 
     def step(carry: list[Array]) -> list[Array]:
-        operands = constants + _values(carry, flags)
-        outputs = _arrays(
-            evaluate(pruned(equation.params["body_jaxpr"]), operands, lanes), flags, lanes
-        )
+        body, operands = pruned(equation.params["body_jaxpr"]), constants + _values(carry, flags)
         unfinished = running(carry)
-        if not unfinished.varies:
-            return outputs
-        return [_by_lane(unfinished.settled(), *pair) for pair in zip(carry, outputs, strict=True)]
+        if not unfinished.varies or lanes == 1:
+            return _arrays(evaluate(body, operands, lanes), flags, lanes)
+        return _in_some_lanes(unfinished.settled(), body, operands, lanes)
 
     start = _arrays(initial, flags, lanes)
     return _values(
         as_one_kernel(lambda: lax.while_loop(lambda c: jnp.any(running(c).array), step, start)),
         flags,
+    )
+
+
+def _in_some_lanes(is_on: Array, body: Any, operands: list[Value], lanes: int) -> list[Array]:
+    """A loop's next carry, in which the other lanes stay as they were.
+
+    Where the body only scatters into an array, those lanes' writes are dropped: to choose between
+    the old array and the new would copy it whole.
+    """
+    jaxpr = body.jaxpr
+    count = len(jaxpr.outvars)
+    makers = {id(x): equation for equation in jaxpr.eqns for x in equation.outvars}
+    scatters = {
+        position: maker
+        for position, (old, new) in enumerate(
+            zip(jaxpr.invars[-count:], jaxpr.outvars, strict=True)
+        )
+        if (maker := makers.get(id(new))) and _can_drop_writes(maker) and maker.invars[0] is old
+    }
+    wanted = [scatters[i].invars[1] if i in scatters else x for i, x in enumerate(jaxpr.outvars)]
+    wanted += [scatter.invars[2] for scatter in scatters.values()]
+    opened = (
+        pruned(
+            ClosedJaxpr(
+                jaxpr.replace(outvars=wanted, debug_info=jaxpr.debug_info.with_unknown_names()),
+                body.consts,
+            )
+        )
+        if scatters
+        else body
+    )
+    results = evaluate(opened, operands, lanes)
+    updates = dict(zip(scatters, results[count:], strict=True))
+
+    def merged(position: int, old: Value) -> Array:
+        new = results[position].spread(lanes)
+        if position not in scatters:
+            return _by_lane(is_on, old.array, new)
+        indices = Value(materialise(_by_lane(is_on, jnp.full_like(new, -1), new)), True)
+        return applied(scatters[position], [old, indices, updates[position]], lanes)[0].array
+
+    return list(itertools.starmap(merged, enumerate(operands[-count:])))
+
+
+def _can_drop_writes(equation: JaxprEqn) -> bool:
+    return (
+        equation.primitive.name in ("scatter", "scatter-add")
+        and equation.params["mode"] == lax.GatherScatterMode.FILL_OR_DROP
+        and dtype_of(equation.invars[1]) in (np.int32, np.int64)
+        and shape_of(equation.invars[1])[-1] > 0
+        and rule_for(equation) is not None
     )
 
 

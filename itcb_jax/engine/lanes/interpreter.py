@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -45,17 +46,18 @@ def pruned(closed: Any) -> Any:
 
 def evaluate(closed: Any, inputs: Sequence[Value], lanes: int) -> list[Value]:
     """The outputs of a closed jaxpr."""
+    return _walk(closed, inputs, lambda array: Value(array, False), partial(applied, lanes=lanes))
 
-    def apply(equation: JaxprEqn, values: list[Value]) -> list[Value]:
-        varies = any(value.varies for value in values)
-        with equation.ctx.manager:
-            if found := _rule_to_apply(equation, varies):
-                return found.apply(equation, values, lanes)
-            if varies:
-                return through_vmap(equation, values, lanes)
-            return [Value(x, False) for x in bind(equation, *(value.array for value in values))]
 
-    return _walk(closed, inputs, lambda array: Value(array, False), apply)
+def applied(equation: JaxprEqn, values: list[Value], lanes: int) -> list[Value]:
+    """The outputs of one equation."""
+    varies = any(value.varies for value in values)
+    with equation.ctx.manager:
+        if found := _rule_to_apply(equation, varies):
+            return found.apply(equation, values, lanes)
+        if varies:
+            return through_vmap(equation, values, lanes)
+        return [Value(x, False) for x in bind(equation, *(value.array for value in values))]
 
 
 def _rule_to_apply(equation: JaxprEqn, varies: bool) -> Rule | None:
