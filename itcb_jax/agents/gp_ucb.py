@@ -11,8 +11,7 @@ from itcb_jax.agents.timed import TimedPosterior
 from itcb_jax.capabilities import ARM_VARIANCES, Capability
 from itcb_jax.models.assumptions import FINITE_VARIANCE
 from itcb_jax.models.bandit import BanditBelief
-from itcb_jax.numerics.axes import Arm, Key, PerArm
-from itcb_jax.numerics.choice import random_argmax
+from itcb_jax.numerics.axes import Key, PerArm
 from itcb_jax.numerics.struct import compiled
 from itcb_jax.protocols import Belief
 
@@ -34,8 +33,9 @@ class GPUCB(Optimist[BanditBelief, TimedPosterior, Array, Array], kind="gp_ucb")
         return belief.action_means() + self.scale * jnp.sqrt(beta * belief.action_variances())
 
     @compiled
-    def act(self, key: Key, state: TimedPosterior) -> Arm:
-        return random_argmax(key, self.scores(state))
+    def act(self, key: Key, state: TimedPosterior) -> Array:
+        choice: Array = state.belief.get_action_space().best(key, self.scores(state))
+        return choice
 
     def caveats(self, prior: BanditBelief) -> list[str]:
         return [] if prior.marginal_family == "normal" else ["GP-UCB's bound is for Gaussian arms"]

@@ -17,7 +17,6 @@ from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.models.mdp.posterior import MDPPosterior
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Key, PerArm, PerPair, PerState, Step
-from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.numerics.struct import compiled
 from itcb_jax.planning.bellman import total_rewards
 from itcb_jax.planning.bonuses import mean_and_squared_bonus
@@ -44,7 +43,7 @@ class HorizonUCB(Agent[Belief, Countdown, Any, Any], kind="horizon_ucb"):
     @compiled
     def act(self, key: Key, state: Countdown) -> Array:
         if ARM_NOISE.is_offered_by(state.belief):
-            return random_argmax(key, self.scores(state))
+            return cast(Array, state.belief.get_action_space().best(key, self.scores(state)))
         return greedy_policy(key, state.belief, self.backup(state))
 
     def scores(self, state: Countdown) -> PerArm:

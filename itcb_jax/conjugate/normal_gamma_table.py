@@ -34,6 +34,7 @@ from itcb_jax.numerics.struct import Struct, either, static
 from itcb_jax.numerics.student import student_draws, student_upper_quantile
 
 _RANGE_TAIL = math.erfc(RANGE_DEVIATIONS / math.sqrt(2)) / 2
+_EPISODE, _BATCH = 64, 4096
 
 
 class Sums(Struct):
@@ -163,10 +164,22 @@ class NormalGammaTable(Struct):
     def update(self, rows: VisitIndices, rewards: PerVisit) -> Self:
         if rows.size == 1:
             return self._revised(rows.reshape(()), rewards.reshape(()), None)
+        length = max(_BATCH, len(self.mean()))
+        if rows.size <= length:
+            return self._with_batch(rows, rewards)
+        # A long log goes in batches, each measured from the mean that the earlier ones found.
+        rows, rewards, odd = rows.ravel(), rewards.ravel(), (rows.size - 1) % length + 1
+        batches = rows[odd:].reshape(-1, length), rewards[odd:].reshape(-1, length)
+        first = self._with_batch(rows[:odd], rewards[:odd])
+        return lax.scan(lambda table, seen: (table._with_batch(*seen), None), first, batches)[0]
+
+    def _with_batch(self, rows: VisitIndices, rewards: PerVisit) -> Self:
         size = len(self.mean())
         number = jnp.zeros(size, jnp.int32).at[rows].add(1).astype(rewards.dtype)
         surprises = self.take(rows).sums.surprise(rewards)
         average = row_sums(size, rows, surprises) / jnp.maximum(number, 1)
+        if rows.size > _EPISODE:  # So many terms round too much, if the prior's mean is far off.
+            average += row_sums(size, rows, surprises - average[rows]) / jnp.maximum(number, 1)
         scatter = row_sums(size, rows, jnp.square(surprises - average[rows]))
         return self.replace(sums=self.sums.add(self.prior.count, number, average, scatter))
 

@@ -154,8 +154,12 @@ def _maximise(
     def steepness(state: Any) -> Array:
         return optax.tree.norm(optax.tree.get(state, "grad"), "inf")
 
+    def steps_taken(state: Any) -> Array:
+        count: Array = state[0].count  # A search by name would find a setting's "count" too.
+        return count
+
     def goes_on(carry: tuple[Any, Any]) -> Array:
-        taken = optax.tree.get(carry[1], "count")
+        taken = steps_taken(carry[1])
         return (taken == 0) | (taken < limit) & (steepness(carry[1]) > target)
 
     def step(carry: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -167,4 +171,4 @@ def _maximise(
     solver = optax.lbfgs()
     best, state = lax.while_loop(goes_on, step, (start, solver.init(start)))
     evidence = cost(best) - tasks * optax.tree.get(state, "value")
-    return values(best), evidence, optax.tree.get(state, "count"), steepness(state)
+    return values(best), evidence, steps_taken(state), steepness(state)

@@ -62,3 +62,27 @@ def test_a_gaussian_arm_that_forgets_all_is_its_prior_again():
     assert all(map(np.array_equal, jax.tree.leaves(again), jax.tree.leaves(prior)))
     with pytest.raises(ValueError, match="weight must lie between 0 and 1"):
         prior.tempered(prior, 1.5)
+
+
+@pytest.mark.parametrize("arms", [4, 60])
+def test_arms_of_unknown_noise_forget_exactly_over_a_long_run(arms):
+    """A weighted likelihood has the textbook update, with weighted counts and moments."""
+    count = np.r_[1e9, 1e-9, np.ones(arms - 2)]
+    prior = itcb.normal_gamma_bandit(arms, mean=0.5, count=count, shape=3, rate=2)
+    actions, outcomes = log_of(arms, 100_000)
+    actions[:OLD] = 3
+    for belief, weights in weighted_runs(prior, actions, outcomes):
+        excess = outcomes.astype(float) - 0.5
+        seen, sums, squares = (np.bincount(actions, weights * excess**x, arms) for x in range(3))
+        shift = sums / (count + seen)
+        expected = 0.5 + shift, count + seen, 3 + seen / 2, 2 + (squares - shift * sums) / 2
+        np.testing.assert_allclose(belief.parameters, expected, rtol=1e-4, atol=1e-5)
+
+
+def test_forgetting_an_outlier_never_leaves_less_noise_than_the_priors():
+    prior = itcb.normal_gamma_bandit(1, rate=1e-6)
+    forget = jax.jit(
+        lambda outlier: prior.update(0, 0.0).update(0, outlier).forget(prior, 0, outlier)
+    )
+    rates = jax.vmap(forget)(np.geomspace(10, 1e6, 200)).parameters.rate
+    assert rates.min() == prior.parameters.rate[0]
