@@ -56,8 +56,8 @@ class BayesUCB(Agent[BanditBelief, TimedPosterior, Array, Array], kind="bayes_uc
 
 
 def _is_uniform(prior: BanditBelief) -> bool:
-    """Two moments fix a Beta distribution."""
-    if prior.marginal_family != "beta":
+    """Whether it is of single arms, each uniform. Two moments fix a Beta distribution."""
+    if prior.marginal_family != "beta" or prior.get_action_space().most_chosen > 1:
         return False
     return np.allclose(prior.action_means(), 1 / 2) and np.allclose(
         prior.action_variances(), 1 / 12

@@ -38,7 +38,7 @@ class Arms(ActionSpace[Array, Array]):
     def checked(self, action: Numbers, outcome: Numbers, ndim: int = 0) -> tuple[Array, Array]:
         outcome = checks.finite("outcome", outcome, ndim)
         if self.is_binary:
-            demand = "must be 0 or 1 under a Beta prior"
+            demand = "must be 0 or 1 under a Beta or logistic prior"
             checks.require("outcome", outcome, lambda x: (x == 0) | (x == 1), demand)
         return checks.indices("action", action, self.count, outcome.shape), checks.floats(outcome)
 
