@@ -3,11 +3,12 @@
 import math
 import zipfile
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pydantic
 
+from itcb_jax.experiments.edges import edge_list
 from itcb_jax.experiments.schema import STRICT, ExperimentError, read_text, suggestion
 from itcb_jax.experiments.spreadsheet import Spreadsheet
 
@@ -28,7 +29,7 @@ class ArrayFile(pydantic.BaseModel):
     # Not 0, which to a user of pandas means the first column.
     index: bool | Annotated[int, pydantic.Field(ge=1)] | None = None
 
-    def read(self, folder: Path, as_matrix: bool = False) -> np.ndarray:
+    def read(self, folder: Path, as_matrix: bool = False, as_edges: bool = False) -> Any:
         """One row or column of a text file is a vector, unless ``as_matrix``."""
         path = folder / self.file
         if path.suffix.lower() not in SUFFIXES:
@@ -39,7 +40,9 @@ class ArrayFile(pydantic.BaseModel):
         unused = {"key"} if is_text else {"delimiter", "decimal", "header", "index"}
         if ignored := unused & self.model_fields_set:
             raise ExperimentError(f"{min(ignored)} does not apply to {self.file}: remove it")
-        array = self._spreadsheet(path) if is_text else self._binary(path)
+        if is_text and as_edges:
+            return edge_list(*self._spreadsheet(path))
+        array = Spreadsheet.numbers(*self._spreadsheet(path)) if is_text else self._binary(path)
         if self.shape is not None:
             if min(self.shape, default=1) < 1 or math.prod(self.shape) != array.size:
                 raise ExperimentError(
@@ -66,7 +69,7 @@ class ArrayFile(pydantic.BaseModel):
             )
         return np.asarray(arrays[key])
 
-    def _spreadsheet(self, path: Path) -> np.ndarray:
+    def _spreadsheet(self, path: Path) -> tuple[Spreadsheet, str]:
         if path.stat().st_size > _MOST_TEXT_BYTES:
             raise ExperimentError(
                 f"{self.file} is over {_MOST_TEXT_BYTES // 10**6} MB of text: "
@@ -74,4 +77,4 @@ class ArrayFile(pydantic.BaseModel):
             )
         size = math.prod(self.shape) if self.shape else None
         sheet = Spreadsheet(self.file, self.delimiter, self.decimal, self.header, self.index, size)
-        return sheet.numbers(read_text(path))
+        return sheet, read_text(path)

@@ -50,7 +50,7 @@ class Builder:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._arrays: dict[tuple[str, bool], Any] = {}
+        self._arrays: dict[tuple[str, bool, bool], Any] = {}
         self._modules: dict[str, ModuleType] = {}
 
     def build(self, table: Table, place: str, **defaults: Any) -> Any:
@@ -87,10 +87,11 @@ class Builder:
         return self._array(value, place) if isinstance(value, dict) and "file" in value else value
 
     def _array(self, table: Table, place: str) -> Any:
-        file, as_matrix = validated(ArrayFile, table, place), place.endswith(".actions")
-        if (key := (repr(table), as_matrix)) not in self._arrays:
+        file = validated(ArrayFile, table, place)
+        as_matrix, as_edges = place.endswith(".actions"), place.endswith(".edges")
+        if (key := (repr(table), as_matrix, as_edges)) not in self._arrays:
             try:
-                self._arrays[key] = file.read(self._folder, as_matrix)
+                self._arrays[key] = file.read(self._folder, as_matrix, as_edges)
             except ExperimentError as error:
                 raise ExperimentError(f"{place}: {error}") from None
         return self._arrays[key]
