@@ -215,3 +215,8 @@ STEADY_TRUTH = Capability(
     condition=lambda prior: not getattr(prior, "drifts", False),
     demand="its arms drift",
 )
+FINITE_VARIANCE = Capability(
+    "mean rewards of finite variance",
+    condition=lambda prior: getattr(prior, "has_variances", True),
+    demand="a normal-gamma prior has none unless its shape is above 1. Raise shape",
+)

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from jax import Array
 
-from itcb_jax.capabilities import EXACT_DRAWS, VALUE_CEILING, Capability
+from itcb_jax.capabilities import EXACT_DRAWS, FINITE_VARIANCE, VALUE_CEILING, Capability
 from itcb_jax.simulation.recorders import Moment, Recorder
 
 
@@ -17,7 +17,7 @@ class Certificate(Recorder, kind="certificate"):
     needs_prior_as_world: ClassVar[bool] = True
 
     def needs(self) -> list[Capability]:
-        return [EXACT_DRAWS, VALUE_CEILING]
+        return [EXACT_DRAWS, VALUE_CEILING, FINITE_VARIANCE]
 
     def measure(self, moment: Moment, action: Any, outcome: Any) -> Array:
         belief = moment.belief

@@ -9,6 +9,7 @@ from jax import Array
 
 from itcb_jax.agents.base import Agent
 from itcb_jax.capabilities import require
+from itcb_jax.models.assumptions import heavy_tail_faults
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.recipe import remade
 from itcb_jax.protocols import AssumptionWarning, Belief, Environment, UnsupportedError, World
@@ -59,6 +60,7 @@ def setup_of(run: Run, recorded: np.ndarray) -> tuple[Setup, list[str]]:
     with checks.at_once(is_known):
         prior = prior.as_prior().with_room(run.periods)
         caveats = agent.caveats(prior) if is_known else []
+        caveats = [*caveats, *heavy_tail_faults(prior if world is None else world)]
         for recorder in measures.values() if is_known else ():
             recorder.check_prior(prior)
         world = world.as_prior() if isinstance(world, World) else world
