@@ -97,6 +97,10 @@ class Switching(World["Redrawn"], kind="switching"):
     rate: Scalar | None
     every: Count | None
 
+    @property
+    def has_variances(self) -> bool:
+        return getattr(self.world, "has_variances", True)
+
     def sample(self, key: Key) -> "Redrawn":
         return Redrawn(*_first_phase(*self.phase_from(key, jnp.int32(0))), self)
 
