@@ -7,17 +7,16 @@ from typing import Any, Self
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Float
 
 from itcb_jax.models.semi.graph import Graph
 from itcb_jax.models.semi.space import Chosen, Combinations
 from itcb_jax.models.semi.stages import stages_of
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.axes import Flag, Key, PerArm
+from itcb_jax.numerics.axes import Flag, Key, PerArm, Setting
 from itcb_jax.numerics.barrier import computed_once, materialise
 from itcb_jax.numerics.fold import fold
 from itcb_jax.numerics.largest import rounding
-from itcb_jax.numerics.struct import static
+from itcb_jax.numerics.struct import compiled, static
 
 
 class Paths(Combinations):
@@ -66,8 +65,9 @@ class Paths(Combinations):
     def __str__(self) -> str:
         return f"paths along {self.count} edges (graph {self.digest})"
 
+    @compiled
     @computed_once
-    def best(self, key: Key, scores: PerArm, offset: float = 0.0) -> Chosen:
+    def _best(self, key: Key, scores: PerArm, offset: Setting) -> Chosen:
         """A longest path. Of tied branches, each is taken in proportion to the paths behind it.
 
         If some scores are infinite, as those of untried items are, it takes as many as it can.
@@ -118,7 +118,7 @@ class Paths(Combinations):
         edges = self.edges.ravel().at[branches].get(mode="fill", fill_value=self.count)
         return jnp.zeros(self.count, bool).at[edges].set(True, mode="drop")
 
-    def gaps(self, scores: PerArm) -> Float[Array, " choice"]:
+    def gaps(self, scores: PerArm) -> Array:
         totals = self._totals(scores)
         return jnp.where(self.shares > 0, totals.max(1, keepdims=True) - totals, 0).ravel()
 

@@ -7,7 +7,7 @@ from typing import Any
 from itcb_jax.conjugate.normal_gamma_table import NormalGammaTable
 from itcb_jax.conjugate.reward_beliefs import BetaTable
 from itcb_jax.models.mdp.arguments import Check
-from itcb_jax.models.mdp.priors import _reward_belief
+from itcb_jax.models.mdp.priors import reward_belief
 from itcb_jax.models.semi.belief import SemiBandit, UnknownNoiseSemiBandit
 from itcb_jax.models.semi.graph import Graph, graph_of
 from itcb_jax.models.semi.paths import Paths
@@ -68,7 +68,7 @@ def _on_graph(graph: Graph, reward_prior: Any) -> SemiBandit:
 def prior_over(space: Combinations, reward_prior: Any) -> SemiBandit:
     """The semi-bandit that has these actions."""
     reader: Any = _Items(space.count)
-    rewards = _reward_belief(reader, reward_prior, 1.0)
+    rewards = reward_belief(reader, reward_prior, 1.0)
     model = UnknownNoiseSemiBandit if isinstance(rewards, NormalGammaTable) else SemiBandit
     return model(space.replace(is_binary=isinstance(rewards, BetaTable)), rewards)
 

@@ -5,13 +5,13 @@ from typing import Any, ClassVar
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.axes import Flag, Key, Numbers, PerArm
+from itcb_jax.numerics.axes import Flag, Key, Numbers, PerArm, Setting
 from itcb_jax.numerics.fold import fold
 from itcb_jax.numerics.largest import kth_largest, largest
-from itcb_jax.numerics.struct import static
+from itcb_jax.numerics.struct import compiled, static
 from itcb_jax.protocols import ActionSpace, lacks
 
 Chosen = Bool[Array, "arm"]
@@ -32,14 +32,21 @@ class Combinations(ActionSpace[Array, Array]):
     has_history = True
     drawn: ClassVar[str] = "never"
 
-    def best(self, key: Key, scores: PerArm, offset: float = 0.0) -> Chosen:
+    def best(self, key: Key, scores: Numbers, offset: float = 0.0) -> Chosen:
         """It marks no item if a score is NaN, and no environment admits that."""
+        if (given := jnp.asarray(scores, float)).shape != (self.count,):
+            raise ValueError(
+                f"scores needs a number for each of the {self.count} items, not {given.shape}"
+            )
+        return self._best(key, given, offset)
+
+    def _best(self, key: Key, scores: PerArm, offset: Setting) -> Chosen:
         lacks(self, "best")
 
     def sample(self, key: Key) -> Chosen:
         return self.best(key, jnp.zeros(self.count))
 
-    def gaps(self, scores: PerArm) -> Float[Array, " choice"]:
+    def gaps(self, scores: PerArm) -> Array:
         """Roughly what each departure from the best action loses."""
         lacks(self, "gaps")
 
@@ -72,7 +79,7 @@ class Combinations(ActionSpace[Array, Array]):
 
     def checked(self, action: Numbers, outcome: Numbers, ndim: int = 0) -> tuple[Array, Array]:
         chosen = self.marks(action, ndim)
-        if not checks.is_traced(chosen):
+        if not checks.is_traced(self, chosen):
             self.check_actions(np.asarray(chosen))
         paid = self._of_chosen(chosen, outcome)
         if self.is_binary:
@@ -101,10 +108,11 @@ class Subsets(Combinations):
     def __str__(self) -> str:
         return f"{self.most_chosen} of {self.count} items"
 
-    def best(self, key: Key, scores: PerArm, offset: float = 0.0) -> Chosen:
+    @compiled
+    def _best(self, key: Key, scores: PerArm, offset: Setting) -> Chosen:
         return largest(key, scores, self.most_chosen)
 
-    def gaps(self, scores: PerArm) -> Float[Array, " choice"]:
+    def gaps(self, scores: PerArm) -> Array:
         last, following = (
             kth_largest(scores, min(self.most_chosen + extra, self.count)) for extra in (0, 1)
         )
