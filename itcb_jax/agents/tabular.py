@@ -31,5 +31,6 @@ def range_caveats(prior: MDPPosterior) -> list[str]:
         return []
     return [
         "Its bound needs bounded rewards, but these are Gaussian: it takes their means to lie "
-        f"within {RANGE_DEVIATIONS} standard deviations of the prior's"
+        f"within {RANGE_DEVIATIONS} standard deviations of the prior's, or as far into its tails "
+        "if the noise is unknown"
     ]

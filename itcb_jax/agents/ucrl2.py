@@ -19,7 +19,7 @@ from itcb_jax.numerics.entries import get_at
 from itcb_jax.numerics.struct import Struct, compiled
 from itcb_jax.planning import greedy_policy
 from itcb_jax.planning.bellman import bellman_backup
-from itcb_jax.planning.continuing import iterated_gain
+from itcb_jax.planning.continuing import Iteration
 from itcb_jax.planning.gains import Rule, greedy_rule
 from itcb_jax.planning.induction import Backup
 from itcb_jax.planning.optimism import nested_optimism
@@ -60,8 +60,10 @@ class DoublingState(Replanner):
         # Any step but an episode's last looks ahead.
         backup = functools.partial(_extended_backup(history, *self.settings), jnp.int32(-1))
         tolerance = history.reward_range.span / jnp.sqrt(1 + history.episodes.astype(float))
-        found = iterated_gain(backup, history.layout.states, tolerance, _MOST_ITERATIONS, share=1)
-        return greedy_rule(key, found.q)
+        iteration = Iteration(backup, tolerance)
+        start = iteration.at(jnp.zeros(history.layout.states))
+        last = iteration.repeated(lambda now: now.rise, start, _MOST_ITERATIONS)
+        return greedy_rule(key, iteration.q(last.values))
 
     def is_over(self, visits_left: Count) -> Flag:
         """Not once a pair has doubled, but once the plan comes to use it again."""

@@ -14,9 +14,13 @@ from itcb_jax.models.continuing.environment import ContinuingEnvironment
 from itcb_jax.models.gaussian.bandit import GaussianEnvironment, gaussian_bandit
 from itcb_jax.models.linear.environment import LinearEnvironment
 from itcb_jax.models.linear.priors import LARGEST_DIMENSION, contextual_linear_bandit, linear_bandit
+from itcb_jax.models.logistic.environment import LogisticEnvironment
+from itcb_jax.models.logistic.priors import contextual_logistic_bandit, logistic_bandit
 from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.models.mdp.priors import factored_mdp, gaussian_rewards, tabular_mdp
+from itcb_jax.models.semi.environment import SemiEnvironment
+from itcb_jax.models.semi.priors import prior_over
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Numbers
 from itcb_jax.numerics.recipe import in_working_precision, remembered
@@ -44,6 +48,8 @@ def default_prior(world: Environment | World) -> Belief:
     - A Bernoulli bandit gets Beta(1, 1).
     - A Gaussian bandit gets like arms, as an MDP's rewards do, and keeps each arm's noise.
     - A linear bandit gets N(0, c I), where c is the parameter's mean square, and its own noise.
+    - A logistic bandit gets that N(0, c I) too.
+    - A semi-bandit's items get what an MDP's rewards do.
     - Any other bandit gets independent Gaussian arms, as an MDP's rewards do.
     - A prior is its own default. Any other world that is drawn is judged by one draw.
 
@@ -83,6 +89,22 @@ def _linear_prior(world: LinearEnvironment) -> Belief:
     if world.redraw is not None:
         return contextual_linear_bandit(world.redraw, 0.0, **settings)
     return linear_bandit(world.actions, 0.0, **settings)
+
+
+@vague_prior.register
+def _logistic_prior(world: LogisticEnvironment) -> Belief:
+    variance = np.square(np.asarray(world.parameter, float)).mean() or 1.0
+    if world.redraw is not None:
+        return contextual_logistic_bandit(world.redraw, 0.0, variance)
+    return logistic_bandit(world.actions, 0.0, variance)
+
+
+@vague_prior.register
+def _semi_prior(world: SemiEnvironment) -> Belief:
+    if world.space.is_binary:
+        return prior_over(world.space, None)
+    covering = _gaussian_covering(world.means, _largest_noise(world.rewards))
+    return prior_over(world.space, gaussian_rewards(*covering))
 
 
 @vague_prior.register

@@ -12,11 +12,13 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from itcb_jax.numerics.axes import Count, PerState, Scalar
+from itcb_jax.numerics.barrier import materialise
 
 BetweenStates = Float[Array, "state state"]
 
 ENDING = 1e-18
 """The rate at which every chain is taken to end, so that one with several parts has values too."""
+_ROUGH_ENDING = 1e-5
 _ROUNDINGS = 8
 
 
@@ -44,6 +46,23 @@ def chain_values(chances: BetweenStates, rewards: PerState) -> ChainValues:
 
     nothing = ChainValues(jnp.zeros_like(rewards), jnp.zeros_like(chances))
     return lax.fori_loop(0, 2, refined, nothing)
+
+
+def rough_values(chances: BetweenStates, rewards: PerState) -> PerState:
+    """Relative values at a small part of the cost: to about 1%, unless the chain mixes very slowly."""
+    states = jnp.arange(len(rewards), dtype=jnp.int32)
+
+    def eliminate(state: Count, table: Array) -> Array:
+        """A column has a state's chances of next reaching each that is left, its reward and time."""
+        own = materialise(lax.dynamic_index_in_dim(table, state, 1, keepdims=False))
+        leaving = jnp.where(states > state, own[:-2], 0).sum() + _ROUGH_ENDING * own[-1]
+        own = materialise(own / leaving)
+        into = materialise(lax.dynamic_index_in_dim(table, state, 0))
+        return jnp.where(states[None] == state, own[:, None], table + own[:, None] * into)
+
+    whole = jnp.concatenate([chances.T, rewards[None], jnp.ones_like(rewards)[None]])
+    rewards, times = lax.fori_loop(jnp.int32(0), jnp.int32(len(states) - 1), eliminate, whole)[-2:]
+    return rewards - times * (rewards[-1] / times[-1])
 
 
 def unless_rounding(total: Array, size: Array) -> Array:

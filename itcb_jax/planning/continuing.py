@@ -22,10 +22,10 @@ class Gain(NamedTuple):
     """False if the iterations ran out, as they do if the optimal gain depends on the start."""
 
 
-class _Iterate(NamedTuple):
-    number: Array
+class Iterate(NamedTuple):
     values: PerState
     rise: PerState
+    """What a backup adds to them."""
     is_settled: Flag
 
 
@@ -50,31 +50,38 @@ def relative_value_iteration(
     def backup(values: PerState) -> PerPair:
         return paid + transitions.expect(values)
 
-    return iterated_gain(backup, shape[0], checks.floats(slack), most)
+    iteration = Iteration(backup, checks.floats(slack))
+    start = iteration.at(jnp.zeros(shape[0]))
+    return iteration.gain(iteration.repeated(lambda now: now.rise / 2, start, most))
 
 
-def iterated_gain(
-    backup: Callable[[PerState], PerPair],
-    states: int,
-    tolerance: Scalar,
-    iterations: int,
-    share: float = 0.5,
-) -> Gain:
-    """Value iteration on any backup, which takes a ``share`` of each rise."""
+class Iteration(NamedTuple):
+    """Moves values towards those that a backup raises all alike, to within a tolerance."""
 
-    def assessed(count: Array, values: PerState) -> _Iterate:
-        rise = materialise(stored_by_action(backup(values)).max(1) - values)
+    backup: Callable[[PerState], PerPair]
+    tolerance: Scalar | float
+
+    def q(self, values: PerState) -> PerPair:
+        return stored_by_action(self.backup(values))
+
+    def at(self, values: PerState) -> Iterate:
+        rise = materialise(self.q(values).max(1) - values)
         rounding = 8 * jnp.finfo(values.dtype).eps * (abs(values).max() + abs(rise).max())
-        return _Iterate(count, values, rise, jnp.ptp(rise) <= jnp.maximum(tolerance, rounding))
+        return Iterate(values, rise, jnp.ptp(rise) <= jnp.maximum(self.tolerance, rounding))
 
-    def goes_on(now: _Iterate) -> Flag:
-        return (now.number < iterations) & ~now.is_settled
+    def repeated(self, change: Callable[[Iterate], PerState], start: Iterate, most: int) -> Iterate:
+        """Add ``change`` to the values until they settle, at ``most`` so many times."""
 
-    def iterate(now: _Iterate) -> _Iterate:
-        return assessed(now.number + 1, materialise(now.values + (now.rise - now.rise[0]) * share))
+        def iterate(carried: tuple[Array, Iterate]) -> tuple[Array, Iterate]:
+            count, now = carried
+            step = change(now)
+            return count + 1, self.at(materialise(now.values + (step - step[0])))
 
-    _, values, rise, is_settled = lax.while_loop(
-        goes_on, iterate, assessed(jnp.int32(0), jnp.zeros(states))
-    )
-    gain = (rise.max() + rise.min()) / 2
-    return Gain(gain, backup(values) - gain, is_settled)
+        def goes_on(carried: tuple[Array, Iterate]) -> Flag:
+            return (carried[0] < most) & ~carried[1].is_settled
+
+        return lax.while_loop(goes_on, iterate, (jnp.int32(0), start))[1]
+
+    def gain(self, last: Iterate) -> Gain:
+        gain = (last.rise.max() + last.rise.min()) / 2
+        return Gain(gain, self.q(last.values) - gain, last.is_settled)

@@ -8,8 +8,9 @@ from jaxtyping import Int
 
 from itcb_jax.numerics.axes import Count, Flag, Key, PerPair, PerState, Scalar
 from itcb_jax.numerics.choice import choose, tie_breakers
-from itcb_jax.planning.chains import chain_values, unless_rounding
-from itcb_jax.planning.continuing import Gain, iterated_gain
+from itcb_jax.planning.chains import BetweenStates, chain_values, rough_values, unless_rounding
+from itcb_jax.planning.continuing import Gain, Iterate, Iteration
+from itcb_jax.planning.policies import of_chosen
 from itcb_jax.planning.transitions import Transitions
 
 Rule = Int[Array, "state"]
@@ -17,6 +18,9 @@ Rule = Int[Array, "state"]
 
 TOLERANCE = 1e-4
 """The most gain that an agent's plan may lose, as a share of the range of the mean rewards."""
+# Less than all of each rise, so that periodic chains converge too.
+_SHARE = 0.9
+_ROUGH_POLICIES = 12
 
 
 class Optimum(NamedTuple):
@@ -27,7 +31,7 @@ class Optimum(NamedTuple):
 
 
 def optimum(transitions: Transitions, rewards: PerPair) -> Optimum:
-    """Exact up to rounding: by policy iteration, from the policy that value iteration finds."""
+    """Exact up to rounding: by policy iteration, from a policy that is nearly best."""
     shares, least, span = _normalised(rewards)
     gains, advantages = _improved(transitions, shares, _rough(transitions, shares).q, True)
     return Optimum(least + span * gains, span * advantages)
@@ -36,7 +40,7 @@ def optimum(transitions: Transitions, rewards: PerPair) -> Optimum:
 def best_rule(key: Key, transitions: Transitions, rewards: PerPair) -> Rule:
     """A rule within the tolerance of the optimal gain, with ties broken at random.
 
-    Value iteration usually shows that soon. Policy iteration takes over where it does not.
+    Rough values usually prove that. Exact ones take over where they do not.
     """
     shares = _normalised(rewards)[0]
     rough = _rough(transitions, shares)
@@ -53,13 +57,26 @@ def _normalised(rewards: PerPair) -> tuple[PerPair, Scalar, Scalar]:
 
 
 def _rough(transitions: Transitions, rewards: PerPair) -> Gain:
-    """It stops at about the cost of policy iteration."""
-    states = len(rewards)
+    """Value iteration, and once that has cost as much, policy iteration in plain arithmetic."""
+    states, actions = rewards.shape
+    iteration = Iteration(lambda values: rewards + transitions.expect(values), TOLERANCE)
 
-    def backup(values: PerState) -> PerPair:
-        return rewards + transitions.expect(values)
+    def evaluated(now: Iterate) -> PerState:
+        rule = lax.argmax(iteration.q(now.values), 1, jnp.int32)
+        return rough_values(_chain(transitions, rule), now.rise - now.rise[0])
 
-    return iterated_gain(backup, states, jnp.asarray(TOLERANCE), 200 + 10 * states, share=0.9)
+    start = iteration.at(jnp.zeros(states))
+    near = iteration.repeated(lambda now: _SHARE * now.rise, start, 1 + 3 * states // actions)
+    last = iteration.repeated(evaluated, near, _ROUGH_POLICIES)
+    # Values may be so large that they settle only because all differences are lost in rounding.
+    is_plain = abs(last.values).max() * jnp.finfo(rewards.dtype).eps < TOLERANCE / 8
+    return iteration.gain(last._replace(is_settled=last.is_settled & is_plain))
+
+
+def _chain(transitions: Transitions, rule: Rule) -> BetweenStates:
+    (chances,) = transitions.layout.factors(transitions.layout.transition_scopes, transitions.table)
+    is_taken = jnp.arange(transitions.layout.actions, dtype=jnp.int32)[:, None] == rule[None]
+    return jnp.where(is_taken[None], chances, 0).sum(1).T
 
 
 def _improved(
@@ -72,8 +89,7 @@ def _improved(
     def improve(now: tuple[Count, Flag, Rule, Optimum]) -> tuple[Count, Flag, Rule, Optimum]:
         count, _, rule, _ = now
         is_taken = rule[:, None] == jnp.arange(actions, dtype=jnp.int32)[None]
-        moves = jnp.where(is_taken[None], chances, 0).sum(2).T
-        gains, leads = chain_values(moves, jnp.where(is_taken, rewards, 0).sum(1))
+        gains, leads = chain_values(_chain(transitions, rule), of_chosen(rule, rewards))
         terms = chances * leads[..., None]
         advantages = rewards - gains[:, None] + terms.sum(0)
         advantages = jnp.where(is_taken, 0, unless_rounding(advantages, 1 + abs(terms).sum(0)))

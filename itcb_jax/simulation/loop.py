@@ -180,7 +180,9 @@ class Setup(Struct):
     def play(self, state: RunState) -> Played:
         """One period."""
         # Traced settings last for one program, so a trace that they keep cannot outlive an edit.
-        period = self._traced_once if checks.is_traced(self.periods) else self._period
+        # On seeds' own clocks, the lanes must see which arrays a period only scatters into.
+        is_kept = checks.is_traced(self.periods) and not replanners_in(state.agent)
+        period = self._traced_once if is_kept else self._period
         played = period(state._replace(totals={}))
         zero = Total.starting_at(jnp.zeros(()))
         totals = {name: state.totals.get(name, zero).add(x) for name, x in played.amounts.items()}

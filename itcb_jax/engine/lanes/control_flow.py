@@ -207,26 +207,20 @@ def _in_some_lanes(is_on: Array, body: Any, operands: list[Value], lanes: int) -
     jaxpr = body.jaxpr
     count = len(jaxpr.outvars)
     makers = {id(x): equation for equation in jaxpr.eqns for x in equation.outvars}
+    pairs = zip(jaxpr.invars[len(operands) - count :], jaxpr.outvars, strict=True)
     scatters = {
         position: maker
-        for position, (old, new) in enumerate(
-            zip(jaxpr.invars[-count:], jaxpr.outvars, strict=True)
-        )
+        for position, (old, new) in enumerate(pairs)
         if (maker := makers.get(id(new))) and _can_drop_writes(maker) and maker.invars[0] is old
     }
-    wanted = [scatters[i].invars[1] if i in scatters else x for i, x in enumerate(jaxpr.outvars)]
-    wanted += [scatter.invars[2] for scatter in scatters.values()]
-    opened = (
-        pruned(
-            ClosedJaxpr(
-                jaxpr.replace(outvars=wanted, debug_info=jaxpr.debug_info.with_unknown_names()),
-                body.consts,
-            )
-        )
-        if scatters
-        else body
-    )
-    results = evaluate(opened, operands, lanes)
+    if scatters:
+        wanted = [
+            scatters[i].invars[1] if i in scatters else jaxpr.outvars[i] for i in range(count)
+        ]
+        wanted += [scatter.invars[2] for scatter in scatters.values()]
+        opened = jaxpr.replace(outvars=wanted, debug_info=jaxpr.debug_info.with_unknown_names())
+        body = pruned(ClosedJaxpr(opened, body.consts))
+    results = evaluate(body, operands, lanes)
     updates = dict(zip(scatters, results[count:], strict=True))
 
     def merged(position: int, old: Value) -> Array:
@@ -236,7 +230,7 @@ def _in_some_lanes(is_on: Array, body: Any, operands: list[Value], lanes: int) -
         indices = Value(materialise(_by_lane(is_on, jnp.full_like(new, -1), new)), True)
         return applied(scatters[position], [old, indices, updates[position]], lanes)[0].array
 
-    return list(itertools.starmap(merged, enumerate(operands[-count:])))
+    return list(itertools.starmap(merged, enumerate(operands[len(operands) - count :])))
 
 
 def _can_drop_writes(equation: JaxprEqn) -> bool:

@@ -39,6 +39,10 @@ class ContinuingMDP(
     def actions(self) -> int:
         return self.one_step.actions
 
+    @property
+    def has_variances(self) -> bool:
+        return self.one_step.has_variances
+
     def specification(self) -> dict[str, Any]:
         given = self.one_step.specification() | {"kind": "continuing_mdp", "start": self.state}
         return {name: x for name, x in given.items() if name not in ("horizon", "by_step")}
