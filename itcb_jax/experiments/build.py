@@ -66,6 +66,8 @@ class Builder:
             else self._value(value, dotted(place, key))
             for key, value in settings.items()
         }
+        if settings.get("horizon") == "none":  # TOML has no null.
+            arguments["horizon"] = None
         for name, parameter in parameters.items():
             is_number = parameter.annotation in (int, float, "int", "float")
             if is_number and isinstance(given := arguments.get(name), str):
