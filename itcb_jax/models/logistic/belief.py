@@ -49,7 +49,7 @@ APPROXIMATIONS = {
 }
 # Squared steps, in standard deviations. A chain needs the Gaussian only to guide it.
 _CONVERGED, _NEAR = 1e-4, 0.1
-_SURPRISING = 0.5
+_SURPRISING = 1.0
 
 
 class Bootstraps(NamedTuple):

@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Float, Int
 
 from itcb_jax.numerics import checks, gamma, random
 from itcb_jax.numerics.axes import Arm, Count, Features, Key, Scalar
@@ -22,9 +21,9 @@ BLOCK = 64
 class Rows(NamedTuple):
     """The terms of a log likelihood. Its counts are weights, which need not be whole."""
 
-    features: Float[Array, "row dim"]
-    failures: Float[Array, "row"]
-    successes: Float[Array, "row"]
+    features: Array
+    failures: Array
+    successes: Array
     used: Count | None = None
     """In a history, the rows from here on are blank."""
 
@@ -49,8 +48,8 @@ def _exponential(key: Key, count: int) -> Array:
 class Counts(Struct):
     """All that matters of a history whose actions stay the same."""
 
-    outcomes: Int[Array, "2 arm"]
-    """Failures, then successes."""
+    outcomes: Array
+    """[(failures, successes), arm]."""
     count: Count
 
     @classmethod
@@ -98,8 +97,8 @@ class Counts(Struct):
 class History(Struct):
     """The features and outcome of each period, in arrays with room for more."""
 
-    features: Float[Array, "row dim"]
-    outcomes: Float[Array, "row"]
+    features: Array
+    outcomes: Array
     count: Count
 
     @classmethod
@@ -114,9 +113,10 @@ class History(Struct):
         return self._written(actions[chosen], outcomes)
 
     def _written(self, features: Array, outcomes: Array) -> Self:
+        places = self.count + lax.iota(jnp.int32, len(outcomes))
         return self.replace(
-            features=lax.dynamic_update_slice_in_dim(self.features, features, self.count, 0),
-            outcomes=lax.dynamic_update_slice_in_dim(self.outcomes, outcomes, self.count, 0),
+            features=self.features.at[places].set(features),
+            outcomes=self.outcomes.at[places].set(outcomes),
             count=self.count + len(outcomes),
         )
 

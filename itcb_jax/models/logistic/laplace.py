@@ -25,6 +25,7 @@ _MOST_STEPS = 100
 _LEAST_STRIDE = 2.0**-24
 # A draw's logit may lie this many standard deviations out, and climb this many nats of a wall.
 _REACH, _CLIMB = 3.0, 1.0
+_STIFFEST = 1e7
 
 
 class Laplace(WhitenedGaussian):
@@ -61,16 +62,19 @@ class Laplace(WhitenedGaussian):
     def from_noise(self, noise: Whitened) -> Vector:
         return self.origin + self.lift(self.centre + product(self.root, noise))
 
-    def rise(self, rows: Rows, step: Whitened) -> Scalar:
-        """Minus the log posterior at ``centre + root @ step``, less that at the centre."""
+    def rise(self, rows: Rows, step: Whitened) -> tuple[Scalar, Whitened]:
+        """Minus the log posterior at ``centre + root @ step`` less the centre's, and its slope."""
         move = product(self.root, step)
+        of_loss, gradient = likelihood.rise(rows, self.mean, self.lift(move))
         of_prior = (move * (self.centre + move / 2)).sum()
-        return of_prior + likelihood.rise(rows, self.mean, self.lift(move))
+        return of_prior + of_loss, self._slope(self.centre + move, gradient)
 
     def slope(self, rows: Rows, step: Whitened) -> Whitened:
-        """The gradient of :meth:`rise`."""
+        """That slope alone, which is cheaper."""
         point = self.centre + product(self.root, step)
-        of_loss = likelihood.gradient(rows, self.origin + self.lift(point))
+        return self._slope(point, likelihood.gradient(rows, self.origin + self.lift(point)))
+
+    def _slope(self, point: Whitened, of_loss: Vector) -> Whitened:
         whitened = of_loss * self.basis if self.basis.ndim == 1 else product(of_loss, self.basis)
         return product(point + whitened, self.root)
 
@@ -80,10 +84,11 @@ class Laplace(WhitenedGaussian):
         variance, curvature = jnp.square(projected).sum(), likelihood.curvatures(logit, 1.0)
         _, shrink, total = potter_factors(jnp.sqrt(curvature) * projected, logit, jnp.ones(()))
         gain, slope = product(self.root, projected), likelihood.slopes(logit, 1 - outcome, outcome)
+        walls = self.stiffness**4 + _wall(logit, variance / total, 1.0)
         nudged = self.replace(
             centre=self.centre - gain * (slope / total),
             root=self.root + (gain * (shrink * curvature))[:, None] * projected[None],
-            stiffness=jnp.hypot(self.stiffness, _stiffness(logit, variance / total, 1.0)),
+            stiffness=jnp.sqrt(jnp.sqrt(walls)),
         )
         return nudged, slope**2 * variance * (1 + nudged.stiffness)
 
@@ -110,37 +115,37 @@ class Laplace(WhitenedGaussian):
             trials, variances = part.failures + part.successes, jnp.square(projected).sum(1)
             slopes = materialise(likelihood.slopes(logits, part.failures, part.successes))
             weighted = projected * materialise(likelihood.curvatures(logits, trials))[:, None]
-            hessian = jnp.einsum("ri,rj->ij", materialise(weighted), projected, precision="highest")
-            walls = jnp.square(_stiffness(logits, variances, trials)).sum()
-            return product(slopes, projected), hessian, walls
+            hessian = product(part.features.T, materialise(weighted))
+            walls = _wall(logits, variances, trials).sum()
+            return product(slopes, part.features), hessian, walls
 
-        slope, hessian, walls = rows.summed(total_of)
-        slope += product(self.centre, self.root)
-        hessian += product(self.root.T, self.root)
-        change, slope, mismatch = _whitening(hessian, slope)
-        fit = self.with_fit(self.centre, product(self.root, change), jnp.sqrt(walls))
+        gradient, hessian, walls = rows.summed(total_of)
+        hessian = product(self.full_root.T, hessian) + product(self.root.T, self.root)
+        change, slope, mismatch = _whitening(hessian, self._slope(self.centre, gradient))
+        fit = self.with_fit(self.centre, product(self.root, change), jnp.sqrt(jnp.sqrt(walls)))
         descent = jnp.square(slope).sum()
         size = descent * (1 + fit.stiffness)
 
         def is_too_far(stride: Scalar) -> Flag:
-            falls = fit.rise(rows, -stride * slope) < -stride * descent / 10
-            return ~falls & (stride > _LEAST_STRIDE) & (size > tolerance)
+            falls = fit.rise(rows, -stride * slope)[0] < -stride * descent / 10
+            return ~falls & (stride > _LEAST_STRIDE)
 
         def halve(state: tuple[Scalar, Flag]) -> tuple[Scalar, Flag]:
             return state[0] / 2, is_too_far(state[0] / 2)
 
-        start = jnp.full((), 2.0, descent.dtype), jnp.bool_(True)
-        stride = lax.while_loop(lambda state: state[1], halve, start)[0]
+        start = jnp.full((), 2.0, descent.dtype), size > tolerance
+        stride = jnp.minimum(lax.while_loop(lambda state: state[1], halve, start)[0], 1)
         moved = fit.replace(centre=fit.centre - product(fit.root, stride * slope))
         # Where no stride helps, the mode is found as nearly as this precision can.
         size = jnp.where(stride > _LEAST_STRIDE, size, 0)
         return moved, jnp.where(mismatch > 1, jnp.inf, size)
 
 
-def _stiffness(logits: Array, variances: Array, trials: Array | float) -> Array:
+def _wall(logits: Array, variances: Array, trials: Array | float) -> Array:
+    """Each row's stiffness, to the fourth power: the root of their sum is near the largest."""
     nearest = jnp.maximum(jnp.abs(logits) - _REACH * jnp.sqrt(variances), 0)
     excess = likelihood.curvatures(nearest, trials) - likelihood.curvatures(logits, trials)
-    return variances * jnp.minimum(excess, _CLIMB)
+    return jnp.minimum(variances * jnp.minimum(excess, _CLIMB), _STIFFEST) ** 4
 
 
 def _whitening(hessian: WhitenedRoot, slope: Whitened) -> tuple[WhitenedRoot, Whitened, Scalar]:

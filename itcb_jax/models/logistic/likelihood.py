@@ -41,17 +41,23 @@ def gradient(rows: Rows, theta: Vector) -> Vector:
     return rows.summed(total_of)
 
 
-def rise(rows: Rows, theta: Vector, shift: Vector) -> Scalar:
-    """The loss at ``theta + shift`` less that at ``theta``. Rounding either would swamp it."""
+def rise(rows: Rows, theta: Vector, shift: Vector) -> tuple[Scalar, Vector]:
+    """The loss at ``theta + shift`` less that at ``theta``, and the gradient at the first.
 
-    def total_of(part: Rows) -> Scalar:
+    With many outcomes, the rounding of either loss would swamp their difference.
+    """
+
+    def total_of(part: Rows) -> tuple[Scalar, Vector]:
         logits, moves = product(part.features, theta), product(part.features, shift)
-        rarer = jnp.where(logits > 0, part.failures, part.successes)
-        moves, logits = jnp.where(logits > 0, -moves, moves), -jnp.abs(logits)
+        is_turned, trials = logits > 0, part.failures + part.successes
+        rarer = jnp.where(is_turned, part.failures, part.successes)
+        moves, logits = jnp.where(is_turned, -moves, moves), -jnp.abs(logits)
         start = larger(logits, _FLAT)
-        travel = moves + (logits - start)
-        growth = materialise(rarer_chance(start) * expm1(smaller(travel, _STRAIGHT)))
+        travel, chance = moves + (logits - start), rarer_chance(start)
+        growth = materialise(chance * expm1(smaller(travel, _STRAIGHT)))
         softplus = logarithm(1 + growth, growth) + larger(travel - _STRAIGHT, 0)
-        return ((part.failures + part.successes) * softplus - rarer * moves).sum()
+        slope = trials * (chance + growth) / (1 + growth) - rarer
+        slope = materialise(jnp.where(is_turned, -slope, slope))
+        return (trials * softplus - rarer * moves).sum(), product(slope, part.features)
 
     return rows.summed(total_of)

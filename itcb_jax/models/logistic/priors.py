@@ -22,7 +22,7 @@ from itcb_jax.numerics.recipe import remembered
 
 LARGEST_DIMENSION = 500
 MOST_TRAJECTORIES = 10_000
-TRAJECTORIES = 4
+TRAJECTORIES = 3
 
 
 @remembered
@@ -44,8 +44,9 @@ def logistic_bandit(
         inference: how the posterior is drawn from. ``"hamiltonian"`` runs a new Markov chain for
             each draw. ``"laplace"`` draws from the Gaussian at the mode, which is accurate only
             where the prior's logits are small or the outcomes many.
-        trajectories: the length of each chain, which up to doubles where the posterior is far from
-            Gaussian. Draws tend to the true posterior as it grows, and time grows in proportion.
+        trajectories: the length of each chain, which is up to four times this where the posterior
+            is far from Gaussian. Draws tend to the true posterior as it grows, and time grows in
+            proportion.
 
     >>> logistic_bandit([[1.0, 0.0], [0.6, 0.8]]).environment([0.0, 0.0]).means.tolist()
     [0.5, 0.5]
