@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 from itcb_jax.agents.optimist import Optimist
 from itcb_jax.agents.timed import TimedPosterior
 from itcb_jax.capabilities import ARM_VARIANCES, Capability
-from itcb_jax.models.assumptions import FINITE_VARIANCE
+from itcb_jax.models.assumptions import FINITE_VARIANCE, pulls_one_arm
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.numerics.axes import Key, PerArm
 from itcb_jax.numerics.struct import compiled
@@ -38,7 +38,9 @@ class GPUCB(Optimist[BanditBelief, TimedPosterior, Array, Array], kind="gp_ucb")
         return choice
 
     def caveats(self, prior: BanditBelief) -> list[str]:
-        return [] if prior.marginal_family == "normal" else ["GP-UCB's bound is for Gaussian arms"]
+        if prior.marginal_family == "normal" and pulls_one_arm(prior):
+            return []
+        return ["GP-UCB's bound is for Gaussian arms of known noise, pulled one at a time"]
 
     def posterior(self, state: TimedPosterior) -> Belief:
         return state.belief

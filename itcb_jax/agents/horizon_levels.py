@@ -8,8 +8,11 @@ from typing import Literal, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from itcb_jax.conjugate.normal_gamma import NormalGamma
+from itcb_jax.conjugate.normal_gamma_table import NormalGammaTable
 from itcb_jax.conjugate.reward_beliefs import BetaTable, RewardBelief
 from itcb_jax.numerics.elementary import logarithm
+from itcb_jax.numerics.student import matching_odds
 from itcb_jax.planning.bonuses import BonusWeights
 
 Schedule = Literal["horizon", "frequency"]
@@ -41,6 +44,12 @@ class Levels(NamedTuple):
         # Without skew the two bonuses differ only in their level, and the schedule says which is larger.
         return jnp.sqrt(variance * (squared_z if self.schedule == "horizon" else 2 * level))
 
+    def student_bonus(self, posterior: NormalGamma, share: float = 1.0) -> Array:
+        """The same level, in the heavier tail that unknown noise gives a mean."""
+        _, count, shape, rate = posterior
+        z = self.normal_bonus(1 / count, jnp.ones_like(count), share) * jnp.sqrt(count)
+        return jnp.sqrt(2 * rate / count * matching_odds(shape, z * z))
+
     def dirichlet_weights(self, mass: Array, share: float) -> BonusWeights:
         # Even if one visit revealed the mean, a higher index could not repay it. That matters
         # where a prior all but rules out the best value, so that its skew is huge.
@@ -48,7 +57,9 @@ class Levels(NamedTuple):
         return BonusWeights.at_levels(mass, *self.at(1 / mass, share), most_z)
 
     def reward_bonus(self, rewards: RewardBelief) -> Array:
+        if isinstance(rewards, NormalGammaTable):
+            return self.student_bonus(rewards.parameters, MDP_SHARE)
         if not isinstance(rewards, BetaTable):
-            return self.normal_bonus(rewards.variance(), rewards.noise_variance(), MDP_SHARE)
+            return self.normal_bonus(rewards.variance(), rewards.noise_std**2, MDP_SHARE)
         weights = self.dirichlet_weights(rewards.table.alpha.sum(0), MDP_SHARE)
         return rewards.scale * weights.coin_bonus(*rewards.table.mean())

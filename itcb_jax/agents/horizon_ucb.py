@@ -11,8 +11,9 @@ from itcb_jax.agents.base import Agent
 from itcb_jax.agents.horizon_levels import BETA_ARM_SHARE, MDP_SHARE, Levels, Schedule
 from itcb_jax.agents.timed import Countdown
 from itcb_jax.capabilities import ARM_NOISE, POSTERIOR_MOMENTS, TABULAR_POSTERIOR, Capability
+from itcb_jax.conjugate.normal_gamma_table import NormalGammaTable
 from itcb_jax.conjugate.reward_beliefs import BetaTable
-from itcb_jax.models.assumptions import FINITE_VARIANCE
+from itcb_jax.models.assumptions import FINITE_VARIANCE, pulls_one_arm
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.models.mdp.posterior import MDPPosterior
 from itcb_jax.numerics import checks
@@ -54,6 +55,8 @@ class HorizonUCB(Agent[Belief, Countdown, Any, Any], kind="horizon_ucb"):
         if belief.marginal_family == "beta":
             weights = levels.dirichlet_weights(belief.noise_variances() / variances, BETA_ARM_SHARE)
             return means + jnp.where(variances == 0, 0, weights.coin_bonus(means, 1 - means))
+        if isinstance(table := getattr(belief, "rewards", None), NormalGammaTable):
+            return means + levels.student_bonus(table.parameters)
         return means + levels.normal_bonus(variances, belief.noise_variances())
 
     def backup(self, state: Countdown) -> Backup:
@@ -102,7 +105,8 @@ class HorizonUCB(Agent[Belief, Countdown, Any, Any], kind="horizon_ucb"):
 
 def _is_covered(prior: Any) -> bool:
     if ARM_NOISE.is_offered_by(prior):
-        return prior.marginal_family == "beta" and np.allclose(
+        is_bernoulli = prior.marginal_family == "beta" and pulls_one_arm(prior)
+        return is_bernoulli and np.allclose(
             prior.noise_variances(), _PROVED_MASS * prior.action_variances()
         )
     if not (TABULAR_POSTERIOR.is_offered_by(prior) and isinstance(prior.rewards, BetaTable)):
@@ -116,8 +120,9 @@ def horizon_ucb(schedule: Schedule = "horizon") -> HorizonUCB:
 
     A Gaussian arm of mean mu, variance v and noise variance w has the index mu + sqrt(2 v I), where
     I = log(1 + m v / w) / 2 is the information in a pull in each of the m later periods. Beta arms
-    and an MDP's rows allow for skew too, and very long runs are bolder. It is this project's
-    derivation: the manual's page "Horizon UCB" has the formulas, the guarantee and the regret.
+    and an MDP's rows allow for skew too, unknown noise for its heavy tails, and very long runs are
+    bolder. It is this project's derivation: the manual's page "Horizon UCB" has the formulas,
+    the guarantee and the regret.
 
     Args:
         schedule: ``"horizon"`` explores less as the end nears, and is greedy from the last planned

@@ -11,6 +11,8 @@ from itcb_jax.numerics.special import scaled_gap_rise, stirling_remainder
 
 LEAST_SHAPE = 0.5
 """The mean then has a Cauchy prior. Under lower shapes, draws soon overflow."""
+# Of a float32 draw of the mean, in units of rate / count.
+_FARTHEST_SQUARE = 1e16
 
 
 class NormalGamma(NamedTuple):
@@ -25,7 +27,9 @@ class NormalGamma(NamedTuple):
         """A user's parameters. ``read(name, value, check)`` gives one of them for every row."""
         rules = checks.finite, _positive, _shape, _positive
         arrays = type(self)(*map(read, self._fields, self, rules))
-        checks.finite("rate / count", arrays.rate / arrays.count)
+        most = float(jnp.finfo(jnp.result_type(float)).max) / _FARTHEST_SQUARE
+        demand = f"must be below {most:.0e} at this precision: use larger units of reward"
+        checks.require("rate / count", arrays.rate / arrays.count, lambda x: x < most, demand)
         return arrays
 
 

@@ -197,9 +197,6 @@ class NormalTable(Struct):
     def mean(self) -> RowValues:
         return self.prior_mean + self.variance() / self.noise_std**2 * self.excess.value
 
-    def noise_variance(self) -> Scalar:
-        return self.noise_std**2
-
     def variance_proxy(self) -> RowValues:
         return self.variance()
 

@@ -15,6 +15,7 @@ from itcb_jax.numerics.axes import Arm, Key, PerArm, PerCategory
 from itcb_jax.numerics.choice import random_argmax
 from itcb_jax.numerics.elementary import logarithm
 from itcb_jax.numerics.normal_tail import mills_ratio
+from itcb_jax.numerics.student import matching_squared_z
 
 _FARTHEST = 1e15
 
@@ -64,9 +65,8 @@ def student_distances(means: PerArm, squares: PerArm, shapes: PerArm, leader: Ar
     leads = means[leader] - means
 
     def squared_z(move: Array, square: Array, shape: Array) -> Array:
-        """Of the normal tail that is about as rare."""
         odds = jnp.square(jnp.minimum(jnp.abs(move) * lax.rsqrt(2 * shape * square), _FARTHEST))
-        return (2 * shape - 0.5) * logarithm(1 + odds, odds)
+        return matching_squared_z(shape, odds)
 
     def cost(share: Array | float) -> Array:
         fall = squared_z(share * leads, squares[leader], shapes[leader])

@@ -34,6 +34,16 @@ def student_upper_quantile(shape: Array, tail: Array) -> Array:
     return jnp.sign(0.5 - tail) * jnp.sqrt(2 * shape) * jnp.exp(logit / 2)
 
 
+def matching_squared_z(shape: Array, odds: Array) -> Array:
+    """The squared z of a normal tail about as rare as Student's at t^2 = 2 shape odds."""
+    return (2 * shape - 0.5) * logarithm(1 + odds, odds)
+
+
+def matching_odds(shape: Array, squared_z: Array) -> Array:
+    """The inverse of :func:`matching_squared_z`."""
+    return expm1(squared_z / (2 * shape - 0.5))
+
+
 @computed_once
 def student_excess(shape: Array, z: Array) -> Array:
     """E(T - z)+, for z >= 0 and a shape of at least 1.

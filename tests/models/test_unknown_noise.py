@@ -101,6 +101,14 @@ def test_the_lookahead_matches_quadrature_over_the_outcome():
     np.testing.assert_allclose(ours, list(map(rise, range(3))), rtol=1e-4)
 
 
+def test_horizon_ucb_takes_its_level_in_the_student_tail():
+    belief, agent = itcb.normal_gamma_bandit(3, **UNEVEN), itcb.horizon_ucb()
+    scores = jax.jit(agent.scores)(agent.init(keys(1)[0], belief, 41))
+    levels = np.sqrt(np.log1p(40 / np.maximum(UNEVEN["count"], 1)))
+    tails = [x.sf(score) for x, score in zip(marginals(belief), scores, strict=True)]
+    np.testing.assert_allclose(stats.norm.isf(tails), levels, rtol=0.02)
+
+
 def test_a_far_rival_with_heavy_tails_is_the_likelier_challenger():
     """Gaussian tails would choose the near, well-known arm every time."""
     settings = {"mean": [0, -1, -20], "count": [100, 100, 1], "shape": [50, 50, 1.5]}
@@ -205,7 +213,7 @@ def test_a_fit_recovers_the_prior_in_any_units():
         ({"rate": -1}, "rate must be positive"),
         ({"mean": np.nan}, "mean must be finite"),
         ({"rate": (1, 2, 3)}, "rate must broadcast"),
-        ({"rate": 1e15, "count": 1e-15}, "rate / count must be finite"),
+        ({"rate": 1e15, "count": 1e-15}, "rate / count must be below"),
     ],
 )
 def test_bad_settings_are_refused(settings, message):

@@ -137,14 +137,14 @@ def _prior(
     )
     return MDP(
         table,
-        _reward_belief(tables, rewards, scale),
+        reward_belief(tables, rewards, scale),
         arguments.start(layout, start),
         layout,
         factored,
     )
 
 
-def _reward_belief(tables: arguments.Tables, prior: object, scale: float) -> RewardBelief:
+def reward_belief(tables: arguments.Tables, prior: object, scale: float) -> RewardBelief:
     scale = float(checks.positive("reward_scale", scale))
     if scale != 1 and isinstance(prior, GaussianRewardPrior | NormalGammaRewardPrior):
         raise ValueError("reward_scale is for Beta rewards: scale the Gaussian prior instead")
