@@ -21,6 +21,9 @@ def built(folder, text, given="roads.csv", **settings):
         "\N{BYTE ORDER MARK}From;To\r\nNew York;Zürich\r\nZürich;Oslo\r\nNew York;Oslo\r\n;\r\n",
         '# Roads\n"a, b",c,\nc,d,\n"a, b",d,\n',
         ",0,1\n0,0,1\n1,1,2\n2,0,2\n",
+        "0.0e+00,1.0e+00\n1.0e+00,2.0e+00\n0.0e+00,2.0e+00\n",
+        "Roads\n\nminutes,To,From\n5,b,a\n6,c,b\n9,c,a\n",
+        "u,v\na,Zu\N{COMBINING DIAERESIS}rich\nZürich,c\na,c\n",
         "source\ttarget\na\tb\nb\tc\na\tc\n",
     ],
 )
@@ -38,7 +41,9 @@ def test_a_first_line_with_two_readings_needs_a_setting(tmp_path):
     assert built(tmp_path, "0,1\n1,2\n", source=1).get_action_space().most_chosen == 1
 
 
-@pytest.mark.parametrize("text", ["a,b,0.5\nb,c,2\n", "a,b\nb,\n", "a\nb\n", ""])
+@pytest.mark.parametrize(
+    "text", ["a,b,0.5\nb,c,2\n", "a,b\nb,\n", "0,1\n1,NaN\n", "a\nb\n", "from,to", ""]
+)
 def test_other_shapes_are_refused(tmp_path, text):
     with pytest.raises(ExperimentError, match="edges"):
         built(tmp_path, text)

@@ -9,6 +9,7 @@ from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
 from itcb_jax.engine.lanes.contractions import LONG_ROW
+from itcb_jax.engine.lanes.interpreter import through_vmap
 from itcb_jax.engine.lanes.rules import anything, has_entries, is_plain, rule, unset
 from itcb_jax.engine.lanes.value import Value, bind, dtype_of, shape_of
 from itcb_jax.numerics.barrier import materialise
@@ -79,9 +80,15 @@ def _read(operand: Value, indices: Array, numbers: Any, sizes: Any, **options: A
 def _gather(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
     operand, indices = values
     given = equation.params
-    vectors = _index_vectors(indices, lanes)
+    numbers, sizes = given["dimension_numbers"], given["slice_sizes"]
     options = {name: given[name] for name in ("mode", "fill_value")}
-    return [_read(operand, vectors, given["dimension_numbers"], given["slice_sizes"], **options)]
+    if indices.varies or lanes == 1:
+        return [_read(operand, _index_vectors(indices, lanes), numbers, sizes, **options)]
+    # All seeds read the same places, so each read copies a whole row of lanes.
+    offsets = (*numbers.offset_dims, len(shape_of(equation.outvars[0])))
+    numbers = numbers._replace(offset_dims=offsets)
+    rows = lax.gather(operand.settled(), indices.array, numbers, (*sizes, lanes), **options)
+    return [Value(materialise(rows), True)]
 
 
 @rule("dynamic_slice", where=_indexes_an_array, slice_sizes=anything)
@@ -100,6 +107,17 @@ def _dynamic_slice(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> l
     vectors = materialise(jnp.stack([starts[axis].spread(lanes) for axis in cut], -1))
     numbers = lax.GatherDimensionNumbers(tuple(range(len(sizes))), (), cut)
     return [_read(operand, vectors, numbers, sizes, mode="clip")]
+
+
+@rule("dynamic_update_slice", where=has_entries)
+def _dynamic_update_slice(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
+    operand, update, *starts = values
+    if not starts or any(start.varies for start in starts):
+        return through_vmap(equation, values, lanes)
+    update.settled()
+    corner = [start.array for start in starts]
+    corner.append(jnp.zeros_like(corner[0]))
+    return [Value(bind(equation, operand.spread(lanes), update.spread(lanes), *corner)[0], True)]
 
 
 @rule(
