@@ -19,7 +19,7 @@ BetweenStates = Float[Array, "state state"]
 ENDING = 1e-18
 """The rate at which every chain is taken to end, so that one with several parts has values too."""
 _ROUGH_ENDING = 1e-5
-_ROUNDINGS = 8
+_ROUNDINGS = 4
 
 
 class ChainValues(NamedTuple):

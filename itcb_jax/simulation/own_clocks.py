@@ -19,6 +19,7 @@ from itcb_jax.numerics.axes import Count, Flag
 
 # Seeds wait for each other after this many reports, so that no round copies a longer record.
 _BLOCK = 64
+_FEW_STEPS = 8
 
 Report = Callable[[Any], dict[str, Array]]
 
@@ -72,7 +73,10 @@ def _in_rounds(
 
         def goes_on(now: _Progress) -> Flag:
             # A further leg keeps the others waiting, so it must be a short one.
-            is_short = (now.run.period == first) | (stops[now.slot] <= limit)
+            ahead = stops[now.slot] - now.run.period
+            is_short = (now.run.period == first) | (
+                ahead <= jnp.minimum(limit - now.run.period, _FEW_STEPS)
+            )
             return (now.slot < count) & _has_plan(now.run) & is_short
 
         now = lax.while_loop(goes_on, functools.partial(leg, limit), now)
@@ -91,8 +95,11 @@ def _period(run: Any) -> Count:
 
 def _patience(run: Any) -> Count:
     """The most steps in a round. Near an episode's length, it wastes few steps and few plans."""
-    usual = _period(run) // replanners_in(run.agent)[0].episode.number
-    return 16 + usual
+    period = _period(run)
+    usual = period // replanners_in(run.agent)[0].episode.number
+    # Episodes that grow by a step last about this long, and seeds agree on it.
+    growing = jnp.sqrt(period.astype(jnp.float32)).astype(jnp.int32)
+    return _FEW_STEPS + jnp.maximum(growing, usual) // 2
 
 
 def _has_plan(run: Any) -> Flag:
