@@ -149,7 +149,7 @@ def _draw(rng, rows, counts, used, centre, root, stiffness, work):
         kept[:], energy = 0, floor
         _evaluate(rows, counts, used, centre, root, kept, kept_force, work, False)
     for _ in range(int(TRAJECTORIES * stretch**2) if used else 0):
-        angle = np.pi / 2 * stretch / steps * (0.7 + 0.5 * rng.random())
+        angle = np.pi * (0.35 + (0.6 * stretch - 0.35) * rng.random()) / steps
         cos, sin, gained, proposed = np.cos(angle), np.sin(angle), -energy, 0.0
         for j in range(dim):
             position[j], force[j], speed[j] = kept[j], kept_force[j], rng.standard_normal()

@@ -20,7 +20,7 @@ from itcb_jax.models.logistic.belief import LogisticBandit
 from itcb_jax.models.logistic.environment import LogisticEnvironment
 from itcb_jax.models.logistic.evidence import Counts, History
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.axes import Features, Key, Numbers, Vector
+from itcb_jax.numerics.axes import Arm, Features, Key, Numbers, Vector
 from itcb_jax.numerics.recipe import remembered
 
 
@@ -63,6 +63,10 @@ class DrawnLogisticBandit(LogisticBandit, kind="logistic_bandit"):
 
     def environment_at(self, theta: Vector) -> LogisticEnvironment:
         return super().environment_at(theta).replace(drawn=True)
+
+    def logged_action(self, action: Arm) -> Vector:
+        """An action's number says nothing without its features."""
+        return self.actions[action]
 
     def typical_actions(self) -> Features:
         return call_on("vmap", first_draw, self.draw_actions)

@@ -18,6 +18,7 @@ from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.elementary import logarithm, sine
 
 _MOST_STEPS = 1024
+_SHORTEST = 0.35 * math.pi
 # A start that is so many nats less likely than the Gaussian says lies inside a wall. The
 # centre takes its place.
 _WALL = 3.0
@@ -48,7 +49,8 @@ def draw(key: Key, laplace: Laplace, rows: Rows, trajectories: Count) -> Whitene
         momentum_key, choice_key = random.split(random.fold_in(chain_key, number))
         momentum = random.normal(momentum_key, point.position.shape)
         jitter, coin = random.uniform(choice_key, (2,))
-        angle = duration / steps * (0.7 + 0.5 * jitter)
+        # A half turn would only mirror the directions that are Gaussian, so lengths vary widely.
+        angle = (_SHORTEST + (1.2 * duration - _SHORTEST) * jitter) / steps
         half_sine, half_cosine = sine(angle / 2), sine((math.pi - angle) / 2)
         cos, sin = materialise((1 - 2 * half_sine**2, 2 * half_sine * half_cosine))
 
