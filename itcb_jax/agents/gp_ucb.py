@@ -8,8 +8,8 @@ from jax.typing import ArrayLike
 
 from itcb_jax.agents.optimist import Optimist
 from itcb_jax.agents.timed import TimedPosterior
-from itcb_jax.capabilities import ARM_VARIANCES, Capability
-from itcb_jax.models.assumptions import FINITE_VARIANCE, pulls_one_arm
+from itcb_jax.capabilities import ARM_VARIANCES, FINITE_VARIANCE, Capability
+from itcb_jax.models.assumptions import pulls_one_arm
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.numerics.axes import Key, PerArm
 from itcb_jax.numerics.struct import compiled

@@ -10,10 +10,16 @@ from jax.typing import ArrayLike
 from itcb_jax.agents.base import Agent
 from itcb_jax.agents.horizon_levels import BETA_ARM_SHARE, MDP_SHARE, Levels, Schedule
 from itcb_jax.agents.timed import Countdown
-from itcb_jax.capabilities import ARM_NOISE, POSTERIOR_MOMENTS, TABULAR_POSTERIOR, Capability
+from itcb_jax.capabilities import (
+    ARM_NOISE,
+    FINITE_VARIANCE,
+    POSTERIOR_MOMENTS,
+    TABULAR_POSTERIOR,
+    Capability,
+)
 from itcb_jax.conjugate.normal_gamma_table import NormalGammaTable
 from itcb_jax.conjugate.reward_beliefs import BetaTable
-from itcb_jax.models.assumptions import FINITE_VARIANCE, pulls_one_arm
+from itcb_jax.models.assumptions import pulls_one_arm
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.models.mdp.posterior import MDPPosterior
 from itcb_jax.numerics import checks

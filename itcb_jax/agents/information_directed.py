@@ -8,9 +8,8 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent
-from itcb_jax.capabilities import JOINT_DRAWS, Capability
+from itcb_jax.capabilities import FINITE_VARIANCE, JOINT_DRAWS, Capability
 from itcb_jax.models import gains as measures
-from itcb_jax.models.assumptions import FINITE_VARIANCE
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.models.gains import Information
 from itcb_jax.numerics import checks, random

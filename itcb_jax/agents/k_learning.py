@@ -9,8 +9,7 @@ from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent
 from itcb_jax.agents.tabular import range_caveats
-from itcb_jax.capabilities import TRANSITION_ROWS, Capability
-from itcb_jax.models.assumptions import FINITE_VARIANCE
+from itcb_jax.capabilities import FINITE_VARIANCE, TRANSITION_ROWS, Capability
 from itcb_jax.models.mdp.policies import Trajectory
 from itcb_jax.models.mdp.posterior import MDPPosterior
 from itcb_jax.numerics import checks

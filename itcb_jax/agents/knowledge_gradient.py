@@ -2,8 +2,7 @@
 
 from itcb_jax.agents.lookahead import Lookahead
 from itcb_jax.agents.timed import Countdown
-from itcb_jax.capabilities import LOOKAHEAD, Capability
-from itcb_jax.models.assumptions import FINITE_VARIANCE
+from itcb_jax.capabilities import FINITE_VARIANCE, LOOKAHEAD, Capability
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import PerArm

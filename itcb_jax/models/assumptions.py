@@ -5,15 +5,9 @@ from typing import Any
 import numpy as np
 from jax import Array
 
-from itcb_jax.capabilities import Capability
+from itcb_jax.capabilities import FINITE_VARIANCE
 from itcb_jax.conjugate.dirichlet import ROUNDING
 from itcb_jax.conjugate.reward_beliefs import BetaTable, RewardBelief
-
-FINITE_VARIANCE = Capability(
-    "mean rewards of finite variance",
-    condition=lambda prior: getattr(prior, "has_variances", True),
-    demand="a normal-gamma prior has none unless its shape is above 1. Raise shape",
-)
 
 
 def concentration_faults(name: str, alpha: Array | np.ndarray) -> list[str]:

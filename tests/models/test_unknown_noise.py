@@ -106,7 +106,13 @@ def test_horizon_ucb_takes_its_level_in_the_student_tail():
     scores = jax.jit(agent.scores)(agent.init(keys(1)[0], belief, 41))
     levels = np.sqrt(np.log1p(40 / np.maximum(UNEVEN["count"], 1)))
     tails = [x.sf(score) for x, score in zip(marginals(belief), scores, strict=True)]
-    np.testing.assert_allclose(stats.norm.isf(tails), levels, rtol=0.02)
+    np.testing.assert_allclose(
+        stats.norm.isf(tails), levels, rtol=0.025
+    )  # An approximate quantile.
+    gaussian = [
+        x.sf(x.mean() + z * x.std()) for x, z in zip(marginals(belief), levels, strict=True)
+    ]
+    assert not np.allclose(stats.norm.isf(gaussian), levels, rtol=0.025)
 
 
 def test_a_far_rival_with_heavy_tails_is_the_likelier_challenger():
@@ -171,6 +177,8 @@ def test_agents_are_refused_with_the_cause_or_carry_a_caveat(prior):
             itcb.sweep(model, agent, 5, 2)
     with pytest.raises(itcb.UnsupportedError, match="Raise shape"):
         itcb.theory.regret_bound(heavy, 5)
+    with pytest.warns(itcb.AssumptionWarning, match="infinite variance"):
+        jax.eval_shape(lambda key: itcb.simulate(key, heavy, itcb.thompson(), 2), keys(1)[0])
 
 
 @pytest.mark.parametrize("is_bernoulli", [False, True])

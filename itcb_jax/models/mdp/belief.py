@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from itcb_jax.capabilities import TABULAR_POSTERIOR, require
+from itcb_jax.capabilities import FINITE_VARIANCE, TABULAR_POSTERIOR, require
 from itcb_jax.conjugate.normal_gamma_table import NormalGammaTable
 from itcb_jax.conjugate.reward_beliefs import NormalTable
-from itcb_jax.models.assumptions import FINITE_VARIANCE, concentration_faults, reward_faults
+from itcb_jax.models.assumptions import concentration_faults, reward_faults
 from itcb_jax.models.mdp.ceiling import optimal_value_ceiling
 from itcb_jax.models.mdp.confidence import MDPConfidenceSet, confidence_set
 from itcb_jax.models.mdp.environment import MDPEnvironment

@@ -6,12 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from itcb_jax.capabilities import require
+from itcb_jax.capabilities import FINITE_VARIANCE, require
 from itcb_jax.conjugate.cumulants import reward_cumulants
 from itcb_jax.conjugate.normal_gamma import NormalGamma
 from itcb_jax.conjugate.normal_gamma_table import NormalGammaTable
 from itcb_jax.models import challengers, rises
-from itcb_jax.models.assumptions import FINITE_VARIANCE
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.models.gaussian.bandit import GaussianEnvironment
 from itcb_jax.models.normal_gamma.confidence import StudentIntervals

@@ -8,12 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from itcb_jax.capabilities import require
+from itcb_jax.capabilities import FINITE_VARIANCE, require
 from itcb_jax.conjugate.ceilings import normal_gamma_ceiling
 from itcb_jax.conjugate.normal_gamma import NormalGamma
-from itcb_jax.models.assumptions import FINITE_VARIANCE
 from itcb_jax.numerics import checks
-from itcb_jax.protocols import Ceiling, Form, Guarantee, Terms, UnsupportedError
+from itcb_jax.protocols import Ceiling, Form, Guarantee, Terms
 
 if TYPE_CHECKING:
     from itcb_jax.models.normal_gamma.bandit import NormalGammaBandit
@@ -47,10 +46,11 @@ class NormalGammaGuarantee(Guarantee):
         return float(np.sqrt(len(count) * per_nat * _largest_variance(shape, rate)))
 
     def ceiling(self, periods: np.ndarray, form: Form) -> Ceiling:
-        if form == "paper":
-            raise UnsupportedError("the paper has no ceiling for unknown noise: use form='sharp'")
+        """The paper has none for unknown noise, so every form is this one."""
         _, count, shape, _ = self._parameters
-        return Ceiling("Evenly spread pulls", normal_gamma_ceiling(count, shape, periods), [])
+        return Ceiling(
+            "The ceiling for unknown noise", normal_gamma_ceiling(count, shape, periods), []
+        )
 
 
 def _without_failure(rate: Array) -> Terms:
