@@ -99,7 +99,7 @@ def _patience(run: Any) -> Count:
     usual = period // replanners_in(run.agent)[0].episode.number
     # Episodes that grow by a step last about this long, and seeds agree on it.
     growing = jnp.sqrt(period.astype(jnp.float32)).astype(jnp.int32)
-    return _FEW_STEPS + jnp.maximum(growing, usual) // 2
+    return _FEW_STEPS + jnp.maximum(growing, usual) // 4 * 3
 
 
 def _has_plan(run: Any) -> Flag:
