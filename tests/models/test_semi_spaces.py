@@ -4,6 +4,7 @@ import itertools
 import math
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -126,6 +127,12 @@ def test_just_the_listed_actions_are_valid(listed):
     for action in tried[~expected][::50]:
         with pytest.raises(ValueError, match="action must"):
             space.checked(action, np.zeros(space.count))
+
+
+def test_no_two_items_of_an_action_share_their_noise(listed):
+    space, actions, _ = listed
+    draws = np.asarray(space.per_item(lambda shape: jnp.arange(shape[0], dtype=float)))
+    assert all(len(set(draws[action])) == action.sum() for action in actions)
 
 
 def test_many_items_against_a_sort(precision):

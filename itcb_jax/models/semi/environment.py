@@ -1,5 +1,6 @@
 """One true semi-bandit."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -36,14 +37,12 @@ class SemiEnvironment(Environment[Array, Array], kind="semi_bandit.environment")
 
     @computed_once
     def step(self, key: Key, action: Numbers) -> PerArm:
-        # Drawing for every item is faster than finding the chosen ones.
         means = self.means
         if self.space.is_binary:
-            is_single = means.dtype == jnp.float32
-            uniforms = (random.paired_uniforms if is_single else random.uniform)(key, means.shape)
-            paid = (uniforms < means).astype(means.dtype)
+            uniform = random.paired_uniforms if means.dtype == jnp.float32 else random.uniform
+            paid = (self.space.per_item(partial(uniform, key)) < means).astype(means.dtype)
         else:
-            noise = random.normal(key, means.shape, means.dtype)
+            noise = self.space.per_item(partial(random.normal, key, dtype=means.dtype))
             paid = means + jnp.sqrt(self.rewards.variance()) * noise
         return jnp.where(self.space.marks(action), paid, 0)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -29,8 +30,8 @@ class Paths(Combinations):
     """[edge, (tail, head)]."""
     rises: Array
     """With a random word for each node's height, how far each edge climbs."""
-    is_usable: Array
-    """Whether each edge lies on some path."""
+    edge_stages: Array
+    """Each edge's stage, or -1 if it lies on no path."""
     source: int = static()
     target: int = static()
     start: int = static()
@@ -44,6 +45,8 @@ class Paths(Combinations):
         heights = np.random.default_rng(0).integers(2**32, size=graph.ends.max() + 1)
         heights[[graph.source, graph.target]] = 0, 1
         rises = np.diff(heights[graph.ends])[:, 0].astype(np.uint32)
+        edge_stages = np.full(count + 1, -1, np.int32)
+        edge_stages[stages.edges] = np.arange(len(stages.edges))[:, None, None]
         described = np.append(graph.ends, [graph.source, graph.target]).astype("<i8")
         return cls(
             count,
@@ -54,7 +57,7 @@ class Paths(Combinations):
             shares=checks.floats(stages.shares),
             ends=jnp.asarray(graph.ends),
             rises=jnp.asarray(rises),
-            is_usable=jnp.asarray(np.isin(np.arange(count), stages.edges)),
+            edge_stages=jnp.asarray(edge_stages[:count]),
             source=graph.source,
             target=graph.target,
             start=stages.start,
@@ -73,7 +76,7 @@ class Paths(Combinations):
         If some scores are infinite, as those of untried items are, it takes as many as it can.
         """
         scores = materialise(scores + offset)
-        top = materialise(fold(jnp.maximum, jnp.where(self.is_usable, scores, -jnp.inf)))
+        top = materialise(fold(jnp.maximum, jnp.where(self.edge_stages >= 0, scores, -jnp.inf)))
         counted = jnp.where(scores == -jnp.inf, scores, (scores == jnp.inf).astype(scores.dtype))
         totals = self._totals(jnp.where(top == jnp.inf, counted, scores))
         return self._followed(self._choices(key, totals)) & ~jnp.isnan(top)
@@ -82,16 +85,19 @@ class Paths(Combinations):
     def _totals(self, scores: PerArm) -> Array:
         """The highest sum of scores from each branch on, by dynamic programming."""
         stages, _, width = self.heads.shape
-        steps = _at(materialise(jnp.append(scores, 0)), self.edges)
+        scores = materialise(scores)
 
         def back(values: Array, now: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-            stage, heads, steps = now
+            stage, heads, edges = now
+            steps = jnp.where(
+                edges < self.count, _at(scores, jnp.minimum(edges, self.count - 1)), 0
+            )
             totals = materialise(steps + _at(values, heads))
             best = fold(jnp.maximum, totals)
             return lax.dynamic_update_slice(values, best, [stage * width]), totals
 
         values = jnp.zeros(stages * width + 1, scores.dtype)
-        return lax.scan(back, values, (lax.iota(jnp.int32, stages), self.heads, steps))[1]
+        return lax.scan(back, values, (lax.iota(jnp.int32, stages), self.heads, self.edges))[1]
 
     @computed_once
     def _choices(self, key: Key, totals: Array) -> Array:
@@ -117,6 +123,10 @@ class Paths(Combinations):
         branches = lax.scan(step, jnp.int32(self.start), length=self.depth)[1]
         edges = self.edges.ravel().at[branches].get(mode="fill", fill_value=self.count)
         return jnp.zeros(self.count, bool).at[edges].set(True, mode="drop")
+
+    def per_item(self, draw: Callable[[tuple[int]], Array]) -> PerArm:
+        """A stage's edges share a draw, since no path holds two of them."""
+        return _at(materialise(draw((len(self.heads),))), jnp.maximum(self.edge_stages, 0))
 
     def gaps(self, scores: PerArm) -> Array:
         totals = self._totals(scores)

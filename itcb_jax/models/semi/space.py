@@ -1,5 +1,6 @@
 """Action spaces whose actions are sets of items, which are far too many to list."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax.numpy as jnp
@@ -45,6 +46,10 @@ class Combinations(ActionSpace[Array, Array]):
 
     def sample(self, key: Key) -> Chosen:
         return self.best(key, jnp.zeros(self.count))
+
+    def per_item(self, draw: Callable[[tuple[int]], Array]) -> PerArm:
+        """A number for each item from ``draw(shape)``, independent within any one action."""
+        return draw((self.count,))  # That is faster than finding the chosen ones.
 
     def gaps(self, scores: PerArm) -> Array:
         """Roughly what each departure from the best action loses."""
