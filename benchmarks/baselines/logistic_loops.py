@@ -107,7 +107,7 @@ def _fit(rows, counts, used, centre, root, hessian, work):
         descent, stride, stiffness = 0.0, 1.0, np.sqrt(np.sqrt(walls))
         for j in range(dim):
             descent += slope[j] ** 2
-        is_near = descent * (1 + stiffness) <= 0.1
+        is_near = descent * (1 + 16 * stiffness) <= 0.1
         while True:
             for j in range(dim):
                 trial[j] = centre[j] - stride * step[j]
@@ -138,7 +138,7 @@ def _evaluate(rows, counts, used, centre, root, position, force, work, is_wanted
 def _draw(rng, rows, counts, used, centre, root, stiffness, work):
     """It leaves the draw in work[0]."""
     kept, kept_force, position, force, speed = work[2], work[3], work[4], work[5], work[6]
-    dim, stretch = len(centre), 1 + stiffness / (stiffness + 4)
+    dim, stretch = len(centre), 1 + stiffness / (stiffness + 2)
     steps = int(np.ceil(np.pi / 2 * stretch * np.sqrt(0.25 + stiffness / 8)))
     floor = least = _loss(rows, counts, used, centre, force, True)
     for j in range(dim):

@@ -36,7 +36,7 @@ def draw(key: Key, laplace: Laplace, rows: Rows, trajectories: Count) -> Whitene
     # A quarter turn forgets a start under the Gaussian. Beside walls the posterior is wider than
     # it, so trajectories are longer and more, in smaller steps. None of that depends on
     # the chain's own path, which would bias it.
-    stretch = 1 + laplace.stiffness / (laplace.stiffness + 4)
+    stretch = 1 + laplace.stiffness / (laplace.stiffness + 2)
     duration = math.pi / 2 * stretch
     steps = jnp.minimum(jnp.ceil(duration * jnp.sqrt(0.25 + laplace.stiffness / 8)), _MOST_STEPS)
     trajectories = (trajectories.astype(stretch.dtype) * stretch**2).astype(jnp.int32)

@@ -124,7 +124,8 @@ class Laplace(WhitenedGaussian):
         change, slope, mismatch = _whitening(hessian, self._slope(self.centre, gradient))
         fit = self.with_fit(self.centre, product(self.root, change), jnp.sqrt(jnp.sqrt(walls)))
         descent = jnp.square(slope).sum()
-        size = descent * (1 + fit.stiffness)
+        # On the way down a wall, a step that is small for this curvature still changes it greatly.
+        size = descent * (1 + 16 * fit.stiffness)
 
         def is_too_far(stride: Scalar) -> Flag:
             falls = fit.rise(rows, -stride * slope)[0] < -stride * descent / 10
