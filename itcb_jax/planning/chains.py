@@ -89,6 +89,7 @@ def _eliminated(chances: BetweenStates, rewards: PerState, distances: BetweenSta
         moves = jnp.where(is_move & is_left[None], moves + into[:, None] * gone.chances[None], 0)
         return (moves, rewards + into * gone.reward, times + into * gone.time, is_left), gone
 
+    whole: tuple[Array, ...]
     whole = jnp.where(is_move, chances, 0), rewards, jnp.ones_like(rewards), states >= 0
     return lax.scan(eliminate, whole, length=len(rewards))[1]
 
