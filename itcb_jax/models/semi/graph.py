@@ -92,7 +92,7 @@ def _is_scalar(value: Any) -> bool:
 def _node(name: str, node: Any) -> Hashable:
     """A whole number, a name, or a tuple of them, such as a grid's coordinates."""
     if type(node) in (int, str) and node != "":
-        return node  # type: ignore[no-any-return]
+        return node
     node = node.tolist() if hasattr(node, "tolist") else node
     if isinstance(node, list | tuple):
         return tuple(_node(name, part) for part in node)

@@ -57,7 +57,8 @@ def stages_of(graph: Graph) -> Stages:
         levels[level[node]].append(node)
 
     width = _width(np.array([len(nodes) for nodes in levels.values()]), degree)
-    places, end = {}, 0
+    places: dict[int, int] = {}
+    end = 0
     for _, nodes in sorted(levels.items()):
         places |= {node: end + index for index, node in enumerate(nodes)}
         end += len(nodes) + -len(nodes) % width
