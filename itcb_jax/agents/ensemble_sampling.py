@@ -62,7 +62,7 @@ def _perturbed(state: Ensemble, action: Arm, outcome: Scalar) -> Any:
     return state.belief.ensemble_after(key, state.members, action, outcome)
 
 
-def ensemble_sampling(members: int = 100) -> EnsembleSampling:
+def ensemble_sampling(members: int = 300) -> EnsembleSampling:
     """Keep several fits, each to its own perturbed prior and data, and follow one at random.
 
     Lu and Van Roy, "Ensemble sampling", NeurIPS 2017, cited from memory. On a linear bandit each
@@ -74,6 +74,6 @@ def ensemble_sampling(members: int = 100) -> EnsembleSampling:
     mode under those weights and its own prior mean. That only approximates a posterior draw.
 
     Args:
-        members: the number of fits. Each number compiles anew.
+        members: the number of fits. Fewer explore less. Each number compiles anew.
     """
     return EnsembleSampling(checks.count("members", members, most=MOST_MEMBERS))

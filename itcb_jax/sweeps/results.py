@@ -55,8 +55,8 @@ def dataset(manifest: Manifest, arrays: dict[str, Any], complete: bool = True) -
         "world_is_prior": int(all(job.world_is_prior for job in manifest.jobs)),
         "experiment": manifest.model_dump_json(),
     }
-    if names := dict.fromkeys(name for job in manifest.jobs for name in job.approximations):
-        attributes["approximation"] = "; ".join(names)
+    if methods := dict.fromkeys(name for job in manifest.jobs for name in job.approximations):
+        attributes["approximation"] = "; ".join(methods)
     variables = {
         name: xr.Variable([*cells, "seed", "period"], array) for name, array in arrays.items()
     }

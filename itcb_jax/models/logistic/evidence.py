@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from itcb_jax.models.linear.actions import shown_actions
 from itcb_jax.numerics import checks, gamma, random
 from itcb_jax.numerics.axes import Arm, Count, Features, Key, Scalar
 from itcb_jax.numerics.elementary import logarithm
@@ -34,7 +35,7 @@ class Rows(NamedTuple):
 
         def block(number: Any) -> Tree:
             cut = (lax.dynamic_slice_in_dim(x, number * BLOCK, BLOCK) for x in self[:3])
-            return total_of(Rows(*cut))  # type: ignore[arg-type]
+            return total_of(Rows(*cut))
 
         zero = jax.tree.map(jnp.zeros_like, jax.eval_shape(block, 0))
         blocks = -(-jnp.minimum(self.used, len(self.features)) // BLOCK)
@@ -71,9 +72,10 @@ class Counts(Struct):
     def has_overflowed(self) -> Array:
         return self.count < 0
 
-    def rows(self, actions: Features) -> Rows:
-        failures, successes = self.outcomes.astype(actions.dtype)
-        return Rows(actions, failures, successes)
+    def rows(self, actions: Features | None) -> Rows:
+        features = shown_actions(actions)
+        failures, successes = self.outcomes.astype(features.dtype)
+        return Rows(features, failures, successes)
 
     def specification(self) -> dict[str, Any]:
         return {"counts": self.outcomes}
