@@ -36,12 +36,17 @@ def student_upper_quantile(shape: Array, tail: Array) -> Array:
 
 def matching_squared_z(shape: Array, odds: Array) -> Array:
     """The squared z of a normal tail about as rare as Student's at t^2 = 2 shape odds."""
-    return (2 * shape - 0.5) * logarithm(1 + odds, odds)
+    return _matching_slope(shape) * logarithm(1 + odds, odds)
 
 
 def matching_odds(shape: Array, squared_z: Array) -> Array:
     """The inverse of :func:`matching_squared_z`."""
-    return expm1(squared_z / (2 * shape - 0.5))
+    return expm1(squared_z / _matching_slope(shape))
+
+
+def _matching_slope(shape: Array) -> Array:
+    """Near the slope that makes the two densities agree at 0."""
+    return 2 * shape - 0.5 + 1 / (16 * shape)
 
 
 @computed_once

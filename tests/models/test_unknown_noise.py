@@ -106,13 +106,11 @@ def test_horizon_ucb_takes_its_level_in_the_student_tail():
     scores = jax.jit(agent.scores)(agent.init(keys(1)[0], belief, 41))
     levels = np.sqrt(np.log1p(40 / np.maximum(UNEVEN["count"], 1)))
     tails = [x.sf(score) for x, score in zip(marginals(belief), scores, strict=True)]
-    np.testing.assert_allclose(
-        stats.norm.isf(tails), levels, rtol=0.025
-    )  # An approximate quantile.
+    np.testing.assert_allclose(stats.norm.isf(tails), levels, rtol=0.02)
     gaussian = [
         x.sf(x.mean() + z * x.std()) for x, z in zip(marginals(belief), levels, strict=True)
     ]
-    assert not np.allclose(stats.norm.isf(gaussian), levels, rtol=0.025)
+    assert not np.allclose(stats.norm.isf(gaussian), levels, rtol=0.02)
 
 
 def test_a_far_rival_with_heavy_tails_is_the_likelier_challenger():
