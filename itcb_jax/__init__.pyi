@@ -9,6 +9,7 @@ from . import worlds as worlds
 from .agents.base import Agent as Agent
 from .agents.bayes_ucb import bayes_ucb as bayes_ucb
 from .agents.bayes_ucbvi import bayes_ucbvi as bayes_ucbvi
+from .agents.ensemble_sampling import ensemble_sampling as ensemble_sampling
 from .agents.gittins import gittins as gittins
 from .agents.gp_ucb import gp_ucb as gp_ucb
 from .agents.greedy import epsilon_greedy as epsilon_greedy
@@ -25,6 +26,7 @@ from .agents.regularised_ids import regularised_ids as regularised_ids
 from .agents.rlsvi import rlsvi as rlsvi
 from .agents.thompson import thompson as thompson
 from .agents.top_two_thompson import top_two_thompson as top_two_thompson
+from .agents.tsde import tsde as tsde
 from .agents.ucb import information_ucb as information_ucb
 from .agents.ucb import tight_ucb as tight_ucb
 from .agents.ucb1 import ucb1 as ucb1
@@ -50,6 +52,8 @@ from .experiments.support import suitable_agents as suitable_agents
 from .models.bandit import BanditBelief as BanditBelief
 from .models.bandit import BanditEnvironment as BanditEnvironment
 from .models.bernoulli.bandit import bernoulli_bandit as bernoulli_bandit
+from .models.continuing.belief import continuing_mdp as continuing_mdp
+from .models.continuing.moves import Transition as Transition
 from .models.gaussian.bandit import gaussian_bandit as gaussian_bandit
 from .models.gaussian.drifting import drifting_bandit as drifting_bandit
 from .models.linear.actions import sphere_actions as sphere_actions
@@ -57,12 +61,18 @@ from .models.linear.actions import uniform_actions as uniform_actions
 from .models.linear.gaussian_process import gaussian_process_bandit as gaussian_process_bandit
 from .models.linear.priors import contextual_linear_bandit as contextual_linear_bandit
 from .models.linear.priors import linear_bandit as linear_bandit
+from .models.logistic.priors import contextual_logistic_bandit as contextual_logistic_bandit
+from .models.logistic.priors import logistic_bandit as logistic_bandit
 from .models.mdp.confidence import optimistic_values as optimistic_values
 from .models.mdp.flatten import flatten as flatten
 from .models.mdp.policies import Trajectory as Trajectory
 from .models.mdp.priors import factored_mdp as factored_mdp
 from .models.mdp.priors import gaussian_rewards as gaussian_rewards
+from .models.mdp.priors import normal_gamma_rewards as normal_gamma_rewards
 from .models.mdp.priors import tabular_mdp as tabular_mdp
+from .models.normal_gamma.bandit import normal_gamma_bandit as normal_gamma_bandit
+from .models.semi.grid import grid_edges as grid_edges
+from .models.semi.priors import semi_bandit as semi_bandit
 from .numerics.choice import random_argmax as random_argmax
 from .numerics.struct import static as static
 from .protocols import AssumptionWarning as AssumptionWarning

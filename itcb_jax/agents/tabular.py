@@ -5,7 +5,7 @@ from jax import Array
 
 from itcb_jax.agents.base import Agent
 from itcb_jax.capabilities import TABULAR_RANGE, Capability
-from itcb_jax.conjugate.reward_beliefs import RANGE_DEVIATIONS
+from itcb_jax.conjugate.tally import RANGE_DEVIATIONS
 from itcb_jax.models.mdp.history import EpisodeHistory
 from itcb_jax.models.mdp.policies import Trajectory
 from itcb_jax.models.mdp.posterior import MDPPosterior

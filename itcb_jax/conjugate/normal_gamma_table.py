@@ -1,6 +1,7 @@
 """Beliefs about rewards whose means and noise are both unknown, with a row for each arm or pair."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax
@@ -81,6 +82,10 @@ class NormalGammaTable(Struct):
         return NormalGamma(
             sums.mean.value, prior.count + seen, prior.shape + seen / 2, sums.rate.value
         )
+
+    def specification(self, arranged: Callable[[Any], Any]) -> dict[str, Any]:
+        named = self.parameters._asdict()
+        return {"reward_prior": {name: arranged(x) for name, x in named.items()}}
 
     @property
     def ceiling(self) -> float:
@@ -172,6 +177,10 @@ class NormalGammaTable(Struct):
         batches = rows[odd:].reshape(-1, length), rewards[odd:].reshape(-1, length)
         first = self._with_batch(rows[:odd], rewards[:odd])
         return lax.scan(lambda table, seen: (table._with_batch(*seen), None), first, batches)[0]
+
+    def update_where(self, is_seen: RowFlags, rewards: RowValues) -> Self:
+        seen = is_seen.astype(rewards.dtype), jnp.where(is_seen, self.sums.surprise(rewards), 0)
+        return self.replace(sums=self.sums.add(self.prior.count, *seen))
 
     def _with_batch(self, rows: VisitIndices, rewards: PerVisit) -> Self:
         size = len(self.mean())

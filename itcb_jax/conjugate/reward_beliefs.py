@@ -1,5 +1,6 @@
 """Beliefs about mean rewards, with one row for each arm or state-action pair."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import jax.numpy as jnp
@@ -12,8 +13,7 @@ from itcb_jax.conjugate.dirichlet import DirichletTable
 from itcb_jax.conjugate.gaussian import variance_information
 from itcb_jax.conjugate.normal_gamma_table import NormalGammaTable
 from itcb_jax.conjugate.rewards import BernoulliRewards, GaussianRewards, Rewards, typical_gap
-from itcb_jax.conjugate.tally import RANGE_DEVIATIONS as RANGE_DEVIATIONS
-from itcb_jax.conjugate.tally import RewardRange
+from itcb_jax.conjugate.tally import RANGE_DEVIATIONS, RewardRange
 from itcb_jax.numerics import checks, gamma, random
 from itcb_jax.numerics.axes import (
     Key,
@@ -44,6 +44,11 @@ class BetaTable(Struct):
     table: DirichletTable
     """Category 0 counts successes, and 1 failures."""
     scale: float = static(default=1.0)
+    has_variances = True
+
+    def specification(self, arranged: Callable[[Any], Any]) -> dict[str, Any]:
+        """A constructor's arguments for it. ``arranged`` gives an array of rows its users' shape."""
+        return {"reward_prior": arranged(self.as_prior().table.alpha), "reward_scale": self.scale}
 
     @property
     def ceiling(self) -> float:
@@ -104,6 +109,12 @@ class BetaTable(Struct):
     def update(self, rows: VisitIndices, rewards: PerVisit) -> Self:
         return self.replace(table=self.table.update(rows, self._categories(rewards)))
 
+    def update_where(self, is_seen: RowFlags, rewards: RowValues) -> Self:
+        """After one reward in each of many rows. Rewriting every row is faster than scattering."""
+        is_success = self._categories(rewards) == 0
+        new = jnp.stack([is_seen & is_success, is_seen & ~is_success]).astype(jnp.int32)
+        return self.replace(table=self.table.replace(counts=self.table.counts + new))
+
     def path_information(self, rows: PathIndices, rewards: PathValues) -> Scalar:
         return self.table.path_information(rows, self._categories(rewards))
 
@@ -157,6 +168,12 @@ class NormalTable(Struct):
     counts: RowVisits
     excess: CompensatedSum
     """The sum of each row's rewards, less the prior mean each time."""
+    has_variances = True
+
+    def specification(self, arranged: Callable[[Any], Any]) -> dict[str, Any]:
+        known = self.as_prior()
+        moments = {"mean": arranged(known.prior_mean), "variance": arranged(known.prior_variance)}
+        return {"reward_prior": moments | {"noise_std": self.noise_std}}
 
     @classmethod
     def from_prior(cls, mean: RowValues, std: RowValues, noise_std: Setting) -> Self:
@@ -225,6 +242,10 @@ class NormalTable(Struct):
     def update(self, rows: VisitIndices, rewards: PerVisit) -> Self:
         excess = row_sums(len(self.counts), rows, rewards - self.prior_mean[rows])
         return self.replace(counts=self.counts.at[rows].add(1), excess=self.excess.add(excess))
+
+    def update_where(self, is_seen: RowFlags, rewards: RowValues) -> Self:
+        excess = self.excess.add(jnp.where(is_seen, rewards - self.prior_mean, 0))
+        return self.replace(counts=self.counts + is_seen.astype(jnp.int32), excess=excess)
 
     def path_information(self, rows: PathIndices, rewards: PathValues) -> Scalar:
         met = counts_met(self.counts[None], rows, jnp.zeros_like(rows))[0]

@@ -9,8 +9,6 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from itcb_jax.capabilities import FINITE_VARIANCE, TABULAR_POSTERIOR, require
-from itcb_jax.conjugate.normal_gamma_table import NormalGammaTable
-from itcb_jax.conjugate.reward_beliefs import NormalTable
 from itcb_jax.models.assumptions import concentration_faults, reward_faults
 from itcb_jax.models.mdp.ceiling import optimal_value_ceiling
 from itcb_jax.models.mdp.confidence import MDPConfidenceSet, confidence_set
@@ -29,17 +27,7 @@ class MDP(MDPPosterior, kind="tabular_mdp"):
 
     def specification(self) -> dict[str, Any]:
         layout, on_host = self.layout, jax.device_get(self)  # There, no step has to be compiled.
-        rewards = on_host.rewards.as_prior()
-        if isinstance(rewards, NormalTable):
-            moments = {"mean": rewards.prior_mean, "variance": rewards.prior_variance}
-            paid = {name: layout.reward_arrays(x) for name, x in moments.items()}
-            paid = {"reward_prior": paid | {"noise_std": rewards.noise_std}}
-        elif isinstance(rewards, NormalGammaTable):
-            named = rewards.parameters._asdict()
-            paid = {"reward_prior": {name: layout.reward_arrays(x) for name, x in named.items()}}
-        else:
-            alpha = layout.reward_arrays(rewards.table.alpha)
-            paid = {"reward_prior": alpha, "reward_scale": rewards.scale}
+        paid = on_host.rewards.specification(layout.reward_arrays)
         kind = "factored_mdp" if self.factored else "tabular_mdp"
         moves = {"transition_prior": on_host.transition_alpha, "start": self.start}
         return {"kind": kind} | layout.specification() | moves | paid

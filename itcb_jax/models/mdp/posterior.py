@@ -7,7 +7,6 @@ import jax.numpy as jnp
 from jax import Array
 
 from itcb_jax.conjugate.dirichlet import DirichletTable
-from itcb_jax.conjugate.normal_gamma_table import NormalGammaTable
 from itcb_jax.conjugate.reward_beliefs import RewardBelief
 from itcb_jax.conjugate.tally import RewardRange
 from itcb_jax.models.mdp.environment import MDPEnvironment
@@ -71,7 +70,7 @@ class MDPPosterior(Belief[MDPEnvironment, Array, Trajectory], LaidOut):
     @property
     def has_variances(self) -> bool:
         """Whether those are all finite."""
-        return not isinstance(self.rewards, NormalGammaTable) or self.rewards.has_variances
+        return self.rewards.has_variances
 
     def at_step(self, array: Arrays, step: Index) -> Arrays:
         """One step's part of one of these arrays: all of it, unless the MDP is ``by_step``."""

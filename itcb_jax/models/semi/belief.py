@@ -6,21 +6,26 @@ from typing import Any, Literal, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 
-from itcb_jax.conjugate.reward_beliefs import RewardBelief
+from itcb_jax.conjugate.diagonal_gaussian import DiagonalGaussian
+from itcb_jax.conjugate.normal_gamma_table import NormalGammaTable
+from itcb_jax.conjugate.reward_beliefs import BetaTable, RewardBelief
 from itcb_jax.conjugate.rewards import GaussianRewards
 from itcb_jax.conjugate.tally import Tally
 from itcb_jax.models.arms import ArmHistory
 from itcb_jax.models.bandit import BanditBelief
-from itcb_jax.models.semi import tables
+from itcb_jax.models.bernoulli.bandit import BernoulliBandit
+from itcb_jax.models.gaussian.bandit import GaussianBandit
+from itcb_jax.models.normal_gamma.bandit import NormalGammaBandit
 from itcb_jax.models.semi.confidence import ItemIntervals
 from itcb_jax.models.semi.environment import SemiEnvironment
 from itcb_jax.models.semi.guarantee import SemiGuarantee
 from itcb_jax.models.semi.space import Chosen, Combinations
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Flag, Key, Numbers, PerArm, Scalar, Setting
+from itcb_jax.numerics.elementary import flat_root
 from itcb_jax.numerics.fold import fold
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.resolution import ValueScale
@@ -45,15 +50,20 @@ class SemiBandit(Belief[SemiEnvironment, Array, Array], kind="semi_bandit"):
 
     @property
     def has_variances(self) -> bool:
-        return bool(getattr(self.rewards, "has_variances", True))
+        return self.rewards.has_variances
 
     def as_bandit(self) -> BanditBelief:
         """The same belief, as that of an ordinary bandit with an arm for each item."""
-        return tables.bandit_of(self.rewards)
+        rewards = self.rewards
+        if isinstance(rewards, BetaTable):
+            return BernoulliBandit(rewards)
+        if isinstance(rewards, NormalGammaTable):
+            return NormalGammaBandit(rewards)
+        gaussian = DiagonalGaussian.from_prior(rewards.mean(), flat_root(rewards.variance()))
+        return GaussianBandit(gaussian, jnp.broadcast_to(rewards.noise_std, (self.arms,)))
 
     def specification(self) -> dict[str, Any]:
-        described = tables.specification(jax.device_get(self.rewards))
-        return self.space.specification() | {"reward_prior": described}
+        return self.space.specification() | jax.device_get(self.rewards).specification(np.transpose)
 
     def action(self, items: Numbers) -> Chosen:
         """The action that holds the items, or edges, of these numbers."""
@@ -99,12 +109,12 @@ class SemiBandit(Belief[SemiEnvironment, Array, Array], kind="semi_bandit"):
         return ArmHistory(self.space, Tally.empty(self.arms))
 
     def update(self, action: Numbers, outcome: Numbers) -> Self:
-        return self.replace(rewards=tables.updated(self.rewards, *self.checked(action, outcome)))
+        return self.replace(rewards=self.rewards.update_where(*self.checked(action, outcome)))
 
     @remembered
     def update_from_log(self, actions: Numbers, outcomes: Numbers) -> Self:
         log = self.checked(actions, outcomes, 1)
-        return self.replace(rewards=tables.replayed(self.rewards, *log))
+        return self.replace(rewards=_replayed(self.rewards, *log))
 
     def information(self, action: Numbers, outcome: Numbers | None = None) -> Scalar:
         """The items are independent, so their information adds."""
@@ -180,3 +190,10 @@ class UnknownNoiseSemiBandit(SemiBandit, kind="semi_bandit.unknown_noise"):
 
     def guarantee(self) -> SemiGuarantee:
         return SemiGuarantee(self)
+
+
+@jax.jit
+def _replayed(rewards: RewardBelief, chosen: Array, paid: Array) -> RewardBelief:
+    return lax.scan(lambda table, seen: (table.update_where(*seen), None), rewards, (chosen, paid))[
+        0
+    ]
