@@ -6,13 +6,16 @@ from dataclasses import replace
 from benchmarks.cases import FORMULAS, INDEX_AGENTS, UCB
 from benchmarks.problems import (
     Bernoulli,
+    Continuing,
     Drifting,
     Factored,
     Gaussian,
     GaussianProcess,
     Linear,
+    Subsets,
     Switching,
     Tabular,
+    UnknownNoise,
 )
 from benchmarks.processes import Processes
 from benchmarks.tasks import Run, Task
@@ -35,6 +38,9 @@ CHECKS = [
     (Run(_MDP, 100, 8192, UCB, scale=0.1), ["numba"]),
     (Run(_RING, 50, 2048), ["numba"]),
     (Run(_RING, 100, 1024, UCB, scale=0.06), ["numba"]),
+    (Run(UnknownNoise((5,)), 100, 4096), ["numba"]),
+    (Run(Subsets(6, 2), 100, 4096), ["numba"]),
+    (Run(Continuing(3, 2), 200, 4096, "tsde"), ["numba"]),
     (Run(Drifting(3, 0.9), 100, 4096), ["numba"]),
     (Run(Switching(3, 0.05, 0.9), 100, 4096), ["numba"]),
 ]

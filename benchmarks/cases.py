@@ -11,13 +11,17 @@ from benchmarks.baselines.libraries import SMPYBANDITS
 from benchmarks.problems import (
     Bernoulli,
     Contextual,
+    Continuing,
     Drifting,
     Factored,
     Gaussian,
     GaussianProcess,
+    GridPaths,
     Linear,
+    Subsets,
     Switching,
     Tabular,
+    UnknownNoise,
 )
 from benchmarks.targets import STORING, Target, absolute, costlier, faster
 from benchmarks.tasks import CHECKOUT, Command, Formula, Run, Task
@@ -76,6 +80,23 @@ SIZES = [
     Run(Factored((2, 3, 4, 5)), 100, 64),
 ]
 OTHER_MODELS = [
+    Run(UnknownNoise((10,)), 1000, 256),
+    Run(UnknownNoise((1000,)), 1000, 64),
+    Run(UnknownNoise((10, 4, 10)), 200, 256),
+    Run(UnknownNoise((50, 5, 20)), 100, 32),
+    *(
+        run
+        for gaussian in (False, True)
+        for run in (
+            Run(Subsets(10, 3, gaussian), 1000, 256),
+            Run(Subsets(1000, 50, gaussian), 200, 64),
+            Run(GridPaths(4, gaussian), 1000, 256),
+            Run(GridPaths(32, gaussian), 100, 64),
+        )
+    ),
+    Run(Continuing(6, 2), 10_000, 256, "tsde"),
+    Run(Continuing(10, 4), 10_000, 256, "tsde"),
+    Run(Continuing(50, 5), 10_000, 2, "tsde"),
     Run(Drifting(10), 1000, 256),
     Run(Drifting(1000), 1000, 64),
     Run(Switching(10), 1000, 256),

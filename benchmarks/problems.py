@@ -180,3 +180,64 @@ class Switching(Problem):
 
     def wrapped(self, itcb: Any, agent: Any) -> Any:
         return itcb.discounted(agent, self.factor)
+
+
+@dataclass(frozen=True)
+class UnknownNoise(Problem):
+    """Arms, or a tabular MDP's states, actions and horizon, under the default normal-gamma prior."""
+
+    sizes: tuple[int, ...]
+
+    def __str__(self) -> str:
+        form = "{} arms" if len(self.sizes) == 1 else "tabular S={} A={} H={}"
+        return "unknown noise, " + form.format(*self.sizes)
+
+    def prior(self, itcb: Any) -> Any:
+        if len(self.sizes) == 1:
+            return itcb.normal_gamma_bandit(*self.sizes)
+        return itcb.tabular_mdp(*self.sizes, reward_prior=itcb.normal_gamma_rewards())
+
+
+@dataclass(frozen=True)
+class Subsets(Problem):
+    items: int
+    choose: int
+    gaussian: bool = False
+
+    def __str__(self) -> str:
+        return f"semi-bandit, {self.choose} of {self.items}" + ", Gaussian" * self.gaussian
+
+    def prior(self, itcb: Any) -> Any:
+        rewards = itcb.gaussian_rewards() if self.gaussian else None
+        return itcb.semi_bandit(self.items, self.choose, reward_prior=rewards)
+
+
+@dataclass(frozen=True)
+class GridPaths(Problem):
+    side: int
+    gaussian: bool = False
+
+    def __str__(self) -> str:
+        return f"semi-bandit, {self.side} x {self.side} grid" + ", Gaussian" * self.gaussian
+
+    def edges(self) -> np.ndarray:
+        """Each node's number is above those that lead to it."""
+        side, nodes = self.side, self.side**2
+        across = [(node, node + 1) for node in range(nodes) if (node + 1) % side]
+        return np.array(sorted(across + [(node, node + side) for node in range(nodes - side)]))
+
+    def prior(self, itcb: Any) -> Any:
+        rewards = itcb.gaussian_rewards() if self.gaussian else None
+        return itcb.semi_bandit(edges=self.edges(), reward_prior=rewards)
+
+
+@dataclass(frozen=True)
+class Continuing(Problem):
+    states: int
+    actions: int
+
+    def __str__(self) -> str:
+        return f"continuing S={self.states} A={self.actions}"
+
+    def prior(self, itcb: Any) -> Any:
+        return itcb.continuing_mdp(self.states, self.actions)

@@ -8,20 +8,27 @@ from benchmarks.baselines import (
     bandit_loops,
     changing_loops,
     compiled_loops,
+    continuing_loops,
     factored_loops,
     index_loops,
+    normal_gamma_loops,
+    semi_loops,
     tabular_loops,
 )
 from benchmarks.baselines.factored_backup import structure
 from benchmarks.problems import (
     Bernoulli,
+    Continuing,
     Drifting,
     Factored,
     Gaussian,
     GaussianProcess,
+    GridPaths,
     Linear,
+    Subsets,
     Switching,
     Tabular,
+    UnknownNoise,
 )
 from itcb_jax.numerics import gittins_weights
 
@@ -54,4 +61,14 @@ def loop(problem, agent, scale):
             return partial(changing_loops.drifting_thompson, rng, arms, correlation)
         case Switching(arms, rate, factor), "thompson":
             return partial(changing_loops.switching_thompson, rng, arms, rate, factor)
+        case UnknownNoise((arms,)), "thompson":
+            return partial(normal_gamma_loops.bandit_thompson, rng, arms)
+        case UnknownNoise(sizes), "thompson":
+            return partial(normal_gamma_loops.tabular_thompson, rng, *sizes)
+        case Subsets(items, choose, gaussian), "thompson":
+            return partial(semi_loops.subset_thompson, rng, items, choose, gaussian)
+        case GridPaths(_, gaussian), "thompson":
+            return partial(semi_loops.path_thompson, rng, *problem.edges().T.copy(), gaussian)
+        case Continuing(states, actions), "tsde":
+            return partial(continuing_loops.tsde, rng, states, actions)
     raise ValueError(f"no Numba loop runs {agent} on {problem}")
