@@ -12,6 +12,7 @@ from benchmarks.problems import (
     Gaussian,
     GaussianProcess,
     Linear,
+    Logistic,
     Subsets,
     Switching,
     Tabular,
@@ -41,6 +42,7 @@ CHECKS = [
     (Run(UnknownNoise((5,)), 100, 4096), ["numba"]),
     (Run(Subsets(6, 2), 100, 4096), ["numba"]),
     (Run(Continuing(3, 2), 200, 4096, "tsde"), ["numba"]),
+    (Run(Logistic(2, 5), 50, 4096), ["numba"]),
     (Run(Drifting(3, 0.9), 100, 4096), ["numba"]),
     (Run(Switching(3, 0.05, 0.9), 100, 4096), ["numba"]),
 ]

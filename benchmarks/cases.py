@@ -18,6 +18,7 @@ from benchmarks.problems import (
     GaussianProcess,
     GridPaths,
     Linear,
+    Logistic,
     Subsets,
     Switching,
     Tabular,
@@ -94,6 +95,9 @@ OTHER_MODELS = [
             Run(GridPaths(32, gaussian), 100, 64),
         )
     ),
+    Run(Logistic(2, 10), 1000, 256),
+    Run(Logistic(10, 100), 1000, 128),
+    Run(Logistic(50, 1000), 1000, 16),
     Run(Continuing(6, 2), 10_000, 256, "tsde"),
     Run(Continuing(10, 4), 10_000, 256, "tsde"),
     Run(Continuing(50, 5), 10_000, 2, "tsde"),

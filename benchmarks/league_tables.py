@@ -1,5 +1,6 @@
 """Rewrite the tables of docs/league.md: ``python -m benchmarks.league_tables results/league``."""
 
+import itertools
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from itcb_jax.experiments.league import League
 
 PAGE = CHECKOUT / "docs" / "league.md"
 MARK = "<!-- The rest is written by benchmarks/league_tables.py. -->\n"
+_COLUMNS = 6
 
 
 def _table(header: list[str], rows: Iterable[Iterable[str]]) -> str:
@@ -28,8 +30,9 @@ def _cell(default: float, tuned: float) -> str:
 def _parts(found: dict[str, Standings]) -> Iterator[str]:
     yield "## Ratios to Thompson sampling"
     yield "Each cell is the ratio at the defaults, and after an arrow the tuned one, if that differs."
-    bandits = [name for name, x in found.items() if "ucb1" in x.rows["agent"].values]
-    for names in bandits, [name for name in found if name not in bandits]:
+    bandits = [name for name, x in found.items() if "bayes_ucb" in x.rows["agent"].values]
+    others = [name for name in found if name not in bandits]
+    for names in *itertools.batched(bandits, _COLUMNS), *itertools.batched(others, _COLUMNS):
         tuned, default = (
             overview({x: found[x] for x in names}, y) for y in ("tuned_ratio", "ratio")
         )

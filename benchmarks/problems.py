@@ -68,6 +68,17 @@ class Linear(Problem):
 
 
 @dataclass(frozen=True)
+class Logistic(Linear):
+    """The same actions and prior, with outcomes of 0 or 1."""
+
+    def __str__(self) -> str:
+        return f"logistic d={self.dim} K={self.actions}"
+
+    def prior(self, itcb: Any) -> Any:
+        return itcb.logistic_bandit(self.features())
+
+
+@dataclass(frozen=True)
 class Contextual(Problem):
     dim: int
     actions: int

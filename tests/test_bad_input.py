@@ -50,7 +50,7 @@ GOOD = {
     **dict.fromkeys(
         ["arms", "states", "actions", "horizon", "count", "dim", "n", "periods", "seeds"], 2
     ),
-    **{"size": 2, "lag": 2},
+    **{"size": 2, "lag": 2, "rows": 2, "columns": 2, "factor": 0.5},
     **{
         "state_sizes": [2],
         "action_sizes": [2],
@@ -80,6 +80,11 @@ OWN = {
     "bernoulli_arms": {"means": [0.5, 0.25]},
     "linear_bandit": {"actions": np.eye(2)},
     "contextual_linear_bandit": {"actions": itcb.sphere_actions(2, 2)},
+    "logistic_bandit": {"actions": np.eye(2)},
+    "contextual_logistic_bandit": {"actions": itcb.sphere_actions(2, 2)},
+    "semi_bandit": {"items": 2, "choose": 1},
+    "switching": {"world": BANDIT, "rate": 0.5},
+    "scheduled": {"worlds": [BANDIT.environment(0.5)] * 2, "changes": [3]},
     "gaussian_process_bandit": {"points": [0, 1]},
     "gaussian_information": {"action": [1, 0]},
     "gaussian_information_after": {"actions": np.eye(2)},
@@ -111,14 +116,13 @@ SYNONYMS = {
 
 def call(name, argument=None, value=None):
     parameters = inspect.signature(FUNCTIONS[name]).parameters
-    good = {key: GOOD[key] for key, x in parameters.items() if x.default is x.empty} | OWN.get(
-        name, {}
-    )
+    good = {key: GOOD.get(key) for key, x in parameters.items() if x.default is x.empty}
+    good |= OWN.get(name, {})
     with warnings.catch_warnings(action="error", category=RuntimeWarning):
         result = FUNCTIONS[name](**good | ({argument: value} if argument else {}))
         # A reward prior's arrays are checked where their shape is known.
         return (
-            itcb.tabular_mdp(2, 2, 2, reward_prior=result) if name == "gaussian_rewards" else result
+            itcb.tabular_mdp(2, 2, 2, reward_prior=result) if name.endswith("_rewards") else result
         )
 
 

@@ -16,14 +16,24 @@ from itcb_jax.simulation.registry import RECORDERS
 
 ROOT = Path(__file__).parents[1]
 KEY = jax.random.key(0)
-COLUMNS = "linear", "bernoulli", "tabular", "factored"
+COLUMNS = [
+    MODELS["linear"],
+    MODELS["bernoulli"],
+    lambda: itcb.normal_gamma_bandit(2),
+    lambda: itcb.drifting_bandit(2),
+    lambda: itcb.logistic_bandit(np.eye(2)),
+    lambda: itcb.semi_bandit(3, 2),
+    MODELS["tabular"],
+    MODELS["factored"],
+    lambda: itcb.continuing_mdp(2, 2),
+]
 
 
 def test_the_manuals_table_of_support_is_the_derived_one():
     page = (ROOT / "docs" / "agents.md").read_text(encoding="utf-8").partition("## Settings")[0]
     rows = [line.split("|") for line in page.splitlines() if line.startswith("| `")]
-    written = {row[1].strip("` "): [cell.strip() for cell in row[2:6]] for row in rows}
-    suited = [itcb.suitable_agents(MODELS[model]()) for model in COLUMNS]
+    written = {row[1].strip("` "): [cell.strip() for cell in row[2:-2]] for row in rows}
+    suited = [itcb.suitable_agents(make()) for make in COLUMNS]
     assert written == {
         name: ["yes" if name in x else "" for x in suited] for name in default_agents()
     }

@@ -18,6 +18,8 @@ from itcb_jax.experiments.support import default_agents
 from itcb_jax.simulation.registry import RECORDERS
 
 MODELS = {
+    "continuing": lambda: itcb.continuing_mdp(3, 2),
+    "unknown noise": lambda: itcb.normal_gamma_bandit(4),
     "bernoulli": lambda: itcb.bernoulli_bandit(3),
     "gaussian": lambda: itcb.gaussian_bandit(3, variance=[1, 2, 0], noise_std=[0.5, 1, 2]),
     "independent": lambda: itcb.linear_bandit([[0, 2], [-1, 0]]),

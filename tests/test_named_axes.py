@@ -35,6 +35,18 @@ MODELS = {
     "bernoulli": (lambda: itcb.bernoulli_bandit(5), BANDIT),
     "arms": (lambda: itcb.gaussian_bandit(5), {"arm": 5, "dim": 5}),
     "independent": (lambda: itcb.linear_bandit(np.eye(5, 3)), BANDIT),
+    "noise": (lambda: itcb.normal_gamma_bandit(5), {"arm": 5}),
+    "drifting": (lambda: itcb.drifting_bandit(5), {"arm": 5, "dim": 5}),
+    "logistic": (lambda: itcb.logistic_bandit(np.eye(5, 3), cov=np.eye(3) + 1), BANDIT),
+    "clicks": (lambda: itcb.contextual_logistic_bandit(itcb.sphere_actions(5, 3)), BANDIT),
+    "subsets": (lambda: itcb.semi_bandit(5, 2), BANDIT),
+    "paths": (
+        lambda: itcb.semi_bandit(
+            edges=[(0, 1), (0, 1), (1, 2), (0, 2), (0, 2)], reward_prior=itcb.gaussian_rewards()
+        ),
+        {"arm": 5, "dim": 5},
+    ),
+    "continuing": (lambda: itcb.continuing_mdp(6, 5), {"state": 6, "action": 5}),
     "tabular": (lambda: itcb.tabular_mdp(6, 5, 4), MDP),
     "gaussian": (
         lambda: itcb.tabular_mdp(6, 5, 4, reward_prior=itcb.gaussian_rewards(), by_step=True),
@@ -113,19 +125,16 @@ def trace_agents(prior):
         "hoeffding": itcb.ucbvi("hoeffding", monotone=False),
     }
     agents = itcb.suitable_agents(prior) | suited(other_branches, prior)
-    assert {
-        "thompson",
-        "tight_ucb",
-        "empirical" if prior.get_action_space().has_history else "ridge",
-    } <= set(agents)
+    assert len(agents) > 5 and "epsilon_greedy" in agents
     for agent in agents.values():
         trace(prior, agent)
 
 
 def trace_recorders(prior):
+    from itcb_jax.capabilities import is_continuing
     from itcb_jax.simulation.registry import RECORDERS
 
-    trace(prior, itcb.thompson(), suited(RECORDERS, prior))
+    trace(prior, itcb.tsde() if is_continuing(prior) else itcb.thompson(), suited(RECORDERS, prior))
 
 
 def trace_planning(prior):

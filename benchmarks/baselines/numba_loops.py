@@ -11,6 +11,7 @@ from benchmarks.baselines import (
     continuing_loops,
     factored_loops,
     index_loops,
+    logistic_loops,
     normal_gamma_loops,
     semi_loops,
     tabular_loops,
@@ -25,6 +26,7 @@ from benchmarks.problems import (
     GaussianProcess,
     GridPaths,
     Linear,
+    Logistic,
     Subsets,
     Switching,
     Tabular,
@@ -45,6 +47,9 @@ def loop(problem, agent, scale):
             return partial(index_loops.bernoulli_index, rng, number, arms, scale, layers)
         case Gaussian(arms), "thompson":
             return partial(bandit_loops.gaussian_thompson, rng, arms)
+        case Logistic(), "thompson":
+            actions = problem.features()
+            return partial(logistic_loops.logistic_thompson, rng, actions, actions.T.copy())
         case Linear() | GaussianProcess(), "thompson":
             return partial(compiled_loops.linear_thompson, rng, problem.features())
         case Linear() | GaussianProcess(), "information_ucb":

@@ -122,7 +122,8 @@ def fit_prior(
 def _problem(prior: Belief, logs: Logs, tie: Tie) -> Problem:
     if type(prior) not in PROBLEMS:
         raise UnsupportedError(
-            f"prior must be one of the built-in bandits or MDPs, not {type(prior).__name__}"
+            f"prior must be a built-in model that has a fit, which {type(prior).__name__} is not: "
+            "a linear bandit, one of independent arms that stay put, or an MDP with a horizon"
         )
     return PROBLEMS[type(prior)](prior, logs, tie)
 

@@ -64,6 +64,8 @@ AGENTS = {
     itcb.regularised_ids: (["mdp"], {"scale": (1.0, 0.1)}),
     itcb.opsrl: (["mdp"], DRAWS),
     itcb.bayes_ucbvi: (["mdp"], DRAWS | {"quantile": (0.85, 0.6)}),
+    itcb.ensemble_sampling: (["linear"], {"members": (8, 4)}),
+    itcb.tsde: ([], {}),  # One step's regret may be negative there. See test_continuing.py.
     itcb.ucrl2: (["mdp"], UCB),
     itcb.rlsvi: (
         ["mdp"],

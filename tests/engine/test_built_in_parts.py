@@ -15,14 +15,21 @@ from itcb_jax.experiments.support import default_agents
 from itcb_jax.simulation.registry import RECORDERS
 from support import keys
 
+FEATURES = np.random.default_rng(0).normal(size=(5, 2))
 MODELS = {
-    "linear_bandit": (np.random.default_rng(0).normal(size=(5, 2)),),
+    "linear_bandit": (FEATURES,),
     "bernoulli_bandit": (3,),
     "tabular_mdp": (3, 2, 2),
     "contextual_linear_bandit": (itcb.sphere_actions(3, 2),),
     "gaussian_process_bandit": ("rbf", [0.0, 0.5, 2.0]),
     "factored_mdp": ([2, 3], [2], [[0, 2], [0, 1]], [[0], [1, 2]], 2),
     "gaussian_bandit": (3,),
+    "normal_gamma_bandit": (3,),
+    "drifting_bandit": (3,),
+    "logistic_bandit": (FEATURES,),
+    "contextual_logistic_bandit": (itcb.sphere_actions(3, 2),),
+    "semi_bandit": (5, 2),
+    "continuing_mdp": (3, 2),
 }
 """Each constructor's arguments. An agent gets the first model that it supports."""
 # A program takes seconds to compile, so these pairs cover the other models and the recorders too.
@@ -32,6 +39,12 @@ CHOSEN = {
     "thompson": ("factored_mdp", ["regret", "information"]),
     "gp_ucb": ("gaussian_process_bandit", ["regret", "information", "divergence"]),
     "lin_ucb": ("contextual_linear_bandit", ["regret", "information"]),
+    "knowledge_gradient": ("normal_gamma_bandit", ["regret", "information"]),
+    "ucb1": ("drifting_bandit", ["regret", "information"]),
+    "top_two_thompson": ("logistic_bandit", ["regret"]),
+    "epsilon_greedy": ("contextual_logistic_bandit", ["regret"]),
+    "tight_ucb": ("semi_bandit", ["regret", "information"]),
+    "tsde": ("continuing_mdp", ["regret", "information"]),
     "information_ucb": ("tabular_mdp", [x for x in RECORDERS if x != "best_action_information"]),
 }
 SEEDS, PERIODS = 32, 12

@@ -1,6 +1,7 @@
 """Leagues, from the file to the report."""
 
 import html
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from typer.testing import CliRunner
 
 import itcb_jax as itcb
 from itcb_jax.cli.main import app
+from itcb_jax.experiments.build import Builder
 from itcb_jax.experiments.catalogue import bundled
 from itcb_jax.experiments.league import League
 from itcb_jax.experiments.schema import ExperimentError
@@ -93,10 +95,10 @@ def test_the_bundled_league_has_every_agent_and_each_setting_is_valid(monkeypatc
     # Tracing its programs would take minutes.
     monkeypatch.setattr("itcb_jax.experiments.league.Experiment.plan", lambda self: self.document)
     league = League.read(bundled()["league"])
-    assert {x["kind"] for x in league.document.agents.values()} == set(default_agents())
+    assert {x["kind"] for x in league.document.agents.values()} >= set(default_agents())
     tables = [x.plan.agents for x in league.divisions().values()]
     assert set(league.document.agents) <= set().union(*tables)
     for table in {name: x for own in tables for name, x in own.items()}.values():
-        getattr(itcb, table["kind"])(**{key: x for key, x in table.items() if key != "kind"})
+        assert isinstance(Builder(Path()).build(table, "agents"), itcb.Agent)
     with pytest.raises(ExperimentError, match="it is a league"):
         itcb.run_experiment("league")

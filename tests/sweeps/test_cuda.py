@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import itcb_jax as itcb
+from itcb_jax.agents.replanning import replanners_in
 from itcb_jax.experiments.support import default_agents, suitable_agents
 from itcb_jax.sweeps.plan import plan_sweep
 
@@ -17,6 +18,11 @@ MODELS = {
     "factored": lambda: itcb.factored_mdp([2, 3], [2], [[0, 2], [0, 1]], [[0]], 2),
     "contextual": lambda: itcb.contextual_linear_bandit(itcb.sphere_actions(30, 2)),
     "gaussian process": lambda: itcb.gaussian_process_bandit(np.eye(30) + 1),
+    "unknown noise": lambda: itcb.normal_gamma_bandit(30),
+    "drifting": lambda: itcb.drifting_bandit(30),
+    "logistic": lambda: itcb.logistic_bandit(np.eye(30, 3)),
+    "paths": lambda: itcb.semi_bandit(edges=itcb.grid_edges(3, 3)),
+    "continuing": lambda: itcb.continuing_mdp(3, 2),
 }
 
 
@@ -54,10 +60,13 @@ def model_of():
 @pytest.mark.parametrize("name", default_agents())
 def test_every_agent_and_model_lowers_for_cuda(name, model_of):
     prior, agent = MODELS[model_of[name]](), default_agents()[name]
-    learned = agent.learner_in(jax.eval_shape(lambda: agent.init(jax.random.key(0), prior, 10)))
+    state = jax.eval_shape(lambda: agent.init(jax.random.key(0), prior, 10))
+    learned = agent.learner_in(state)
     # A UCB on fixed features recomputes its running variances now and then, on any device.
     is_tracking = getattr(learned, "moments", None) is not None
-    assert faults(lowered(prior, agent)) == ({"branch"} if is_tracking else set())
+    # A tile plans only if one of its seeds must.
+    is_replanning = bool(replanners_in(state))
+    assert faults(lowered(prior, agent)) == ({"branch"} if is_tracking or is_replanning else set())
 
 
 @pytest.mark.parametrize(
