@@ -9,10 +9,9 @@ from jax import Array, lax
 from itcb_jax.models.continuing.history import StepLearner
 from itcb_jax.models.continuing.moves import Moves, Transition
 from itcb_jax.numerics import random
-from itcb_jax.numerics.axes import Count, Flag, Key, RowVisits
+from itcb_jax.numerics.axes import Count, Flag, Key, RowVisits, Rule
 from itcb_jax.numerics.entries import get_at, set_at
 from itcb_jax.numerics.struct import Struct, compiled, static
-from itcb_jax.planning.gains import Rule
 from itcb_jax.protocols import Learner
 
 

@@ -8,8 +8,7 @@ from itcb_jax.agents.replanning import Replanner
 from itcb_jax.capabilities import DRAWN_RULES, Capability
 from itcb_jax.models.continuing.belief import ContinuingMDP
 from itcb_jax.models.continuing.moves import Transition
-from itcb_jax.numerics.axes import Count, Flag, Key, RowVisits
-from itcb_jax.planning.gains import Rule
+from itcb_jax.numerics.axes import Count, Flag, Key, RowVisits, Rule
 
 
 class TSDEState(Replanner):

@@ -14,13 +14,13 @@ from itcb_jax.capabilities import TABULAR_COUNTS, Capability, is_continuing
 from itcb_jax.models.continuing.history import StepHistory
 from itcb_jax.models.mdp.history import EpisodeHistory
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.axes import Count, Flag, Key, Policy, Scalar, Setting
+from itcb_jax.numerics.axes import Count, Flag, Key, Policy, Rule, Scalar, Setting
 from itcb_jax.numerics.entries import get_at
 from itcb_jax.numerics.struct import Struct, compiled
 from itcb_jax.planning import greedy_policy
 from itcb_jax.planning.bellman import bellman_backup
 from itcb_jax.planning.continuing import Iteration
-from itcb_jax.planning.gains import Rule, greedy_rule
+from itcb_jax.planning.gains import greedy_rule
 from itcb_jax.planning.induction import Backup
 from itcb_jax.planning.optimism import nested_optimism
 from itcb_jax.protocols import Learner

@@ -35,8 +35,11 @@ WhitenedRoot = Float[Array, "rank rank"]
 WhitenedVectors = Float[Array, "*vector rank"]
 
 PerState = Float[Array, "state"]
+BetweenStates = Float[Array, "state state"]
 PerPair = Float[Array, "state action"]
 PerStepPair = Float[Array, "step state action"]
+Rule = Int[Array, "state"]
+"""An action for each state."""
 Policy = Int[Array, "step state"]
 """A stochastic policy is a ``PerStepPair`` of chances."""
 PerRow = Shaped[Array, "row"]

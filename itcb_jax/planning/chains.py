@@ -9,17 +9,15 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Float
 
-from itcb_jax.numerics.axes import Count, PerState, Scalar
+from itcb_jax.numerics.axes import BetweenStates, Count, PerState
 from itcb_jax.numerics.barrier import materialise
-
-BetweenStates = Float[Array, "state state"]
 
 ENDING = 1e-18
 """The rate at which every chain is taken to end, so that one with several parts has values too."""
 _ROUGH_ENDING = 1e-5
 _ROUNDINGS = 4
+_Chain = tuple[Array, Array, Array, Array]
 
 
 class ChainValues(NamedTuple):
@@ -30,12 +28,12 @@ class ChainValues(NamedTuple):
 
 
 class _Exit(NamedTuple):
-    """From one state, until the chain reaches another that was not yet eliminated."""
+    """From one state, until the chain reaches another that was not yet eliminated. They stack."""
 
-    state: Count
-    chances: PerState
-    reward: Scalar
-    time: Scalar
+    state: Array
+    chances: Array
+    reward: Array
+    time: Array
 
 
 def chain_values(chances: BetweenStates, rewards: PerState) -> ChainValues:
@@ -78,7 +76,7 @@ def _eliminated(chances: BetweenStates, rewards: PerState, distances: BetweenSta
     states = jnp.arange(len(rewards), dtype=jnp.int32)
     is_move = states[:, None] != states[None]
 
-    def eliminate(chain: tuple[Array, ...], _: None) -> tuple[tuple[Array, ...], _Exit]:
+    def eliminate(chain: _Chain, _: None) -> tuple[_Chain, _Exit]:
         moves, rewards, times, is_left = chain
         leaving = moves.sum(1) + ENDING * times
         errors = (times + (moves * distances).sum(1)) / leaving
@@ -89,7 +87,6 @@ def _eliminated(chances: BetweenStates, rewards: PerState, distances: BetweenSta
         moves = jnp.where(is_move & is_left[None], moves + into[:, None] * gone.chances[None], 0)
         return (moves, rewards + into * gone.reward, times + into * gone.time, is_left), gone
 
-    whole: tuple[Array, ...]
     whole = jnp.where(is_move, chances, 0), rewards, jnp.ones_like(rewards), states >= 0
     return lax.scan(eliminate, whole, length=len(rewards))[1]
 

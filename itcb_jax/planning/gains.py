@@ -4,17 +4,13 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Int
 
-from itcb_jax.numerics.axes import Count, Flag, Key, PerPair, PerState, Scalar
+from itcb_jax.numerics.axes import BetweenStates, Count, Flag, Key, PerPair, PerState, Rule, Scalar
 from itcb_jax.numerics.choice import choose, tie_breakers
-from itcb_jax.planning.chains import BetweenStates, chain_values, rough_values, unless_rounding
+from itcb_jax.planning.chains import chain_values, rough_values, unless_rounding
 from itcb_jax.planning.continuing import Iterate, Iteration
 from itcb_jax.planning.policies import of_chosen
 from itcb_jax.planning.transitions import Transitions
-
-Rule = Int[Array, "state"]
-"""An action for each state."""
 
 TOLERANCE = 1e-4
 """The most gain that an agent's plan may lose, as a share of the range of the mean rewards."""

@@ -75,7 +75,7 @@ def recorders(record: Record) -> dict[str, Recorder | Snapshot]:
             raise ValueError(
                 'record must be names, or a dict such as {"mine": MyRecorder(), "regret": "regret"}'
             )
-        record = {name: name for name in listed}
+        record = {str(name): str(name) for name in listed}
     if not record:
         raise ValueError(f"record must name at least one of {', '.join(RECORDERS)}")
     for name in record:

@@ -14,12 +14,12 @@ from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.models.mdp.priors import tabular_mdp
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.axes import Flag, Key, PerPair, RowVisits, Scalar
+from itcb_jax.numerics.axes import Flag, Key, PerPair, RowVisits, Rule, Scalar
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.planning import Transitions
 from itcb_jax.planning.bellman import total_rewards
-from itcb_jax.planning.gains import Rule, best_rule
+from itcb_jax.planning.gains import best_rule
 from itcb_jax.protocols import Belief, Environment
 
 

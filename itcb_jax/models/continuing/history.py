@@ -7,10 +7,10 @@ from jax import Array
 
 from itcb_jax.models.continuing.moves import Moves, Transition, as_episodes
 from itcb_jax.models.mdp.history import EpisodeHistory
-from itcb_jax.numerics.axes import Count, Key, PerPair, RowVisits
+from itcb_jax.numerics.axes import Count, Key, PerPair, RowVisits, Rule
 from itcb_jax.planning import Transitions
 from itcb_jax.planning.bellman import total_rewards
-from itcb_jax.planning.gains import Rule, best_rule
+from itcb_jax.planning.gains import best_rule
 from itcb_jax.protocols import Learner
 
 
