@@ -14,8 +14,8 @@ from itcb_jax.conformance.rehearsal import Rehearsal, key_of
 from itcb_jax.engine.selection import EngineChoice
 from itcb_jax.numerics import random
 from itcb_jax.protocols import Belief, Environment, World, drawn_from
+from itcb_jax.protocols.contexts import has_new_contexts
 from itcb_jax.protocols.errors import defines
-from itcb_jax.simulation.loop import has_new_contexts
 
 _SEEDS = 2048
 _PERIODS = 4

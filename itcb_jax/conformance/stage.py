@@ -9,7 +9,8 @@ from itcb_jax.agents.base import Agent
 from itcb_jax.conformance.probing import KEY
 from itcb_jax.conformance.rehearsal import Rehearsal, key_of
 from itcb_jax.protocols import Belief, Environment, World, drawn_from
-from itcb_jax.simulation.loop import Setup, has_new_contexts
+from itcb_jax.protocols.contexts import has_new_contexts
+from itcb_jax.simulation.loop import Setup
 from itcb_jax.simulation.preparation import checked_setup
 from itcb_jax.simulation.registry import Record
 

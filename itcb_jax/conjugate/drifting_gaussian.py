@@ -50,6 +50,9 @@ class DriftingGaussian(Struct):
     def drifted(self) -> Self:
         """The belief one period later."""
         drift = self.drift
-        lost = drift.reversion * (2 - drift.reversion) * self.variances
-        variances = self.variances + (jnp.square(drift.std) - lost)
+        share, fresh = drift.reversion * (2 - drift.reversion), jnp.square(drift.std)
+        # What is kept would round for a slow drift, and what is lost would cancel for a fast one.
+        slow = self.variances + (fresh - share * self.variances)
+        fast = jnp.square(1 - drift.reversion) * self.variances + fresh
+        variances = jnp.where(share < 1 / 2, slow, fast)
         return type(self)(drift, drift.reverted(self.deviations), variances)

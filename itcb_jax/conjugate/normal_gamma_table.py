@@ -65,14 +65,21 @@ class NormalGammaTable(Struct):
 
     prior: NormalGamma
     sums: Sums
-    has_variances: bool = static()
-    """Whether every shape of the prior is above 1, so that means and noise have finite variance."""
+    had_variances: bool = static()
+    """:attr:`has_variances` under the prior, which a trace can read."""
 
     @classmethod
     def from_prior(cls, given: NormalGamma) -> Self:
         prior = NormalGamma(*map(checks.floats, given))
-        is_finite = checks.is_traced(given.shape) or bool(np.float32(np.min(given.shape)) > 1)
+        is_finite = checks.is_traced(given.shape) or _are_above_one(given.shape)
         return cls(prior, _first_sums(prior), is_finite)
+
+    @property
+    def has_variances(self) -> bool:
+        """Whether every shape is above 1, so that means and noise have finite variance."""
+        if self.had_variances or checks.is_traced(self):
+            return self.had_variances
+        return _are_above_one(jax.device_get(self).parameters.shape)
 
     @property
     def parameters(self) -> NormalGamma:
@@ -93,7 +100,7 @@ class NormalGammaTable(Struct):
 
     def as_prior(self) -> Self:
         if checks.is_traced(self) or np.any(np.asarray(self.sums.seen.value)):
-            return self.replace(prior=self.parameters, sums=_first_sums(self.parameters))
+            return type(self)(self.parameters, _first_sums(self.parameters), self.has_variances)
         return self
 
     def value_scale(self) -> ValueScale:
@@ -265,3 +272,8 @@ def _first_sums(prior: NormalGamma) -> Sums:
     return Sums(
         *map(CompensatedSum.starting_at, (checks.zeros_like(prior.mean), prior.mean, prior.rate))
     )
+
+
+def _are_above_one(shapes: Any) -> bool:
+    """In float32, so that both precisions agree."""
+    return bool(np.float32(np.min(shapes)) > 1)

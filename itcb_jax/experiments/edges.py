@@ -9,7 +9,13 @@ from itcb_jax.experiments import cells
 from itcb_jax.experiments.schema import ExperimentError
 from itcb_jax.experiments.spreadsheet import Spreadsheet
 
-_USUAL_HEADERS = ("from", "to"), ("source", "target"), ("tail", "head"), ("origin", "destination")
+_USUAL_HEADERS = (
+    ("from", "to"),
+    ("source", "target"),
+    ("tail", "head"),
+    ("start", "end"),
+    ("origin", "destination"),
+)
 # A code such as 007 is a name. NumPy writes 7 as 7.0e+00.
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d*)?([eE][-+]\d+)?")
 _MISSING = re.compile(r"|nan|n/a|-?inf|#.*[!?]|#n/a", re.IGNORECASE)

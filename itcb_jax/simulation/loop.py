@@ -18,6 +18,7 @@ from itcb_jax.numerics.compensated import Total
 from itcb_jax.numerics.overrides import overrides
 from itcb_jax.numerics.struct import Struct, has_users_code
 from itcb_jax.protocols import Belief, Environment, World, drawn_from
+from itcb_jax.protocols.contexts import has_new_contexts, shows_context
 from itcb_jax.simulation import own_clocks
 from itcb_jax.simulation.recorders import Moment, Recorder, Snapshot, joined, measured
 
@@ -175,7 +176,10 @@ class Setup(Struct):
 
         start = self.start(key)
         final, values = lax.scan(one_period, start, length=periods)
-        return values | {"environment": start.environment, "failed": final.flags()["failed"]}
+        return values | {
+            "environment": start.environment.present(),
+            "failed": final.flags()["failed"],
+        }
 
     def play(self, state: RunState) -> Played:
         """One period."""
@@ -216,7 +220,7 @@ class Setup(Struct):
         )
         changed = environment.react(action, outcome)
         changed = changed.advance(random.fold_in(streams.context, period + 1)) or changed
-        context = environment.context() if _shows_context(environment, changed) else None
+        context = environment.context() if shows_context(environment, changed) else None
         return Played(self._moved_to(changed, after), context, action, outcome, amounts)
 
     def moment(self, state: RunState) -> Moment:
@@ -246,7 +250,7 @@ class Setup(Struct):
         if environment is state.environment:
             return state
         moved = state._replace(environment=environment, optimal_value=environment.optimal_value())
-        if not _shows_context(state.environment, environment):
+        if not shows_context(state.environment, environment):
             return moved
         context = environment.context()
         return moved._replace(
@@ -268,22 +272,6 @@ class Setup(Struct):
                 break
             leaves, state = widened, jax.tree.unflatten(structure, widened)
         return state
-
-
-def has_new_contexts(environment: Environment, key: Key) -> bool:
-    """Whether a context comes before every period."""
-    later = environment.advance(key) or environment
-    if overrides(environment, Environment, "react") and later.context() is not None:
-        action = later.best_action(key)
-        later = later.react(action, later.step(key, action))
-    return _shows_context(environment, later)
-
-
-def _shows_context(before: Environment, after: Environment) -> bool:
-    """A world may change and still show the very same arrays."""
-    old, new = (jax.tree.leaves(environment.context()) for environment in (before, after))
-    is_same = len(old) == len(new) and all(map(operator.is_, old, new))
-    return after is not before and not is_same
 
 
 def _widened_like(leaf: Any, later: Any) -> Any:

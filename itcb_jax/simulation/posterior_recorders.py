@@ -9,7 +9,7 @@ from itcb_jax.numerics import checks
 from itcb_jax.numerics.overrides import overrides
 from itcb_jax.numerics.struct import static
 from itcb_jax.protocols import Belief, Environment, UnsupportedError
-from itcb_jax.simulation.loop import has_new_contexts
+from itcb_jax.protocols.contexts import has_new_contexts
 from itcb_jax.simulation.recorders import Moment, Recorder, Snapshot
 
 MOST_DRAWS = 10**7

@@ -8,6 +8,7 @@ import numpy as np
 
 from itcb_jax.capabilities import GUARANTEE
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.struct import is_built_in
 from itcb_jax.protocols import Belief, Environment, Guarantee, UnsupportedError, World
 from itcb_jax.protocols.belief import is_prior
 
@@ -57,7 +58,11 @@ def guarantee_of(prior: Belief) -> Guarantee:
         )
     if fault := GUARANTEE.fault_of(prior):
         raise UnsupportedError(
-            f"{type(prior).__name__} has no guarantee: {fault}. Define it, or use cumulative_bound"
+            f"no bound is proved for a {type(prior).__name__}: plot_curves draws regret without "
+            "one, and cumulative_bound takes your own Gamma"
+            if is_built_in(type(prior))
+            else f"{type(prior).__name__} has no guarantee: {fault}. Define it, or use "
+            "cumulative_bound"
         )
     if checks.is_traced(prior):
         raise ValueError(

@@ -1,6 +1,7 @@
 """Worlds in which one environment is replaced by another, without notice."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import jax
@@ -16,9 +17,12 @@ from itcb_jax.numerics.overrides import overrides
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.protocols import Belief, Environment, World
+from itcb_jax.protocols.belief import is_prior
+from itcb_jax.protocols.contexts import has_new_contexts
 
 MOST_PHASES = 10_000
 _NEVER = checks.LARGEST_COUNT
+_SAME_ACTIONS = "must keep the same actions through a switch: give fixed or contextual ones"
 
 
 class Phases(Environment[Any, Any]):
@@ -46,9 +50,11 @@ class Phases(Environment[Any, Any]):
         current, optimum, until = lax.cond(
             now.period == self.until, switched, lambda: (self.current, self.optimum, self.until)
         )
-        # The loop takes any new array for a new context, which agents would have to observe.
-        shown = set(map(id, jax.tree.leaves(self.current.context())))
-        current = jax.tree.map(lambda old, x: old if id(old) in shown else x, self.current, current)
+        if not has_new_contexts(self.current, key):
+            # The loop takes any new array for a new context, which agents would have to observe.
+            shown = set(map(id, jax.tree.leaves(self.current.context())))
+            pair = self.current, current
+            current = jax.tree.map(lambda old, new: old if id(old) in shown else new, *pair)
         if (moved := current.advance(random.fold_in(key, 1))) is not None:
             current, optimum = moved, moved.optimal_value()
         return now.replace(current=current, optimum=optimum, until=until)
@@ -134,10 +140,13 @@ class Scheduled(Phases, kind="scheduled"):
         ends = jnp.append(self.changes, jnp.int32(_NEVER))
         return jax.tree.map(lambda x: jnp.asarray(x)[number], self.phases), ends[number]
 
+    def each_phase(self) -> Iterator[Environment]:
+        stacked = jax.device_get(self.phases)
+        for number in range(len(self.changes) + 1):
+            yield jax.tree.map(operator.itemgetter(number), stacked)
+
     def value_scale(self) -> ValueScale | None:
-        stacked, count = jax.device_get(self.phases), len(self.changes) + 1
-        each = (jax.tree.map(lambda x, i=number: x[i], stacked) for number in range(count))
-        scales = [phase.value_scale() for phase in each]
+        scales = [phase.value_scale() for phase in self.each_phase()]
         return None if None in scales else ValueScale.covering(scales)
 
 
@@ -147,8 +156,15 @@ def _prior_of_draws(world: Redrawn) -> Belief:
 
 
 @vague_prior.register
-def _prior_of_first_phase(world: Scheduled) -> Belief:
-    return default_prior(world.current)
+def _prior_of_every_phase(world: Scheduled) -> Belief:
+    priors = map(default_prior, world.each_phase())
+    first = next(priors)
+    if not all(is_prior(prior, first) for prior in priors):
+        raise ValueError(
+            "world's phases have different default priors, so give a prior that covers them all, "
+            "such as itcb.gaussian_bandit(arms, mean=..., variance=...)"
+        )
+    return first
 
 
 @remembered
@@ -173,9 +189,7 @@ def switching(world: World, *, rate: float | None = None, every: int | None = No
         )
     if (rate is None) == (every is None):
         raise ValueError("give either rate, the chance of a switch, or every, the periods between")
-    if not checks.is_traced(world):
-        with checks.at_once():
-            _check_phases("world", [world.sample(jax.random.key(seed)) for seed in range(2)])
+    jax.eval_shape(lambda: _check_draws(world))
     if rate is not None:
         return Switching(world, checks.floats(checks.probability("rate", rate)), None)
     length = every if checks.is_traced(every) else checks.count("every", every)
@@ -207,36 +221,40 @@ def scheduled(worlds: Sequence[Environment], changes: ArrayLike) -> Scheduled:
         raise ValueError(f"changes must hold {count - 1}, one fewer than worlds, not {len(times)}")
     checks.require("changes", times, lambda x: np.diff(x, prepend=0) > 0, "must rise from 1")
     times = checks.indices("changes", times, _NEVER)
-    _check_phases("worlds", worlds)
+    _check_phases(worlds)
     stack = jnp.stack if checks.is_traced(worlds) else lambda x: jnp.asarray(np.stack(x))
     phases = jax.tree.map(lambda *parts: stack(parts), *worlds)
     return Scheduled(*_first_phase(worlds[0], times[0]), phases, times)
 
 
-def _check_phases(name: str, phases: Sequence[Environment]) -> None:
-    first = phases[0]
-    if overrides(first, Environment, "react"):
+def _must_keep_context(name: str, environment: Environment) -> bool:
+    """Agents are not told of a switch, so only a context that is shown every period may change."""
+    if overrides(environment, Environment, "react"):
         raise ValueError(
-            f"{name} cannot switch: a {type(first).__name__} keeps a state between periods, which "
-            "a switch would lose"
+            f"{name} cannot switch: a {type(environment).__name__} keeps a state between periods, "
+            "which a switch would lose"
         )
-    if any(_form(phase) != _form(first) for phase in phases):
-        raise ValueError(f"{name} must all be of one kind and size")
-    if checks.is_traced(phases) or _shows_new_contexts(first):
-        return
-    contexts = [jax.tree.leaves(phase.context()) for phase in phases]
-    if not all(all(map(np.array_equal, context, contexts[0])) for context in contexts):
+    return not has_new_contexts(environment, jax.random.key(0))
+
+
+def _check_draws(world: World) -> None:
+    keys = jax.random.split(jax.random.key(0))
+    if _must_keep_context("world", world.sample(keys[0])):
+        try:
+            # It fails if the context depends on the key.
+            jax.vmap(lambda key: world.sample(key).context(), out_axes=None)(keys)
+        except ValueError:
+            raise ValueError(f"world {_SAME_ACTIONS}") from None
+
+
+def _check_phases(phases: Sequence[Environment]) -> None:
+    forms = [(jax.tree.structure(x), list(map(np.shape, jax.tree.leaves(x)))) for x in phases]
+    if odd := next((number for number, form in enumerate(forms) if form != forms[0]), None):
         raise ValueError(
-            f"{name} must keep the same actions through a switch: give fixed or contextual ones"
+            f"worlds must be of one kind and size, and pay in one way, but worlds[{odd}] is unlike "
+            "the first. To have MDPs pay alike, give each a noise_std"
         )
-
-
-def _form(environment: Environment) -> Any:
-    leaves, structure = jax.tree.flatten(environment)
-    return structure, list(map(np.shape, leaves))
-
-
-def _shows_new_contexts(environment: Environment) -> bool:
-    later = environment.advance(jax.random.key(0)) or environment
-    pairs = zip(*(jax.tree.leaves(x.context()) for x in (environment, later)), strict=True)
-    return any(old is not new for old, new in pairs)
+    if _must_keep_context("worlds", phases[0]) and not checks.is_traced(phases):
+        contexts = [jax.tree.leaves(phase.context()) for phase in phases]
+        if not all(all(map(np.array_equal, context, contexts[0])) for context in contexts):
+            raise ValueError(f"worlds {_SAME_ACTIONS}")

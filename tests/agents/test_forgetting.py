@@ -104,3 +104,11 @@ def test_they_conform_and_recorders_keep_the_whole_posterior(wrap):
 def test_refusals(agent, prior, message):
     with pytest.raises(ValueError, match=message):
         agent.init(KEY, prior, 5)
+
+
+def test_what_was_never_seen_cannot_be_forgotten():
+    prior = itcb.bernoulli_bandit(2)
+    with pytest.raises(ValueError, match="no outcome of 0 to forget"):
+        prior.update(0, 1).forget(prior, 0, 0)
+    with pytest.raises(ValueError, match="weight must lie between 0 and 1"):
+        prior.tempered(prior, -3.0)

@@ -227,3 +227,18 @@ def test_bad_settings_are_refused(settings, message):
         itcb.normal_gamma_bandit(2, **settings)
     with pytest.raises(ValueError, match=message):
         itcb.tabular_mdp(2, 2, 2, reward_prior=itcb.normal_gamma_rewards(**settings))
+
+
+def test_data_give_a_vague_prior_its_variances():
+    prior = itcb.normal_gamma_bandit(2, shape=0.5)
+    assert not prior.update_from_log([0, 0, 0, 1], [1.0, 2, 4, 0]).has_variances
+    posterior = prior.update_from_log([0, 0, 1, 1], [1.0, 2, 4, 0])
+    assert "gp_ucb" in itcb.suitable_agents(posterior)
+    assert jax.eval_shape(lambda x: x, posterior.as_prior()).rewards.had_variances
+
+
+def test_every_form_of_a_semi_bandits_ceiling_counts_each_chosen_item():
+    prior = itcb.semi_bandit(10, 10, reward_prior=itcb.normal_gamma_rewards())
+    first = float(prior.information(np.ones(10, bool)))
+    for form in "sharp", "mass":
+        assert float(itcb.theory.information_ceiling(prior, 1, form).value) == pytest.approx(first)

@@ -167,14 +167,47 @@ def test_dynamic_regret_matches_numpy():
         itcb.linear_bandit([[1, 0], [1, 1]]),
         itcb.contextual_linear_bandit(itcb.sphere_actions(3, 2)),
         itcb.tabular_mdp(2, 2, 2),
+        itcb.semi_bandit(3, 2),
+        itcb.drifting_bandit(2),
     ],
-    ids=["linear", "contextual", "mdp"],
+    ids=["linear", "contextual", "mdp", "semi", "drifting"],
 )
 def test_any_model_may_switch(prior):
     world = worlds.switching(prior, rate=0.5)
     check_world(world, run=False)
     itcb.conformance.check_agent(itcb.delayed(itcb.thompson(), 1), prior, world=world, run=False)
     assert type(worlds.default_prior(world)) is type(prior)
+
+
+class Shop(itcb.BanditEnvironment):
+    """It shows its prices, which last, beside a customer, who does not."""
+
+    customer: jax.Array
+
+    def step(self, key, action):
+        return self.means[action]
+
+    def advance(self, key):
+        return self.replace(customer=jax.random.normal(key))
+
+    def context(self):
+        return self.means, self.customer
+
+
+class Watchful(Second):
+    def observe(self, state, context):
+        return None
+
+
+def test_a_switch_reaches_the_lasting_part_of_a_context():
+    world = worlds.scheduled([Shop(np.array(x), np.zeros(())) for x in ([0.0, 1], [5.0, 0])], 1)
+    run = itcb.simulate(KEY, itcb.gaussian_bandit(2), Watchful(), 4, world=world, record="regret")
+    assert run["regret"].tolist() == [0, 5, 10, 15]
+
+
+def test_a_vague_start_leaves_no_rounding_in_a_fast_drift():
+    prior = itcb.drifting_bandit(2, correlation=0, variance=1e8, drift_std=1)
+    assert prior.update(0, 0.0).action_variances().tolist() == [1, 1]
 
 
 def test_fixed_features_are_not_shown_again_after_a_switch():
@@ -194,6 +227,13 @@ def test_fixed_features_are_not_shown_again_after_a_switch():
         (
             lambda: worlds.switching(itcb.linear_bandit(itcb.sphere_actions(3, 2)), every=2),
             "keep the same actions",
+        ),
+        (lambda: worlds.switching(itcb.continuing_mdp(2, 2), every=2), "keeps a state"),
+        (
+            lambda: worlds.default_prior(
+                worlds.scheduled([itcb.gaussian_bandit(2).environment([0, x]) for x in (1, 99)], 5)
+            ),
+            "different default priors",
         ),
         (lambda: worlds.scheduled(PHASES, [5]), "one fewer than worlds"),
         (lambda: worlds.scheduled(PHASES, [5, 5]), "must rise"),

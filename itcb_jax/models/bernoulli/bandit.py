@@ -97,7 +97,11 @@ class BernoulliBandit(BanditBelief[BernoulliEnvironment], kind="bernoulli_bandit
         return self._counting(*self.checked(action, outcome), times=1)
 
     def forget(self, prior: Self, action: Arm, outcome: Scalar) -> Self:
-        return self._counting(*self.checked(action, outcome), times=-1)
+        without = self._counting(*self.checked(action, outcome), times=-1)
+        added = without.rewards.table.counts - prior.rewards.table.counts
+        if not checks.is_traced(added) and added.min() < 0:
+            raise ValueError(f"action {action} has had no outcome of {outcome} to forget")
+        return without
 
     def _counting(self, arm: Arm, paid: Scalar, times: int) -> Self:
         table, seen = self.rewards.table, (paid < 1 / 2).astype(jnp.int32)
@@ -111,7 +115,7 @@ class BernoulliBandit(BanditBelief[BernoulliEnvironment], kind="bernoulli_bandit
 
     def tempered(self, prior: Self, weight: Scalar) -> Self:
         table, first = self.rewards.table, prior.rewards.table.alpha
-        alpha = first + weight * (table.alpha - first)
+        alpha = first + checks.floats(checks.probability("weight", weight)) * (table.alpha - first)
         return self._holding(DirichletTable(alpha, jnp.zeros_like(table.counts)))
 
     def _holding(self, table: DirichletTable) -> Self:

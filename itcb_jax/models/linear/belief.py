@@ -183,7 +183,9 @@ class LinearBandit(NormalBandit[LinearEnvironment], kind="linear_bandit"):
         return gaussian, moments
 
     def tempered(self, prior: Self, weight: Scalar) -> Self:
-        gaussian = self.gaussian.tempered(prior.gaussian, weight)
+        gaussian = self.gaussian.tempered(
+            prior.gaussian, checks.floats(checks.probability("weight", weight))
+        )
         moments = self.moments and ActionMoments.exact(gaussian, self.actions)
         return self.replace(gaussian=gaussian, moments=moments)
 

@@ -52,6 +52,7 @@ class SemiGuarantee(Guarantee):
         return space.most_chosen * worst_unclipped_regret(2 * size, variance, 2 * space.count)
 
     def ceiling(self, periods: np.ndarray, form: Form) -> Ceiling:
-        """A period is k pulls at most. The form ``mass`` counts those of one item."""
-        pulls = periods * (1 if form == "mass" else self.belief.space.most_chosen)
+        """A period is k pulls at most. For Beta items, the form ``mass`` counts those of one."""
+        space = self.belief.space
+        pulls = periods * (1 if form == "mass" and space.is_binary else space.most_chosen)
         return self.of_items.ceiling(pulls, form)
