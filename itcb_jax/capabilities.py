@@ -94,7 +94,7 @@ def _has_independent_arms(prior: Belief) -> bool:
 _INEXACT = "its posterior is an approximation"
 _NOT_TABULAR = (
     "it is factored, or never ends. A tabular_mdp prior can learn a factored world as "
-    "world=itcb.flatten(world)"
+    "world=itcb.flatten(world), and itcb.suitable_agents lists the agents for either"
 )
 
 POSTERIOR_DRAWS = Capability("posterior draws", ("sample", "update"))

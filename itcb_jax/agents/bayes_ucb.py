@@ -47,9 +47,10 @@ class BayesUCB(Agent[BanditBelief, TimedPosterior, Array, Array], kind="bayes_uc
         return space.best(key, ranks, offset=1)  # Beta arms' ranks are their bounds less 1.
 
     def caveats(self, prior: BanditBelief) -> list[str]:
+        faults = prior.quantile_faults() if hasattr(prior, "quantile_faults") else []
         if checks.is_traced(self) or self.log_power < _PROVED_POWER or _is_uniform(prior):
-            return []
-        return ["Bayes-UCB's bound is for Bernoulli arms with uniform priors"]
+            return faults
+        return [*faults, "Bayes-UCB's bound is for Bernoulli arms with uniform priors"]
 
     def posterior(self, state: TimedPosterior) -> Belief:
         return state.belief

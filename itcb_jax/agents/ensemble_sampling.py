@@ -70,8 +70,8 @@ def ensemble_sampling(members: int = 300) -> EnsembleSampling:
     limit of many members is Thompson sampling.
 
     Gaussian noise does not suit outcomes of 0 or 1. So on a logistic bandit, ours gives each
-    observation a random weight for each member instead, from Exponential(1), and a member is the
-    mode under those weights and its own prior mean. That only approximates a posterior draw.
+    member its own prior mean, and its own weights, from Exponential(1), of that prior and of each
+    observation. The member is the mode under those. That only approximates a posterior draw.
 
     Args:
         members: the number of fits. Fewer explore less. Each number compiles anew.

@@ -109,6 +109,10 @@ class BanditBelief[Bandit: BanditEnvironment](Belief[Bandit, Array, Array]):
         """The value that each action's mean outcome exceeds with probability ``tail``."""
         lacks(self, "action_quantiles")
 
+    def quantile_faults(self) -> list[str]:
+        """Why those quantiles may be far from the posterior's, if they are approximate."""
+        return []
+
     def quantile_ranks(self, tail: Scalar, scale: Setting) -> PerArm | None:
         """Scores in the order of mean + scale (quantile - mean), if that would round to false ties."""
         return None

@@ -121,7 +121,7 @@ class Setup(Struct):
 
     def advance(self, state: RunState, until: ArrayLike) -> RunState:
         """The state after ``until`` periods in all."""
-        if replanners_in(state.agent):
+        if self._has_own_clocks(state):
             stops = jnp.asarray(until, jnp.int32)[None]
             return own_clocks.advanced_through(self._after, lambda _: {}, state, stops, 1)[0]
         return lax.fori_loop(state.period, until, lambda _, now: self._after(now), state)
@@ -130,7 +130,7 @@ class Setup(Struct):
         self, state: RunState, stops: Array, count: Array | int
     ) -> tuple[RunState, dict[str, Array]]:
         """The state after the first ``count`` of ``stops``, and a report from each of them."""
-        if replanners_in(state.agent):
+        if self._has_own_clocks(state):
             return own_clocks.advanced_through(self._after, self.report, state, stops, count)
 
         def stretch(slot: Array, carried: tuple[RunState, Any]) -> tuple[RunState, Any]:
@@ -156,7 +156,7 @@ class Setup(Struct):
             return state, self.report(state)
 
         start = self.start(key)
-        if replanners_in(start.agent):
+        if self._has_own_clocks(start):
             stops = jnp.asarray(self.recorded, jnp.int32)
             final, values = self.advance_through(start, stops, len(stops))
         else:
@@ -185,12 +185,17 @@ class Setup(Struct):
         """One period."""
         # Traced settings last for one program, so a trace that they keep cannot outlive an edit.
         # On seeds' own clocks, the lanes must see which arrays a period only scatters into.
-        is_kept = checks.is_traced(self.periods) and not replanners_in(state.agent)
+        is_kept = checks.is_traced(self.periods) and not self._has_own_clocks(state)
         period = self._traced_once if is_kept else self._period
         played = period(state._replace(totals={}))
         zero = Total.starting_at(jnp.zeros(()))
         totals = {name: state.totals.get(name, zero).add(x) for name, x in played.amounts.items()}
         return played._replace(after=played.after._replace(totals=totals))
+
+    def _has_own_clocks(self, state: RunState) -> bool:
+        """A plan can wait for the end of a period only if nothing updates its agent twice in one."""
+        is_users = has_users_code(jax.tree.structure(self.agent))
+        return bool(replanners_in(state.agent)) and not is_users
 
     def _after(self, state: RunState) -> RunState:
         return self.play(state).after

@@ -32,8 +32,9 @@ def _require_one_gain(world: ContinuingEnvironment) -> None:
             "depends on the start. Let every state lead to every other, or give a horizon"
         )
     worst = reached[gains[reached].argmin()]
-    rounding = _ROUNDINGS * np.finfo(gains.dtype).eps * np.abs(means).max()
-    if gains[first] - gains[worst] > rounding + 1e-9 * np.ptp(means):
+    # Gains are found as shares of the rewards' range, so an offset rounds them only once.
+    eps, span = np.finfo(gains.dtype).eps, np.ptp(means)
+    if gains[first] - gains[worst] > (_ROUNDINGS * eps + 1e-9) * span + eps * np.abs(means).max():
         raise ValueError(
             f"transitions: the optimal gain depends on the start. It is {gains[first]:.6g} from "
             f"state {first}, but {gains[worst]:.6g} from state {worst}, which cannot lead back, so "

@@ -6,6 +6,7 @@ import pytest
 from scipy.special import expit
 
 import itcb_jax as itcb
+from support import errors_between
 
 KEY = jax.random.key(0)
 ACTIONS = np.array([[1.0, 0.0], [0.6, 0.8], [-0.5, 1.0]])
@@ -73,3 +74,23 @@ def test_it_is_refused_without_features_or_members():
         itcb.ensemble_sampling().check_prior(itcb.bernoulli_bandit(3))
     with pytest.raises(ValueError, match="members"):
         itcb.ensemble_sampling(0)
+
+
+def test_the_priors_own_weight_keeps_members_trying_an_action_that_has_only_failed():
+    features = np.c_[np.ones(12), np.random.default_rng(0).normal(size=(12, 2))]
+    actions = np.repeat([1, 3, 4, 6, 10], [3, 27, 9910, 41, 19])
+    clicks = (np.arange(10_000) >= 30) & (np.arange(10_000) < 439)
+    belief = itcb.logistic_bandit(features, [-6, 0, 0]).update_from_log(actions, clicks)
+
+    @jax.jit
+    def tries(members):
+        fitted = jax.vmap(lambda i: belief.member_environment(members, i).means)
+        return fitted(np.arange(MEMBERS)).argmax(1) == 6
+
+    members = belief.ensemble(KEY, MEMBERS)
+    ours, unweighted = tries(members), tries(members._replace(anchor_weights=np.ones(MEMBERS)))
+    assert errors_between(ours, unweighted) > 5
+    # It is at most the posterior's own chance, and of that order.
+    assert (
+        5 * unweighted.mean() < ours.mean() < np.mean(belief.sample_means(KEY, 4000).argmax(0) == 6)
+    )

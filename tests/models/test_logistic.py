@@ -250,3 +250,9 @@ def drawn_posterior():
 def test_bad_input_is_refused_with_its_cause(contextual, call, cause):
     with pytest.raises(ValueError, match=cause):
         call(contextual)
+
+
+def test_bayes_ucb_says_where_laplaces_quantiles_fail():
+    scaled, raw = (itcb.logistic_bandit([[1, age], [1, -age]]) for age in (1, 40))
+    assert itcb.bayes_ucb().caveats(scaled) == []
+    assert "deviation of 40" in itcb.bayes_ucb().caveats(raw)[0]

@@ -13,6 +13,7 @@ from itcb_jax.agents.replanning import Replanner
 from itcb_jax.engine.batching import call_on_each
 from itcb_jax.planning import dense
 from itcb_jax.planning.gains import best_rule
+from itcb_jax.simulation.preparation import checked_setup
 from support import errors_between, final, keys
 
 STATES, SHAPE = 6, (6, 2, 6)
@@ -225,3 +226,27 @@ MISTAKES = {
 def test_mistakes_are_named(message):
     with pytest.raises(ValueError, match=message):
         MISTAKES[message]()
+
+
+class Twice(itcb.Agent):
+    """It tells the agent inside it each step twice."""
+
+    agent: itcb.Agent
+
+    def init(self, key, prior, periods):
+        return self.agent.init(key, prior, periods)
+
+    def act(self, key, state):
+        return self.agent.act(key, state)
+
+    def update(self, state, action, outcome):
+        return self.agent.update(self.agent.update(state, action, outcome), action, outcome)
+
+
+def test_no_plan_waits_inside_a_users_wrapper():
+    setup = checked_setup(itcb.continuing_mdp(2, 2), Twice(itcb.tsde()), 60, None, "regret", [60])[
+        0
+    ]
+    run = jax.jit(lambda key: (setup.run(key)["regret"][0], setup.trace(key, 60)["regret"].sum()))
+    whole, stepwise = np.transpose([run(key) for key in keys(8)])
+    np.testing.assert_allclose(whole, stepwise, atol=1e-4)

@@ -19,7 +19,7 @@ from itcb_jax.models.linear.actions import shown_actions
 from itcb_jax.models.linear.environment import check_actions
 from itcb_jax.models.logistic import hamiltonian
 from itcb_jax.models.logistic.environment import LogisticEnvironment, chance_scale
-from itcb_jax.models.logistic.evidence import BLOCK, Counts, History
+from itcb_jax.models.logistic.evidence import BLOCK, Counts, History, exponential
 from itcb_jax.models.logistic.laplace import Laplace
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.axes import (
@@ -44,18 +44,20 @@ from itcb_jax.protocols import Environment
 Inference = Literal["hamiltonian", "laplace"]
 
 APPROXIMATIONS = {
-    "hamiltonian": "Hamiltonian Monte Carlo (trajectories={})",
+    "hamiltonian": "Hamiltonian Monte Carlo (trajectories={}) for draws, Laplace's Gaussian otherwise",
     "laplace": "Laplace's Gaussian",
 }
 # Squared steps, in standard deviations. A chain needs the Gaussian only to guide it.
 _CONVERGED, _NEAR = 1e-4, 0.1
 _SURPRISING = 1.0
+_WIDEST_LOGIT = 4.0
 
 
 class Bootstraps(NamedTuple):
-    """Each member's own prior mean of w, [member, rank], and its weights of the observations."""
+    """Each member's own prior mean of w, [member, rank], and its weights of that and of outcomes."""
 
     anchors: Array
+    anchor_weights: Array
     weights: Array
 
 
@@ -188,9 +190,11 @@ class LogisticBandit(BanditBelief[LogisticEnvironment], kind="logistic_bandit"):
         return super().checked_log(actions, outcomes)
 
     def ensemble(self, key: Key, members: int) -> Bootstraps:
-        anchor_key, weight_key = random.split(key)
+        anchor_key, weight_key, own_key = random.split(key, 3)
         anchors = random.normal(anchor_key, (members, len(self.laplace.centre)))
-        return Bootstraps(anchors, self.evidence.weights(weight_key, members))
+        # Weights of failures alone never imagine a success. A light prior lets a member go further.
+        anchor_weights = exponential(own_key, members)
+        return Bootstraps(anchors, anchor_weights, self.evidence.weights(weight_key, members))
 
     def ensemble_after(
         self, key: Key, ensemble: Bootstraps, action: Arm, outcome: Scalar
@@ -205,6 +209,8 @@ class LogisticBandit(BanditBelief[LogisticEnvironment], kind="logistic_bandit"):
             origin=laplace.origin + laplace.lift(anchor), centre=laplace.centre - anchor
         )
         rows = self.evidence.weighted_rows(self.actions, ensemble.weights, member)
+        share = 1 / ensemble.anchor_weights[member]
+        rows = rows._replace(failures=share * rows.failures, successes=share * rows.successes)
         return self.environment_at(own.fitted(rows, _NEAR).mean)
 
     def _logit_moments(self) -> tuple[PerArm, PerArm]:
@@ -222,6 +228,14 @@ class LogisticBandit(BanditBelief[LogisticEnvironment], kind="logistic_bandit"):
     def action_quantiles(self, tail: Scalar) -> PerArm:
         """Under Laplace's Gaussian."""
         return jax.nn.sigmoid(self._logit_quantiles(tail))
+
+    def quantile_faults(self) -> list[str]:
+        std = float(self.laplace.variance(self.typical_actions()).max()) ** 0.5
+        fault = (
+            f"Its quantiles are those of Laplace's Gaussian, but a logit has a deviation of {std:.3g}, "
+            "so it may never stop trying actions that fail: scale the features, or narrow cov"
+        )
+        return [fault] if std > _WIDEST_LOGIT else []
 
     def quantile_ranks(self, tail: Scalar, scale: Setting) -> PerArm:
         mixed = scale * self.action_quantiles(tail) + (1 - scale) * self.action_means()

@@ -42,7 +42,7 @@ class Rows(NamedTuple):
         return lax.fori_loop(0, blocks, lambda i, x: jax.tree.map(jnp.add, x, block(i)), zero)
 
 
-def _exponential(key: Key, count: int) -> Array:
+def exponential(key: Key, count: int) -> Array:
     return -logarithm(random.uniform(key, (count,)))
 
 
@@ -89,7 +89,7 @@ class Counts(Struct):
 
     def weights_after(self, key: Key, weights: Array, action: Arm, outcome: Scalar) -> Array:
         paid = (outcome > 1 / 2).astype(jnp.int32)
-        return weights.at[:, paid, action].add(_exponential(key, len(weights)))
+        return weights.at[:, paid, action].add(exponential(key, len(weights)))
 
     def weighted_rows(self, actions: Features, weights: Array, member: Count) -> Rows:
         failures, successes = weights[member]
@@ -160,5 +160,5 @@ class History(Struct):
 
     def weighted_rows(self, actions: Features, weights: Array, member: Count) -> Rows:
         key = random.fold_in(jax.random.wrap_key_data(weights, impl="threefry2x32"), member)
-        rows, own = self.rows(actions), _exponential(key, len(self.outcomes))
+        rows, own = self.rows(actions), exponential(key, len(self.outcomes))
         return rows._replace(failures=rows.failures * own, successes=rows.successes * own)

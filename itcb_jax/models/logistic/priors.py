@@ -46,7 +46,7 @@ def logistic_bandit(
             where the prior's logits are small or the outcomes many.
         trajectories: the length of each chain, which is up to four times this where the posterior
             is far from Gaussian. Draws tend to the true posterior as it grows, and time grows in
-            proportion.
+            proportion. Laplace's method has no chain, and ignores it.
 
     >>> logistic_bandit([[1.0, 0.0], [0.6, 0.8]]).environment([0.0, 0.0]).means.tolist()
     [0.5, 0.5]

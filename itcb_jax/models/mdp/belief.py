@@ -58,8 +58,9 @@ class MDP(MDPPosterior, kind="tabular_mdp"):
 
     def check_world(self, environment: Environment) -> None:
         if not isinstance(environment, MDPEnvironment):
+            mend = ": give it a horizon, or use continuing_mdp" if environment.is_continuing else ""
             raise ValueError(
-                f"world must be an MDP, as the prior is, not {type(environment).__name__}"
+                f"world must be an MDP, as the prior is, not {type(environment).__name__}{mend}"
             )
         ours, theirs = self.layout, environment.layout
         # A prior with one variable may learn a world of several, which it numbers in the same way.

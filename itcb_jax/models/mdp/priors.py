@@ -79,6 +79,8 @@ def tabular_mdp(
         by_step: whether each step has its own transitions and rewards. The priors may then have a
             leading axis of steps.
     """
+    if horizon is None:
+        raise ValueError("horizon must be a number of steps: continuing_mdp is the MDP without one")
     sizes = [checks.count("states", states)], [checks.count("actions", actions)]
     layout = arguments.layout(*sizes, [(0, 1)], [(0, 1)], horizon, by_step)
     return _prior(layout, transition_prior, reward_prior, reward_scale, start, factored=False)
