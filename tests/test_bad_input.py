@@ -202,6 +202,7 @@ def test_common_mistakes(make, message):
     ],
     ids=["tabular", "factored", "linear", "certain"],
 )
+@pytest.mark.slow
 def test_the_smallest_problems_for_one_seed_and_one_period(prior, information):
     results = itcb.sweep(
         prior, {"ts": itcb.thompson(), "ucb": itcb.information_ucb()}, periods=1, seeds=1

@@ -45,6 +45,7 @@ def test_our_agents_conform(models, name):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_our_models_conform(models, name):
     check_model(models[name], run=name in ("bernoulli", "gaussian", "linear", "tabular"))
 
@@ -55,6 +56,7 @@ def test_our_recorders_conform(models, name):
     check_recorder(RECORDERS[name], suited[-1], run=False)
 
 
+@pytest.mark.slow
 def test_our_worlds_conform():
     worlds = itcb.worlds
     check_world(worlds.deep_sea(3))

@@ -121,6 +121,7 @@ def test_a_scatter_that_ignores_apply_is_caught(break_lanes):
         ),
     ],
 )
+@pytest.mark.slow
 def test_every_check_compares_the_engines(break_lanes, check, message):
     break_lanes(sine_for_tanh)
     with pytest.raises(ConformanceError, match=message):

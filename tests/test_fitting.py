@@ -186,6 +186,7 @@ def test_fitting_recovers_a_gaussian_process_and_holds_what_it_is_told_to():
     assert_recovers(estimates, [5, 5, 5, 9, 9 * np.exp(-0.5)])
 
 
+@pytest.mark.slow
 def test_fitting_recovers_a_tabular_prior_and_keeps_its_zeros():
     def mdp(transitions, *rewards):
         rewards = itcb.gaussian_rewards(*rewards)
@@ -202,6 +203,7 @@ def test_fitting_recovers_a_tabular_prior_and_keeps_its_zeros():
     assert_recovers(estimates, [2, 4, -5, 4, 3])
 
 
+@pytest.mark.slow
 def test_fitting_recovers_the_strength_of_each_factor():
     def mdp(**priors):
         return itcb.factored_mdp([2, 3], [1], [[1], []], [[], [2]], 4, **priors)
@@ -226,7 +228,7 @@ def test_fitting_recovers_the_strength_of_each_factor():
         ({"prior": itcb.bernoulli_bandit(2, reward_prior=(0, 1))}, "gives no chance"),
         ({"prior": itcb.linear_bandit(itcb.sphere_actions(3, 2))}, "chosen actions' features"),
         ({"prior": itcb.tabular_mdp(2, 2, 2)}, "must be a Trajectory"),
-        ({"prior": itcb.thompson()}, "prior must be one of the built-in"),
+        ({"prior": itcb.thompson()}, "prior must be a built-in model"),
         ({"tie": "some"}, "tie must be"),
         ({"hold": "noise"}, "hold must be 'rewards'"),
         ({"hold": ["rewards"]}, "hold must leave something"),

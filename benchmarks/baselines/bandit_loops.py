@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.baselines.loop_parts import UNBOUNDED, choose, compiled
+from benchmarks.baselines.loop_parts import UNBOUNDED, choose, combine, compiled
 
 
 @compiled
@@ -49,15 +49,6 @@ def gaussian_thompson(rng, arms, periods, seeds):
 
 
 @compiled
-def _combine(weights, rows, out):
-    out[:] = 0
-    for i in range(len(rows)):
-        weight = weights[i]
-        for j in range(len(out)):
-            out[j] += weight * rows[i, j]
-
-
-@compiled
 def linear_ucb(rng, actions, columns, scale, periods, seeds):
     """The paper's UCB with a N(0, I) prior and unit noise. `columns` is `actions` transposed.
 
@@ -72,7 +63,7 @@ def linear_ucb(rng, actions, columns, scale, periods, seeds):
         cov[:] = 0
         for i in range(dim):
             gain[i], cov[i, i] = rng.standard_normal(), 1.0
-        _combine(gain, columns, means)
+        combine(gain, columns, means)
         best, largest = means[0], 0.0
         for a in range(count):
             centres[a] = variances[a] = 0.0
@@ -90,8 +81,8 @@ def linear_ucb(rng, actions, columns, scale, periods, seeds):
 
             shrink = 1 / (1 + variances[a])
             step = (means[a] + rng.standard_normal() - centres[a]) * shrink
-            _combine(actions[a], cov, gain)
-            _combine(gain, columns, covariances)
+            combine(actions[a], cov, gain)
+            combine(gain, columns, covariances)
             for i in range(dim):
                 weight = shrink * gain[i]
                 for j in range(dim):

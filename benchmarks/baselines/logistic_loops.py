@@ -6,7 +6,7 @@ finds the loss and its gradient in one pass. It returns regret, [seeds, periods]
 
 import numpy as np
 
-from benchmarks.baselines.loop_parts import compiled
+from benchmarks.baselines.loop_parts import combine, compiled
 
 TRAJECTORIES = 3
 
@@ -18,15 +18,6 @@ def _times(matrix, vector, out):
         for j in range(len(vector)):
             total += matrix[i, j] * vector[j]
         out[i] = total
-
-
-@compiled
-def _transposed_times(matrix, vector, out):
-    out[:] = 0
-    for i in range(len(vector)):
-        weight = vector[i]
-        for j in range(len(out)):
-            out[j] += weight * matrix[i, j]
 
 
 @compiled
@@ -90,7 +81,7 @@ def _fit(rows, counts, used, centre, root, hessian, work):
         for j in range(dim):
             hessian[j, j] = 1
         for i in range(used):
-            _transposed_times(root, rows[i], slope)
+            combine(rows[i], root, slope)
             logit = variance = 0.0
             for j in range(dim):
                 logit += rows[i, j] * centre[j]
@@ -102,7 +93,7 @@ def _fit(rows, counts, used, centre, root, hessian, work):
                 for k in range(dim):
                     hessian[j, k] += weight * rows[i, k]
         _inverse_root(hessian, root)
-        _transposed_times(root, gradient, slope)
+        combine(gradient, root, slope)
         _times(root, slope, step)
         descent, stride, stiffness = 0.0, 1.0, np.sqrt(np.sqrt(walls))
         for j in range(dim):
@@ -128,7 +119,7 @@ def _evaluate(rows, counts, used, centre, root, position, force, work, is_wanted
     for j in range(len(theta)):
         theta[j] += centre[j]
     energy = _loss(rows, counts, used, theta, gradient, is_wanted)
-    _transposed_times(root, gradient, force)
+    combine(gradient, root, force)
     for j in range(len(theta)):
         force[j] = position[j] - force[j]
     return energy
@@ -176,7 +167,7 @@ def _draw(rng, rows, counts, used, centre, root, stiffness, work):
 def _nudge(features, paid, centre, root, stiffness, work):
     """One step of Newton's for the last outcome alone. It returns the stiffness and the surprise."""
     projected, gain, logit, variance = work[0], work[1], 0.0, 0.0
-    _transposed_times(root, features, projected)
+    combine(features, root, projected)
     _times(root, projected, gain)
     for j in range(len(centre)):
         logit += features[j] * centre[j]
@@ -205,13 +196,13 @@ def logistic_thompson(rng, actions, columns, periods, seeds):
         root[:], counts[:], places[:], used, stiffness = 0, 0, -1, 0, 0.0
         for j in range(dim):
             work[0, j], centre[j], root[j, j] = rng.standard_normal(), 0.0, 1.0
-        _transposed_times(columns, work[0], scores)
+        combine(work[0], columns, scores)
         for a in range(count):
             means[a] = 1 / (1 + np.exp(-scores[a]))
         best = means.max()
         for period in range(1, periods + 1):
             _draw(rng, rows, counts, used, centre, root, stiffness, work)
-            _transposed_times(columns, work[0], scores)
+            combine(work[0], columns, scores)
             chosen, highest = 0, scores[0]
             for a in range(1, count):
                 if scores[a] > highest:

@@ -93,3 +93,12 @@ def categorical(uniform, probabilities, row, size):
         category += 1
         left -= probabilities[row, category]
     return category
+
+
+@compiled
+def combine(weights, rows, out):
+    out[:] = 0
+    for i in range(len(rows)):
+        weight = weights[i]
+        for j in range(len(out)):
+            out[j] += weight * rows[i, j]

@@ -157,6 +157,7 @@ def exact_regret(arms, periods, information, power=2):
 
 @pytest.mark.optimised
 @pytest.mark.parametrize("information", ["variance", "mutual"])
+@pytest.mark.slow
 def test_regret_matches_the_exact_recursion(information):
     agent = itcb.information_directed(information=information)
     regrets = final(

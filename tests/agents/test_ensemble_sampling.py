@@ -60,6 +60,7 @@ def test_logistic_members_spread_as_a_narrow_posterior_does(is_contextual):
     assert standard_errors(draws, mode, 2 * precision) > 20
 
 
+@pytest.mark.slow
 def test_many_members_have_the_regret_of_thompson_sampling():
     agents = {"thompson": itcb.thompson(), "many": itcb.ensemble_sampling()}
     agents["two"] = itcb.ensemble_sampling(2)

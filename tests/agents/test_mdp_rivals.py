@@ -30,6 +30,7 @@ RIVALS = {
 
 
 @pytest.mark.parametrize("name", RIVALS)
+@pytest.mark.slow
 def test_regret_is_that_of_numpy_and_a_wrong_scale_is_not(name):
     build, by_hand, seeds = RIVALS[name]
     agents = {"right": build(), "wrong": build(scale=2.0)}

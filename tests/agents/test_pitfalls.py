@@ -103,6 +103,7 @@ def test_every_agent_and_setting_is_listed():
 
 
 @pytest.mark.parametrize(("build", "name"), PAIRS)
+@pytest.mark.slow
 class TestEveryAgent:
     def test_four_tied_actions_are_each_chosen_a_quarter_of_the_time(self, build, name):
         actions = play(build, name, "tied")[0]

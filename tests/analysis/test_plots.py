@@ -73,6 +73,7 @@ def test_a_users_figure_keeps_its_size_and_says_how_many_lines_it_names(crowd, l
     assert figure.get_size_inches().tolist() == [6, 4]
 
 
+@pytest.mark.slow
 def test_panels_of_a_report_or_an_overview_share_a_legend(crowd):
     names = crowd["agent"].values.tolist()
     overview = figures.overview({"many": crowd, "some": crowd.isel(agent=slice(12))})

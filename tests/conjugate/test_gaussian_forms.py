@@ -85,6 +85,7 @@ def test_a_form_stays_accurate_when_the_variance_shrinks_a_billionfold(form):
         ((200, 390), DeferredGaussian, 2),
     ],
 )
+@pytest.mark.slow
 def test_a_sweep_gives_the_plain_forms_results(shape, form, lanes):
     prior = itcb.linear_bandit(np.random.default_rng(0).normal(size=shape) / shape[1] ** 0.5)
     assert type(prior.gaussian) is form

@@ -126,6 +126,7 @@ def test_draws_have_the_joint_distribution(precision):
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_sums_stay_accurate_for_ten_million_rewards_far_from_the_prior():
     """In float32, with an offset of 10,000 noises, in tiny and in huge units."""
     units = np.array([1e-6, 1e6])

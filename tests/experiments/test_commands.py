@@ -76,6 +76,7 @@ def test_a_file_gives_the_sweep_that_python_does(tmp_path):
     assert (tmp_path / "results/small/overview.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_names_stay_text_and_nothing_leaves_the_directory(tmp_path):
     assert NAME in itcb_command("run", "small.toml", "--out", "a/out")
     itcb_command("report", "a/out")
@@ -108,6 +109,7 @@ def test_names_stay_text_and_nothing_leaves_the_directory(tmp_path):
         assert f">{html.escape(NAME)}</text>" in rendered(figure, "svg").decode()
 
 
+@pytest.mark.slow
 def test_replay_and_dry_run_follow_the_store(tmp_path):
     itcb_command("run", "small.toml", "--periods", "150")
     itcb_command("replay", "small.toml", "_hidden", "42")
@@ -158,6 +160,7 @@ def contents(folder):
         ("run small.toml --out mine", "overview.png"),
     ],
 )
+@pytest.mark.slow
 def test_no_command_replaces_a_users_file(command, name, tmp_path):
     itcb_command("run", "small.toml")
     file = tmp_path / "mine" / name
@@ -180,6 +183,7 @@ def test_no_command_replaces_a_users_file(command, name, tmp_path):
 @pytest.mark.parametrize(
     ("command", "name"), [("export", "results.csv"), ("report", "report/table.tex")]
 )
+@pytest.mark.slow
 def test_one_users_file_stops_a_whole_folder_of_experiments(command, name, tmp_path):
     for store in "all/a", "all/b":
         itcb.run_experiment("small.toml", out=store)

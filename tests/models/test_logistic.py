@@ -173,6 +173,7 @@ def grid_thompson(periods, seeds, norm):
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_contextual_regret_is_that_of_the_exact_posterior(tmp_path):
     actions = itcb.sphere_actions(5, 2, 10.0)
     prior = itcb.contextual_logistic_bandit(actions)
@@ -192,6 +193,7 @@ def test_contextual_regret_is_that_of_the_exact_posterior(tmp_path):
     assert any(named in note for note in notes(results))
 
 
+@pytest.mark.slow
 def test_it_conforms():
     itcb.conformance.check_model(itcb.logistic_bandit(10 * CIRCLE), engine="vmap")
 

@@ -188,6 +188,7 @@ def posterior_sampling(reference, episodes, seeds):
     return regret
 
 
+@pytest.mark.slow
 def test_thompson_by_step_agrees_with_numpy_and_its_information_with_divergence():
     reference = Reference(by_step=True)
     record = "regret", "information", "divergence"

@@ -92,6 +92,7 @@ def test_a_gain_that_depends_on_the_start_is_refused_only_where_it_can_matter():
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_tsde_has_the_regret_of_a_plain_version():
     results = itcb.sweep(PRIOR, itcb.tsde(), 400, 1024, world=RIVER, record="regret", at=400)
     assert errors_between(final(results), tsde_regret(*arrays(RIVER), 400, 512)) < 3.5
@@ -138,6 +139,7 @@ def test_ucrl2_plans_when_and_what_the_published_algorithm_does():
     assert choices > 100
 
 
+@pytest.mark.slow
 def test_stretches_are_bit_equal_inside_wrappers_and_match_planning_at_once():
     agent = itcb.delayed(itcb.with_prior(itcb.epsilon_greedy(0.3, "empirical"), PRIOR), 2)
     agent, settings = itcb.batched(agent, 3), {"world": RIVER, "record": "regret"}
@@ -157,6 +159,7 @@ def test_stretches_are_bit_equal_inside_wrappers_and_match_planning_at_once():
 
 
 @pytest.mark.optimised
+@pytest.mark.slow
 def test_a_tile_plans_about_as_often_as_one_seed_needs_to(monkeypatch):
     class Episodes(itcb.Snapshot):
         def measure(self, moment):
@@ -188,6 +191,7 @@ def test_lanes_that_have_left_a_loop_write_nothing():
     jax.tree.map(np.testing.assert_array_equal, found, jax.vmap(tally)(steps))
 
 
+@pytest.mark.slow
 def test_the_model_and_its_agents_conform():
     itcb.conformance.check_model(itcb.continuing_mdp(2, 2), engine="vmap")
     agents = itcb.suitable_agents(PRIOR)

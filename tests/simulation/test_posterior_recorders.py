@@ -38,6 +38,7 @@ def bernoulli():
     return itcb.sweep(BERNOULLI, itcb.thompson(), 40, 2048, record=record, at=[1, 5, 40]).squeeze()
 
 
+@pytest.mark.slow
 def test_the_first_periods_information_matches_quadrature(bernoulli):
     chances, before = exact_entropy(ALPHA)
     after = 0.0

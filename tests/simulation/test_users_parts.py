@@ -61,6 +61,7 @@ class Counting(itcb.BanditBelief):
         ),
     ],
 )
+@pytest.mark.slow
 def test_divergence_is_measured_from_the_runs_own_prior(posterior):
     prior = posterior()
     results = itcb.sweep(prior, itcb.thompson(), 20, 4096, record=["information", "divergence"])
@@ -99,7 +100,7 @@ def test_a_beta_prior_learns_any_world_that_pays_0_or_1_and_no_other():
 @pytest.mark.parametrize("agent", [itcb.ucbvi, itcb.ucrl2, itcb.rlsvi])
 def test_a_world_that_changes_but_shows_no_context_needs_no_observe(agent):
     plain = itcb.worlds.river_swim(3, 2)
-    world = Restless(*(getattr(plain, name) for name in plain.__dataclass_fields__))
+    world = Restless.with_fields_of(plain)
     assert plan_sweep(itcb.tabular_mdp(3, 2, 2), agent(), 5, 1, world=world).jobs
 
 

@@ -38,6 +38,7 @@ def results():
     return run({"ts": itcb.thompson(), "ucb": itcb.information_ucb(DELTA), ODD_NAME: itcb.greedy()})
 
 
+@pytest.mark.slow
 def test_a_greedy_agent_breaks_equation_1(results):
     greedy = results.sel(agent=ODD_NAME)
     missed = stats.norm.pdf(0.1) - 0.1 * stats.norm.sf(0.1)
@@ -92,6 +93,7 @@ def test_coverage_is_of_the_agents_own_set():
     ],
     ids=["contextual", "gaussian_process"],
 )
+@pytest.mark.slow
 def test_the_bounds_hold_for_other_linear_bandits(make, float64):
     prior = make()
     found = run({"ts": itcb.thompson()}, prior).sel(agent="ts")
