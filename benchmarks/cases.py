@@ -97,7 +97,7 @@ OTHER_MODELS = [
     ),
     Run(Logistic(2, 10), 1000, 256),
     Run(Logistic(10, 100), 1000, 128),
-    Run(Logistic(50, 1000), 1000, 16),
+    Run(Logistic(50, 1000), 1000, 64),
     Run(Continuing(6, 2), 10_000, 256, "tsde"),
     Run(Continuing(10, 4), 10_000, 256, "tsde"),
     Run(Continuing(50, 5), 10_000, 2, "tsde"),
