@@ -71,6 +71,11 @@ def _has_own_guarantee(prior: Belief) -> bool:
     return "guarantee" in vars(type(prior))
 
 
+def _may_have_gamma(prior: Belief) -> bool:
+    is_users = not is_built_in(type(prior))
+    return _has_own_guarantee(prior) or (is_users and defines(prior, "confidence_set"))
+
+
 def _has_own_ceiling(prior: Belief) -> bool:
     kind = type(prior)
     return _is_tabular(prior) if is_built_in(kind) else "optimal_value_ceiling" in vars(kind)
@@ -119,7 +124,7 @@ GUARANTEE = Capability(
 )
 GAMMA = Capability(
     "Equation 1's Gamma",
-    condition=lambda prior: _has_own_guarantee(prior) or defines(prior, "confidence_set"),
+    condition=_may_have_gamma,
     demand="it has no Gamma. Define guarantee(), or let confidence_set() return "
     "itcb.theory.reward_confidence_set(...) or outcome_confidence_set(...)",
 )
