@@ -15,6 +15,7 @@ from itcb_jax.engine.selection import Engine
 from itcb_jax.engine.tracing import program_of
 from itcb_jax.engine.width import lane_count
 from itcb_jax.numerics import random
+from itcb_jax.numerics.target import default_device
 
 
 class Rehearsal(NamedTuple):
