@@ -87,6 +87,7 @@ from .simulation.recorders import Recorder as Recorder
 from .simulation.recorders import Snapshot as Snapshot
 from .simulation.simulate import simulate as simulate
 from .simulation.simulator import Simulator as Simulator
+from .sweeps.device_check import check_device as check_device
 from .sweeps.growth import GrowthWarning as GrowthWarning
 from .sweeps.load import load as load
 from .sweeps.replay import replay as replay

@@ -8,7 +8,6 @@ import numpy as np
 from jax import Array
 
 from itcb_jax.engine.batching import strongly_typed
-from itcb_jax.engine.compiler import default_device
 from itcb_jax.engine.kernel import kernel_of
 from itcb_jax.engine.program import Program
 from itcb_jax.engine.selection import Engine

@@ -7,6 +7,7 @@ from jax import Array, lax
 from itcb_jax.numerics.barrier import computed_once, materialise
 from itcb_jax.numerics.choice import TIE_ULPS, hashed, tie_breakers
 from itcb_jax.numerics.fold import fold
+from itcb_jax.numerics.target import is_for_cpu
 
 # Up to this many scores, comparing every pair is faster than a search.
 _PAIRED = 32
@@ -66,6 +67,9 @@ def _threshold(ranks: Array, count: int) -> Array:
         return fold(
             jnp.minimum, materialise(jnp.where(places < count, ranks, np.iinfo(ranks.dtype).max))
         )
+
+    if not is_for_cpu():  # The search would wait for the host at every step.
+        return jnp.sort(ranks, stable=False)[len(ranks) - count]
 
     def halve(bounds: tuple[Array, Array]) -> tuple[Array, Array]:
         low, high = bounds
