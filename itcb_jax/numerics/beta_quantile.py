@@ -1,27 +1,41 @@
 """Beta quantiles at a fixed cost, for shapes and tails far beyond float32's ``betainc``.
 
-The logit of a Beta variable has a log-concave density for all shapes, so its log tail is concave
-and Newton's method on it cannot diverge. The tail itself comes from a fixed quadrature rule.
+The logit of a Beta variable has a log-concave density for all shapes, and its log tails are nearly
+quadratic or straight. So a few of Householder's steps solve for one. The tail itself comes from a
+continued fraction, whose remainder is estimated so that it converges at the median too.
 """
 
+import itertools
 import math
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.scipy.special import ndtri
 
-from itcb_jax.numerics.barrier import materialise
-from itcb_jax.numerics.special import stirling_remainder
+from itcb_jax.numerics.barrier import computed_once, materialise
+from itcb_jax.numerics.entries import larger, smaller
+from itcb_jax.numerics.special import stirling_series
+
+# For each step: the fraction's terms, and the passes that refine its remainder.
+_SINGLE_STEPS = (3, 0), (10, 1)
+_DOUBLE_STEPS = *_SINGLE_STEPS, (40, 4)
+# Beyond this offset the density's logarithm is straight, and its exponential would overflow.
+_STRAIGHT = 60
 
 
-def half_line_rule(single: bool) -> tuple[np.ndarray, np.ndarray]:
-    """A double-exponential rule for integrands on (0, inf) that decay at a rate of about 1."""
-    spacing, first, last = (0.3, -2.4, 3.0) if single else (0.1, -3.3, 3.6)
-    t = np.arange(first, last + spacing / 2, spacing)
-    nodes = np.exp(t - np.exp(-t))
-    return nodes, spacing * nodes * (1 + np.exp(-t))
+class _Equation(NamedTuple):
+    """For the offset of a quantile's logit from that of ``centre``, where a <= b."""
+
+    a: Array
+    b: Array
+    centre: Array
+    log_height: Array
+    """The density of the logit at the centre."""
+    log_above: Array
+    log_below: Array
+    least: Array
+    most: Array
 
 
 def beta_upper_quantile(a: Array, b: Array, tail: Array) -> Array:
@@ -29,50 +43,105 @@ def beta_upper_quantile(a: Array, b: Array, tail: Array) -> Array:
     return lax.logistic(beta_upper_logit(a, b, tail))
 
 
+@computed_once
 def beta_upper_logit(a: Array, b: Array, tail: Array) -> Array:
     """The logit of :func:`beta_upper_quantile`, which keeps its distance from 1 as well."""
-    a, b, tail = jnp.broadcast_arrays(a, b, jnp.asarray(tail, a.dtype))
-    interior = (a > 0) & (b > 0) & (tail > 0) & (tail < 1)
+    tail = jnp.asarray(tail, a.dtype)
+    is_inside = (tail > 0) & (tail < 1)
+    # A tail is usually shared, so what depends on it alone is found before it is broadcast.
+    inside = jnp.where(is_inside, tail, 0.5)
+    levels = materialise((-ndtri(inside), jnp.log(inside), jnp.log1p(-inside)))
+    a, b, tail, is_inside, z, above, below = jnp.broadcast_arrays(a, b, tail, is_inside, *levels)
     edge = jnp.where((b == 0) | ((a > 0) & (tail <= 0)), jnp.inf, -jnp.inf)
-    lower = tail > 0.5
-    shapes = [jnp.where(interior, jnp.where(lower, *pair), 1) for pair in ((b, a), (a, b))]
-    logit = _upper_logit(
-        *materialise((*shapes, jnp.where(interior, jnp.minimum(tail, 1 - tail), 0.5)))
+    # The lesser shape leads, to limit rounding.
+    is_turned = a > b
+    shapes = (jnp.where(x > 0, x, 1) for x in (smaller(a, b), larger(a, b)))
+    turned = (jnp.where(is_turned, *pair) for pair in ((-z, z), (below, above), (above, below)))
+    logit = _logit(*materialise(tuple(shapes)), *turned)
+    return jnp.where(is_inside & (a > 0) & (b > 0), jnp.where(is_turned, -logit, logit), edge)
+
+
+def _logit(a: Array, b: Array, z: Array, log_above: Array, log_below: Array) -> Array:
+    shift, steps = (2, _SINGLE_STEPS) if a.dtype == jnp.float32 else (8, _DOUBLE_STEPS)
+    centre = materialise((a + shift) / (a + b + 2 * shift))
+    log_height = _log_height(a, b, centre, shift)
+    # The density lies under both of its asymptotes, whose tails therefore bound the quantile.
+    least = (log_below - log_height + jnp.log(a) + (a + b) * jnp.log1p(-centre)) / a
+    most = (log_height - log_above - jnp.log(b) - (a + b) * jnp.log(centre)) / b
+    equation = _Equation(
+        a, b, centre, log_height, log_above, log_below, *materialise((least, most))
     )
-    return jnp.where(interior, jnp.where(lower, -logit, logit), edge)
+    offset = _bounded(equation, _start(a, b, z, (1 - centre) / centre))
+    for terms, passes in steps:
+        offset = _bounded(equation, offset + _step(equation, offset, terms, passes))
+    return offset + jnp.log(centre / (1 - centre))
 
 
-def _upper_logit(a: Array, b: Array, tail: Array) -> Array:
-    total = a + b
-    lesser = jnp.minimum(a, b)
-    side = jnp.where(a <= b, 1, -1).astype(a.dtype)
-    curvature = a * (b / total)
-    remainders = stirling_remainder(jnp.stack([a, b, total]))
-    log_mass = jnp.log(2 * math.pi / curvature) / 2 + remainders[0] + remainders[1] - remainders[2]
-    target, share = materialise((jnp.log(tail) + log_mass, lesser / total))
+@computed_once
+def _log_height(a: Array, b: Array, centre: Array, shift: int) -> Array:
+    """Stirling's series at shapes larger by ``shift``, whose mode the centre is."""
+    total, rest = a + b, 1 - centre
+    height = jnp.sqrt((a + shift) * rest * (0.5 / math.pi))
+    for k in range(shift):
+        height *= (a + k) / (centre * (total + 2 * k)) * ((b + k) / (rest * (total + 2 * k + 1)))
+    first, second, both = (stirling_series(1 / (x + shift)) for x in (a, b, total + shift))
+    return jnp.log(height) + (both - first - second)
 
-    def log_density(y: Array) -> Array:
-        """Relative to the mode, at an offset y from it. The lesser shape leads, to limit rounding."""
-        capped = jnp.minimum(side * y, 60)
-        return lesser * side * y - total * (
-            jnp.log1p(share * jnp.expm1(capped)) + (side * y - capped)
-        )
 
-    single = a.dtype == jnp.float32
-    nodes, weights = (
-        jnp.asarray(x, a.dtype).reshape(-1, *[1] * a.ndim) for x in half_line_rule(single)
-    )
+def _start(a: Array, b: Array, z: Array, rest_over_centre: Array) -> Array:
+    """Where one Gamma variable's upper tail and the other's lower tail would put it."""
+    size, side = jnp.abs(z), jnp.where(z > 0, 1, -1).astype(z.dtype)
+    rising, falling = (size * lax.rsqrt(jnp.where(z > 0, *pair)) for pair in ((a, b), (b, a)))
+    reach = jnp.log(1 + rising * (1 + rising * (1 / 3))) + falling * (1 + falling / 4)
+    return side * reach + jnp.log(a / b * rest_over_centre)
 
-    def newton(_: Array, y: Array) -> Array:
-        past_mode = jnp.maximum(y, 0)
-        decay = -jnp.expm1(-past_mode) / (1 / b + jnp.exp(-past_mode) / a)
-        scale = 1 / (decay + jnp.minimum(b, jnp.sqrt(curvature)))
-        here, scale = materialise((log_density(y), scale))
-        beyond = jax.vmap(log_density)(y[None] + scale[None] * nodes)
-        mills = scale * (weights * jnp.exp(beyond - here[None])).sum(0)
-        return materialise(y + mills * (here + jnp.log(mills) - target))
 
-    # Start where a Gamma(b) variable's lower tail and a Gamma(a) variable's upper tail would put it.
-    z = -ndtri(tail)
-    start = jnp.log1p(z / jnp.sqrt(a) + z * z / (3 * a)) + z / jnp.sqrt(b) + z * z / (4 * b)
-    return lax.fori_loop(0, 4 if single else 7, newton, start) + jnp.log(a / b)
+@computed_once
+def _bounded(equation: _Equation, offset: Array) -> Array:
+    return smaller(larger(offset, equation.least), equation.most)
+
+
+def _step(equation: _Equation, offset: Array, terms: int, passes: int) -> Array:
+    """A fourth-order step on the log of whichever tail has the faster continued fraction."""
+    a, b, centre = equation.a, equation.b, equation.centre
+    capped = smaller(offset, _STRAIGHT)
+    growth = materialise(centre * jnp.expm1(capped))
+    x, y = materialise((centre * jnp.exp(capped) / (1 + growth), (1 - centre) / (1 + growth)))
+    decay, bend = b * x - a * y, (a + b) * x * y
+    is_above = decay + (x - y) > 0
+    decay, near, gap = (jnp.where(is_above, *pair) for pair in ((decay, -decay), (a, b), (y, x)))
+    hazard = decay + bend / _fraction(decay, near, gap, terms, passes)
+    # That sum cancels for a tiny shape, and must not round to zero.
+    hazard = materialise(larger(hazard, smaller(a, 1) / 64))
+    log_density = a * capped - b * (offset - capped) - (a + b) * jnp.log1p(growth)
+    target = jnp.where(is_above, equation.log_above, equation.log_below)
+    newton = materialise((log_density + equation.log_height - jnp.log(hazard) - target) / hazard)
+    # The log tail's second and third derivatives, over its first. Far off, they are held back.
+    second = hazard - decay
+    third = second * (second + hazard) - bend
+    halley = newton / larger(1 + newton * second / 2, 0.5)
+    cubic = smaller(larger(jnp.square(halley) * third * (1 / 6), -0.2), 0.2)
+    return jnp.where(is_above, newton, -newton) / larger(1 + halley * second / 2 + cubic, 0.5)
+
+
+def _fraction(decay: Array, a: Array, gap: Array, terms: int, passes: int) -> Array:
+    """The density of the logit at x = 1 - gap, over its upper tail, is decay + (a + b) x gap / this.
+
+    Let m(k) be the integral above x of (1 - x / t)^k t f(t), for the Beta density f. By parts, the
+    ratios r(k) = m(k) / m(k - 1) obey r(k) (decay + k (1 + gap) + (a - k) r(k + 1)) = k gap.
+    """
+
+    def ratio_given(k: int, rise: Array | float) -> Array:
+        """r(k), if r(k + 1) exceeds it by ``rise``."""
+        linear = decay + k * (1 + gap) + (a - k) * rise
+        square = larger(linear * linear + 4 * k * gap * (a - k), 0)
+        return 2 * k * gap / (linear + jnp.sqrt(square))
+
+    ratios = [ratio_given(terms + k, 0) for k in range(passes + 1)]
+    while len(ratios) > 1:
+        pairs = enumerate(itertools.pairwise(ratios), terms)
+        ratios = [ratio_given(k, later - now) for k, (now, later) in pairs]
+    ratio = ratios[0]
+    for k in range(terms - 1, 1, -1):
+        ratio = k * gap / (decay + k * (1 + gap) + (a - k) * ratio)
+    return decay + 1 + (a - 1) * ratio

@@ -54,8 +54,13 @@ def stirling_remainder(x: Array) -> Array:
     small = jnp.minimum(x, shift)
     inverse = 1 / jnp.maximum(x, shift)
     direct = gammaln(small) - (small - 0.5) * jnp.log(small) + small - math.log(2 * math.pi) / 2
+    return jnp.where(x < shift, direct, stirling_series(inverse))
+
+
+def stirling_series(inverse: Array) -> Array:
+    """:func:`stirling_remainder` at x = 1 / ``inverse``, to 1e-6 from x = 2 and 1e-13 from 8."""
     series = [term / (2 * k + 1) for k, term in enumerate(_SERIES)]
-    return jnp.where(x < shift, direct, inverse * polynomial(series, inverse * inverse))
+    return inverse * polynomial(series, inverse * inverse)
 
 
 def clipped_normal_mean(mean: Array, std: Array, low: Array, high: Array) -> Array:

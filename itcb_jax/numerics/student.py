@@ -4,11 +4,12 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from itcb_jax.numerics import random
 from itcb_jax.numerics.barrier import computed_once, materialise
-from itcb_jax.numerics.beta_quantile import beta_upper_logit, half_line_rule
+from itcb_jax.numerics.beta_quantile import beta_upper_logit
 from itcb_jax.numerics.elementary import expm1, logarithm, sine
 from itcb_jax.numerics.special import stirling_remainder
 
@@ -49,6 +50,14 @@ def _matching_slope(shape: Array) -> Array:
     return 2 * shape - 0.5 + 1 / (16 * shape)
 
 
+def _half_line_rule(single: bool) -> tuple[np.ndarray, np.ndarray]:
+    """A double-exponential rule for integrands on (0, inf) that decay at a rate of about 1."""
+    spacing, first, last = (0.3, -2.4, 3.0) if single else (0.1, -3.3, 3.6)
+    t = np.arange(first, last + spacing / 2, spacing)
+    nodes = np.exp(t - np.exp(-t))
+    return nodes, spacing * nodes * (1 + np.exp(-t))
+
+
 @computed_once
 def student_excess(shape: Array, z: Array) -> Array:
     """E(T - z)+, for z >= 0 and a shape of at least 1.
@@ -68,7 +77,7 @@ def student_excess(shape: Array, z: Array) -> Array:
         rise = bend + slope * (growth - bend)
         return (growth - bend + slope * bend) * jnp.exp(-degrees * logarithm(1 + rise, rise))
 
-    nodes, weights = (jnp.asarray(x, z.dtype) for x in half_line_rule(z.dtype == jnp.float32))
+    nodes, weights = (jnp.asarray(x, z.dtype) for x in _half_line_rule(z.dtype == jnp.float32))
     integral = reach * (
         lax.broadcast_in_dim(weights, (len(nodes), *z.shape), (0,)) * jax.vmap(integrand)(nodes)
     ).sum(0)

@@ -95,11 +95,11 @@ def test_information_keeps_its_digits_at_any_count(precision):
 
 def test_student_quantiles_and_excesses(precision):
     is_single = precision == "float32"
-    tails = [1e-12, 1e-5, 0.02, 0.3, 0.5, 0.9]
+    tails = [1e-12, 1e-5, 0.02, 0.1, 0.3, 0.5, 0.9]
     shapes, tails = np.meshgrid([0.5, 1.01, 3, 40, 1e4, 5e6], tails)
     ours = jax.jit(student_upper_quantile)(jnp.asarray(shapes), jnp.asarray(tails))
     expected = stats.t.isf(tails, 2 * shapes)
-    np.testing.assert_allclose(ours, expected, rtol=2e-4 if is_single else 1e-8, atol=1e-15)
+    np.testing.assert_allclose(ours, expected, rtol=1e-4 if is_single else 1e-8, atol=1e-15)
 
     shapes, z = np.meshgrid([1.001, 1.5, 3, 40, 1e4, 5e6], [0, 0.1, 1, 3, 8, 1e3])
     t = stats.t(2 * shapes)
