@@ -11,6 +11,7 @@ import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from itcb_jax.numerics.checks import LARGEST_TABLE
 from itcb_jax.numerics.struct import is_built_in
 from itcb_jax.protocols import Belief, UnsupportedError
 from itcb_jax.protocols.errors import defines
@@ -25,11 +26,15 @@ class Capability:
     condition: Callable[[Belief], bool] | None = None
     demand: str = ""
     """The condition in words, with its mend."""
+    is_dense: bool = False
+    """Whether it takes a number for every state, action and next state of an MDP."""
 
     def fault_of(self, prior: Belief) -> str | None:
         """Why the prior does not offer it, if it does not."""
         if self.condition and not self.condition(prior):
             return self.demand
+        if self.is_dense and not getattr(prior, "fits_densely", True):
+            return _TOO_LARGE
         missing = ", ".join(f"{name}()" for name in self.methods if not defines(prior, name))
         return f"{type(prior).__name__} does not define {missing}" if missing else None
 
@@ -97,15 +102,20 @@ def _has_independent_arms(prior: Belief) -> bool:
 
 
 _INEXACT = "its posterior is an approximation"
+_TOO_LARGE = (
+    "that takes dense transition rows, and states x actions x states is beyond the limit of "
+    f"{LARGEST_TABLE:,} numbers. itcb.suitable_agents lists the agents that run on sparse rows"
+)
 _NOT_TABULAR = (
     "it is factored, or never ends. A tabular_mdp prior can learn a factored world as "
     "world=itcb.flatten(world), and itcb.suitable_agents lists the agents for either"
 )
 
 POSTERIOR_DRAWS = Capability("posterior draws", ("sample", "update"))
+PLANNING_DRAWS = Capability("cheaper draws to plan in", ("sample_to_plan",))
 POSTERIOR_MEAN = Capability("a posterior mean", ("mean_environment", "update"))
 RANDOM_ACTIONS = Capability("random actions", ("random_action",))
-CONFIDENCE_SETS = Capability("confidence sets", ("confidence_set",))
+CONFIDENCE_SETS = Capability("confidence sets", ("confidence_set",), is_dense=True)
 EXACT_INFORMATION = Capability("exact information", ("information",), _is_exact, _INEXACT)
 EXACT_DIVERGENCE = Capability("an exact divergence", ("divergence",), _is_exact, _INEXACT)
 EXACT_DRAWS = Capability("exact posterior draws", POSTERIOR_DRAWS.methods, _is_exact, _INEXACT)
@@ -115,12 +125,14 @@ VALUE_CEILING = Capability(
     _has_own_ceiling,
     "it is a factored MDP, or its own class does not define optimal_value_ceiling(), which no "
     "subclass inherits",
+    is_dense=True,
 )
 GUARANTEE = Capability(
     "a guarantee",
     ("guarantee",),
     _has_own_guarantee,
     "its own class does not define guarantee(), which no subclass inherits",
+    is_dense=True,
 )
 GAMMA = Capability(
     "Equation 1's Gamma",
@@ -204,6 +216,7 @@ TABULAR_POSTERIOR = Capability(
     ("visit_counts", "transition_alpha", "transition_means", "reward_means", "reward_variances"),
     _is_tabular,
     _NOT_TABULAR,
+    is_dense=True,
 )
 TRANSITION_ROWS = Capability("an MDP's rows of transitions", ("cold_visits", "confidence_set"))
 SEPARATE_PERIODS = Capability(
@@ -223,6 +236,7 @@ TABULAR_COUNTS = Capability(
     condition=lambda prior: is_continuing(prior) or TABULAR_RANGE.is_offered_by(prior),
     demand="it is neither a tabular_mdp nor a continuing_mdp. A tabular_mdp prior can learn a "
     "factored world as world=itcb.flatten(world)",
+    is_dense=True,
 )
 STEADY_TRUTH = Capability(
     "a parameter that stays the same",

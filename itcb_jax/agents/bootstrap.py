@@ -39,7 +39,7 @@ class Bootstrap(Agent[MDPPosterior, MDPPosterior, Array, Trajectory]):
         self.check_prior(prior)
         entries = self.samples * prior.layout.transition_rows * max(prior.states, 2)
         require_fits("this MDP", f"table of {self.samples} samples", entries)
-        return prior
+        return prior.dense()
 
     @compiled
     def act(self, key: Key, state: MDPPosterior) -> Policy:

@@ -14,7 +14,7 @@ from itcb_jax.capabilities import (
     ARM_NOISE,
     FINITE_VARIANCE,
     POSTERIOR_MOMENTS,
-    TABULAR_POSTERIOR,
+    TABULAR_RANGE,
     Capability,
 )
 from itcb_jax.conjugate.normal_gamma_table import NormalGammaTable
@@ -29,7 +29,6 @@ from itcb_jax.planning.bellman import total_rewards
 from itcb_jax.planning.bonuses import mean_and_squared_bonus
 from itcb_jax.planning.induction import Backup, greedy_policy
 from itcb_jax.planning.layout import Layout, Scope
-from itcb_jax.planning.transitions import Transitions
 from itcb_jax.protocols import Belief
 
 _PROVED_MASS = 2
@@ -74,8 +73,8 @@ class HorizonUCB(Agent[Belief, Countdown, Any, Any], kind="horizon_ucb"):
             for scopes in (layout.reward_scopes, layout.transition_scopes)
         )
         means, squares = rewards.mean(), jnp.square(reward_levels.reward_bonus(rewards))
-        weights = levels.dirichlet_weights(transitions.alpha.sum(0), MDP_SHARE)
-        centre = Transitions.of(layout, transitions.mean())
+        weights = levels.dirichlet_weights(transitions.mass(), MDP_SHARE)
+        centre = belief.mean_dynamics()
         most = rewards.ceiling * len(layout.reward_scopes)
 
         def backup(step: Step, values: PerState) -> PerPair:
@@ -115,10 +114,10 @@ def _is_covered(prior: Any) -> bool:
         return is_bernoulli and np.allclose(
             prior.noise_variances(), _PROVED_MASS * prior.action_variances()
         )
-    if not (TABULAR_POSTERIOR.is_offered_by(prior) and isinstance(prior.rewards, BetaTable)):
+    if not (TABULAR_RANGE.is_offered_by(prior) and isinstance(prior.rewards, BetaTable)):
         return False
     tables = prior.transitions, prior.rewards.table
-    return all(np.allclose(np.asarray(x.alpha).sum(0), _PROVED_MASS) for x in tables)
+    return all(np.allclose(x.mass(), _PROVED_MASS) for x in tables)
 
 
 def horizon_ucb(schedule: Schedule = "horizon") -> HorizonUCB:

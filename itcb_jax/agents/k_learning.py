@@ -15,7 +15,6 @@ from itcb_jax.models.mdp.posterior import MDPPosterior
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Count, Key, PerPair, PerStepPair, Scalar, Setting, Step
 from itcb_jax.numerics.struct import Struct, compiled
-from itcb_jax.planning import Transitions
 from itcb_jax.planning.bellman import factor_sums, total_rewards
 from itcb_jax.planning.risk_seeking import RiskSeeking
 
@@ -56,7 +55,7 @@ class KLearning(Agent[MDPPosterior, KState, Array, Trajectory], kind="k_learning
         belief, layout = state.belief, state.belief.layout
         means = belief.rewards.mean() / state.span
         of_rewards = belief.rewards.variance_proxy() / state.span / state.span
-        masses = jnp.maximum(belief.transitions.alpha.sum(0), 1)
+        masses = jnp.maximum(belief.transitions.mass(), 1)
         of_moves = jnp.where(belief.transitions.is_known(), 0, 1 / masses)
 
         def variances(step: Step) -> PerPair:
@@ -64,7 +63,7 @@ class KLearning(Agent[MDPPosterior, KState, Array, Trajectory], kind="k_learning
             moves = later**2 * factor_sums(layout, layout.transition_scopes, of_moves, step)
             return self.scale**2 * (total_rewards(layout, of_rewards, step) + moves)
 
-        centre = Transitions.of(layout, belief.transitions.mean())
+        centre = belief.mean_dynamics()
         return RiskSeeking(centre, means, variances, belief.start)
 
     def scheduled(self, state: KState) -> Scalar:

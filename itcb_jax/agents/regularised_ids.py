@@ -13,7 +13,7 @@ from itcb_jax.models.mdp.posterior import MDPPosterior
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Key, PerPair, PerState, Policy, Scalar, Setting, Step
 from itcb_jax.numerics.struct import Struct, compiled
-from itcb_jax.planning import Transitions, greedy_policy
+from itcb_jax.planning import greedy_policy
 from itcb_jax.planning.bellman import bellman_backup, factor_sums
 from itcb_jax.planning.induction import Backup
 
@@ -49,7 +49,7 @@ class RegularisedIDS(
         layout = belief.layout
         rewards = belief.rewards.mean() + price * belief.rewards.information()
         moves = price * belief.transitions.information()
-        centre = Transitions.of(layout, belief.transitions.mean())
+        centre = belief.mean_dynamics()
         plain = bellman_backup(layout, rewards, centre.expect)
 
         def backup(step: Step, values: PerState) -> PerPair:

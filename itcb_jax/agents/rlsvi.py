@@ -21,7 +21,7 @@ class RLSVI(TabularFrequentist[EpisodeHistory], kind="rlsvi"):
     prior_count: Setting
 
     def init(self, key: Key, prior: MDPPosterior, periods: ArrayLike) -> EpisodeHistory:
-        return self.empty_history(prior)
+        return self.empty_history(prior, periods)
 
     def _noise_std(self, state: EpisodeHistory) -> Scalar:
         if self.noise_std is not None:

@@ -2,6 +2,7 @@
 
 import jax
 from jax import Array
+from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent
 from itcb_jax.capabilities import TABULAR_RANGE, Capability
@@ -17,9 +18,9 @@ class TabularFrequentist[State](Agent[MDPPosterior, State, Array, Trajectory]):
     def needs(self) -> list[Capability]:
         return [TABULAR_RANGE]
 
-    def empty_history(self, prior: MDPPosterior) -> EpisodeHistory:
+    def empty_history(self, prior: MDPPosterior, periods: ArrayLike) -> EpisodeHistory:
         self.check_prior(prior)
-        return prior.empty_history()
+        return prior.with_room(periods).empty_history()
 
     def caveats(self, prior: MDPPosterior) -> list[str]:
         return range_caveats(prior) if TABULAR_RANGE.is_offered_by(prior) else []

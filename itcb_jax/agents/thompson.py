@@ -3,7 +3,7 @@
 from typing import Any
 
 from itcb_jax.agents.base import Agent
-from itcb_jax.capabilities import POSTERIOR_DRAWS, SEPARATE_PERIODS, Capability
+from itcb_jax.capabilities import PLANNING_DRAWS, POSTERIOR_DRAWS, SEPARATE_PERIODS, Capability
 from itcb_jax.numerics import random
 from itcb_jax.numerics.axes import Key
 from itcb_jax.numerics.struct import compiled
@@ -17,7 +17,9 @@ class Thompson(Agent[Belief, Belief, Any, Any], kind="thompson"):
     @compiled
     def act(self, key: Key, state: Belief) -> Any:
         sample_key, tie_key = random.split(key)
-        return state.sample(sample_key).best_action(tie_key)
+        belief: Any = state
+        sample = belief.sample_to_plan if PLANNING_DRAWS.is_offered_by(state) else state.sample
+        return sample(sample_key).best_action(tie_key)
 
 
 def thompson() -> Thompson:

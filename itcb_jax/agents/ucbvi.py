@@ -46,7 +46,7 @@ class UCBVI(TabularFrequentist[UCBVIState], Optimist, kind="ucbvi"):
     monotone: bool = static()
 
     def init(self, key: Key, prior: MDPPosterior, periods: ArrayLike) -> UCBVIState:
-        history = self.empty_history(prior)
+        history = self.empty_history(prior, periods)
         shape = prior.horizon, prior.actions, prior.states
         require_fits("this MDP", "Q for ucbvi", math.prod(shape))
         events = 5.0 * prior.layout.reward_rows * prior.horizon * jnp.asarray(periods, float)

@@ -46,7 +46,7 @@ def _extended_backup(history: EpisodeHistory, delta: Scalar, scale: Setting) -> 
     radii = width * jnp.sqrt(layout.states * log_term)
 
     # A pair never visited has no mass to keep, so it gets the best value whatever its radius.
-    best = functools.partial(nested_optimism, history.dynamics(), radii)
+    best = functools.partial(nested_optimism, history.dynamics().dense(), radii)
     return bellman_backup(layout, rewards, best)
 
 
@@ -76,7 +76,10 @@ class UCRL2(TabularFrequentist[Any], Optimist, kind="ucrl2"):
         return [TABULAR_COUNTS]
 
     def init(self, key: Key, prior: Any, periods: ArrayLike) -> UCRL2State | DoublingState:
-        history, delta = self.empty_history(prior), checks.floats(self.settings_for(periods).delta)
+        history, delta = (
+            self.empty_history(prior, periods),
+            checks.floats(self.settings_for(periods).delta),
+        )
         if is_continuing(prior):
             return DoublingState.starting(key, history, (delta, checks.floats(self.scale)))
         return UCRL2State(history, delta)

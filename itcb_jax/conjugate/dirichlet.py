@@ -17,6 +17,7 @@ from itcb_jax.numerics.axes import (
     PerCategory,
     RowFlags,
     RowValues,
+    RowVisits,
     Scalar,
     VisitIndices,
 )
@@ -52,8 +53,21 @@ class DirichletTable(Struct):
         """The table of some rows only."""
         return type(self)(self.prior[:, rows], self.counts[:, rows])
 
+    def dense(self) -> Self:
+        return self
+
+    def mass(self) -> RowValues:
+        return self.alpha.sum(0)
+
+    def visits(self) -> RowVisits:
+        return self.counts.sum(0)
+
     def mean(self) -> PerCategory:
         return self.alpha / self.alpha.sum(0, keepdims=True)
+
+    def mean_rows(self) -> PerCategory:
+        """The mean, in the form that :meth:`sample` gives."""
+        return self.mean()
 
     def sample(self, key: Key) -> PerCategory:
         return gamma.dirichlet(key, self.alpha)
@@ -80,15 +94,18 @@ class DirichletTable(Struct):
         return column_information(self.alpha, horizon - 1)
 
     def is_cold(self, horizon: int) -> RowFlags:
-        """Rows whose total mass is below ``horizon - 1``, which the paper leaves unconstrained."""
-        lacking = horizon - 1 - self.counts.sum(0)
-        return self.prior.sum(0) * (1 + ROUNDING) < lacking.astype(self.prior.dtype)
+        return is_cold(self.prior.sum(0), self.visits(), horizon)
 
     def divergence(self) -> Scalar:
         """KL(posterior || prior), summed over rows."""
         counts = self.counts.astype(self.prior.dtype)
         parts = divergence_term(self.prior, counts).sum(0)
         return (parts - divergence_term(self.prior.sum(0), counts.sum(0))).sum()
+
+
+def is_cold(prior_mass: Array, visits: Array, horizon: int) -> Array:
+    """Rows whose total mass is below ``horizon - 1``, which the paper leaves unconstrained."""
+    return prior_mass * (1 + ROUNDING) < (horizon - 1 - visits).astype(prior_mass.dtype)
 
 
 def divergence_term(prior: Array, count: Array) -> Array:

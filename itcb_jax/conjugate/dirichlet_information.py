@@ -31,11 +31,12 @@ def column_information(alpha: PerCategory, added: ArrayLike = 0) -> RowValues:
     rest = jnp.where(smaller, alpha, 0).sum(0) + repeats * largest
     gaps = entrywise(scaled_gap, alpha)
     rest_gaps = jnp.where(smaller, gaps, 0).sum(0) + repeats * scaled_gap(largest)
-    return _information(largest + added, rest, rest_gaps)
+    return leader_information(largest + added, rest, rest_gaps)
 
 
 @own_kernel(stored=("leader", "rest"))
-def _information(leader: RowValues, rest: RowValues, rest_gaps: RowValues) -> RowValues:
+def leader_information(leader: RowValues, rest: RowValues, rest_gaps: RowValues) -> RowValues:
+    """From a row's largest entry, the sum of its others, and the sum of their f."""
     return (rest_gaps - scaled_gap_rise(leader, rest)) / (leader + rest)
 
 

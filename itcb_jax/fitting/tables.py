@@ -18,6 +18,7 @@ from itcb_jax.models.bernoulli.bandit import BernoulliBandit
 from itcb_jax.models.gaussian.bandit import GaussianBandit, gaussian_bandit
 from itcb_jax.models.mdp.belief import MDP
 from itcb_jax.models.mdp.policies import Steps, Trajectory
+from itcb_jax.models.mdp.sparse import SparseMDP
 from itcb_jax.models.normal_gamma.bandit import NormalGammaBandit
 from itcb_jax.planning.layout import Layout, Scope
 from itcb_jax.protocols import Belief
@@ -90,9 +91,9 @@ def _pulls(prior: Belief, logs: Any) -> tuple[np.ndarray, ...]:
     return tasks, *seen
 
 
-@fits(MDP)
+@fits(MDP, SparseMDP)
 def mdp_problem(prior: MDP, logs: Any, tie: Tie) -> Problem:
-    layout = prior.layout
+    prior, layout = prior.dense(), prior.layout
 
     def flat(episodes: Any) -> Steps:
         *pairs, rewards = prior.steps(episodes)

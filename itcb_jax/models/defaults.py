@@ -135,7 +135,7 @@ def _mdp_prior(world: MDPEnvironment) -> Belief:
 
 @vague_prior.register
 def _continuing_prior(world: ContinuingEnvironment) -> Belief:
-    return ContinuingMDP(cast(MDP, _mdp_prior(world.one_step)), world.state)
+    return ContinuingMDP(cast(MDP, _mdp_prior(world.one_step)).dense(), world.state)
 
 
 def _gaussian_covering(means: Numbers, noise_std: float) -> tuple[float, float, float]:

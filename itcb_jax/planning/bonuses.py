@@ -9,6 +9,7 @@ from itcb_jax.numerics.axes import PerPair, PerState, Step
 from itcb_jax.numerics.barrier import computed_once
 from itcb_jax.numerics.fold import fold, weighted_sum
 from itcb_jax.planning.elimination import eliminate, transition_factors
+from itcb_jax.planning.sparse import Sparse
 from itcb_jax.planning.transitions import Transitions
 from itcb_jax.planning.tuning import unless_last
 
@@ -62,6 +63,11 @@ def mean_and_squared_bonus(
     rest, and they add. Their bonuses leave out the second terms, which would double the time.
     """
     layout = centre.layout
+    if isinstance(centre, Sparse):
+        mean, variance, third = centre.moments(values, unit := _unit(values))
+        by_pair = BonusWeights(*(layout.pairs_at(x, step) for x in weights))
+        bonus = by_pair.bonus(variance, third / variance / unit, values.max() - mean)
+        return mean, jnp.square(bonus)
     if len(layout.state_sizes) == 1:
         reduce, table = _whole_bonus, jnp.stack(weights)
     else:
@@ -75,6 +81,11 @@ def mean_and_squared_bonus(
     return unless_last(layout, expect, values, step, like=(0, 0))
 
 
+def _unit(values: Array) -> Array:
+    """A cube of the values' own units could overflow."""
+    return 1 / jnp.maximum(values.max() - values.min(), jnp.finfo(values.dtype).tiny ** 0.5)
+
+
 @computed_once
 def _whole_bonus(
     partial: tuple[Array, None], chances: Array, weights: Array
@@ -83,8 +94,7 @@ def _whole_bonus(
     mean = weighted_sum(values, chances)
     offsets = values - mean[None]
     reach = values.max() - mean
-    # A cube of the values' own units could overflow.
-    unit = 1 / jnp.maximum(values.max() - values.min(), jnp.finfo(values.dtype).tiny ** 0.5)
+    unit = _unit(values)
     squares = chances * offsets**2
     variance, third = fold(jnp.add, squares), fold(jnp.add, squares * (offsets * unit))
     bonus = BonusWeights(*weights).bonus(variance, third / variance / unit, reach)

@@ -7,14 +7,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
+from scipy import sparse
 
 from itcb_jax.conjugate.rewards import Rewards
 from itcb_jax.models.continuing.belief import checked_start
 from itcb_jax.models.mdp.arguments import Tables
 from itcb_jax.numerics import checks
-from itcb_jax.worlds.assembly import branch_payments, environment, payments, tabular_layout
+from itcb_jax.worlds.assembly import (
+    branch_payments,
+    environment,
+    payments,
+    slotted_environment,
+    tabular_layout,
+)
 from itcb_jax.worlds.continuing import never_ending
-from itcb_jax.worlds.sparse import densified
+from itcb_jax.worlds.sparse import at_slots, densified, slots_of, stacked
 
 
 def from_arrays(
@@ -31,7 +38,8 @@ def from_arrays(
 
     Args:
         transitions: probabilities [state, action, next state], or [step, state, action, next state].
-            Or a list of ``scipy.sparse`` matrices, one [state, next state] for each action.
+            Or a list of ``scipy.sparse`` matrices, one [state, next state] for each action. A large
+            MDP that is given so is kept sparse.
         rewards: [state, action], or [state, action, next state]. If ``by_step``, each form has a
             leading axis of steps, and [state, action] serves for every step. Sparse matrices are
             read as for ``transitions``, and a single one is [state, action].
@@ -49,9 +57,15 @@ def from_arrays(
     >>> float(itcb.optimal_value(world))
     17.0
     """
-    moves = checks.finite("transitions", densified("transitions", transitions))
-    paid = checks.finite("rewards", densified("rewards", rewards))
-    if moves.ndim not in (3, 4) or moves.shape[-1] != moves.shape[-3] or not moves.size:
+    moves, paid = stacked("transitions", transitions), stacked("rewards", rewards)
+    is_branching = sparse.issparse(paid) and paid.ndim == 3
+    paid = paid if is_branching else checks.finite("rewards", densified("rewards", paid))
+    is_stationary = horizon is not None and paid.ndim < 4 and by_step in (None, False)
+    slots = slots_of(moves) if is_stationary else None
+    if slots is None:
+        moves = checks.finite("transitions", densified("transitions", moves))
+        paid = checks.finite("rewards", densified("rewards", paid))
+    if moves.ndim not in (3, 4) or moves.shape[-1] != moves.shape[-3] or 0 in moves.shape:
         raise ValueError(
             "transitions must be [state, action, next state], with or without a leading axis of "
             "steps, or a list with one sparse [state, next state] matrix for each action, but its "
@@ -64,7 +78,8 @@ def from_arrays(
         checked_start(states, start)
         if by_step:
             raise ValueError("horizon is None, so the arrays cannot vary by step: give a horizon")
-    layout = tabular_layout(states, actions, 1 if horizon is None else horizon, by_step)
+    columns = states if slots is None else slots.chances.shape[2]
+    layout = tabular_layout(states, actions, 1 if horizon is None else horizon, by_step, columns)
     tables, pair = Tables(layout, factored=False), (states, actions)
     steps = (layout.horizon,) * layout.by_step
     if paid.shape not in (pair, (*steps, *pair), (*steps, *pair, states)):
@@ -77,9 +92,17 @@ def from_arrays(
     xp: Any = jnp if checks.is_traced(moves, paid, noise_std) else np
     with jax.ensure_compile_time_eval():
         ended = np.isin(np.arange(states), checks.indices("terminal", terminal, states))[:, None]
-    if ended.any():
-        moves = xp.where(ended[..., None], np.eye(states)[:, None], moves)
-    table = tables.transitions("transitions", moves, checks.distributions)
+    if slots is None:
+        if ended.any():
+            moves = xp.where(ended[..., None], np.eye(states)[:, None], moves)
+        table = tables.transitions("transitions", moves, checks.distributions)
+        successors = np.broadcast_to(np.arange(states)[:, None], table.shape)
+    else:
+        reached = np.where(ended[..., None], np.arange(states)[:, None, None], slots.successors)
+        moves = np.where(ended[..., None], np.arange(columns) == 0, slots.chances)
+        table = tables.rewards("transitions", moves, checks.distributions, columns)
+        successors = tables.rewards("transitions", reached, checks.finite, columns)
+        paid = at_slots(paid, reached) if paid.ndim == 3 else paid
     is_live = tables.rewards("terminal", ~ended, checks.finite)
     noise = None
     if noise_std is not None:
@@ -87,11 +110,13 @@ def from_arrays(
 
     payment: Rewards
     if paid.ndim == 3 + len(steps):
-        branches = tables.rewards("rewards", paid, checks.finite, states) * is_live[None]
+        branches = tables.rewards("rewards", paid, checks.finite, columns) * is_live[None]
         branches = xp.where(table > 0, branches, 0) if not checks.is_traced(table) else branches
-        noise = None if noise is None else xp.tile(noise, states)
-        payment = branch_payments(np.indices(table.shape)[0], table, branches, noise)
+        noise = None if noise is None else xp.tile(noise, columns)
+        payment = branch_payments(successors, table, branches, noise)
     else:
         payment = payments(tables.rewards("rewards", paid, checks.finite) * is_live, noise)
+    if slots is not None:
+        return slotted_environment(layout, successors, table, payment, start)
     world = environment(layout, table, payment, start)
     return never_ending(world) if horizon is None else world

@@ -8,16 +8,21 @@ import numpy as np
 from jax import Array
 
 from itcb_jax.conjugate.rewards import BernoulliRewards, BranchRewards, GaussianRewards, Rewards
+from itcb_jax.conjugate.sparse_dirichlet import SparseRows
 from itcb_jax.models.mdp import arguments
 from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.planning.layout import Layout
+from itcb_jax.planning.sparse import prefers_sparse
 
 
-def tabular_layout(states: int, actions: int, horizon: int, by_step: bool = False) -> Layout:
-    """The layout, if it is not too large."""
-    return arguments.layout([states], [actions], [(0, 1)], [(0, 1)], horizon, by_step)
+def tabular_layout(
+    states: int, actions: int, horizon: int, by_step: bool = False, slots: int | None = None
+) -> Layout:
+    """The layout, if it is not too large, even in any sparse form that so many ``slots`` allow."""
+    slots = slots if slots and prefers_sparse(states, actions, slots) else None
+    return arguments.layout([states], [actions], [(0, 1)], [(0, 1)], horizon, by_step, slots)
 
 
 @remembered
@@ -47,6 +52,17 @@ def environment(layout: Layout, transitions: Any, rewards: Rewards, start: Any) 
     return _create(layout, checks.floats(transitions), rewards, arguments.start(layout, start))
 
 
+@remembered
+def slotted_environment(
+    layout: Layout, successors: Any, chances: Any, rewards: Rewards, start: Any
+) -> MDPEnvironment:
+    """In the sparse form, from [slot, row] tables of where a step leads and how often."""
+    rows = SparseRows(checks.floats(chances), jnp.asarray(np.asarray(successors, np.int32)))
+    return _create(layout, rows, rewards, arguments.start(layout, start))
+
+
 @jax.jit(static_argnums=0)
-def _create(layout: Layout, transitions: Array, rewards: Rewards, start: Array) -> MDPEnvironment:
+def _create(
+    layout: Layout, transitions: Array | SparseRows, rewards: Rewards, start: Array
+) -> MDPEnvironment:
     return MDPEnvironment.create(layout, transitions, rewards, start)

@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from itcb_jax.numerics import checks
 from itcb_jax.worlds.arrays import from_arrays
 from itcb_jax.worlds.assembly import tabular_layout
-from itcb_jax.worlds.chains import moved
 
 # In rows and columns: left, right, up, down.
 _MOVES = (0, -1), (0, 1), (-1, 0), (1, 0)
@@ -29,7 +29,7 @@ def grid_world(
 
     Args:
         rows: the grid's height.
-        columns: its width. The default is ``rows``. There may be 5,792 cells at most.
+        columns: its width. The default is ``rows``.
         horizon: the steps in an episode. It must be enough to reach the reward and be paid.
             With None the world never resets, and may have 1,000 cells.
         slip: the chance that a move is replaced by one of the other three, at random.
@@ -42,15 +42,19 @@ def grid_world(
     rows = checks.count("rows", rows)
     columns = rows if columns is None else checks.count("columns", columns)
     cells = checks.count("rows times columns", rows * columns)
-    layout = tabular_layout(cells, 4, 1 if horizon is None else horizon)
+    layout = tabular_layout(cells, 4, 1 if horizon is None else horizon, slots=len(_MOVES))
     if horizon is not None and layout.horizon < (needed := rows + columns - 1):
         raise ValueError(
             f"horizon must be at least {needed} for a grid of {rows} x {columns}, not {horizon}: "
             "no shorter episode can reach the reward"
         )
     chance = float(checks.probability("slip", slip))
-    moves = np.stack([np.kron(moved(rows, down), moved(columns, on)) for down, on in _MOVES], 1)
-    taken = np.where(np.eye(4, dtype=bool), 1 - chance, chance / 3)
+    cell, action, move = np.indices((cells, 4, 4)).reshape(3, -1)
+    down, on = np.transpose(_MOVES)[:, move]
+    place = cell // columns + down, cell % columns + on
+    reached = np.ravel_multi_index(place, (rows, columns), mode="clip")
+    taken = np.where(action == move, 1 - chance, chance / 3)
+    moves = sparse.coo_array((taken, (cell, action, reached)), (cells, 4, cells))
     rewards = np.zeros((layout.states, 4))
     rewards[-1] = 1
-    return from_arrays(taken @ moves, rewards, horizon, 0, noise_std=noise_std)
+    return from_arrays(moves, rewards, horizon, 0, noise_std=noise_std)

@@ -10,7 +10,13 @@ from itcb_jax.extras import optional_module
 from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.overrides import overrides
-from itcb_jax.worlds.assembly import branch_payments, environment, tabular_layout
+from itcb_jax.planning.sparse import prefers_sparse
+from itcb_jax.worlds.assembly import (
+    branch_payments,
+    environment,
+    slotted_environment,
+    tabular_layout,
+)
 
 # The wrappers that pass on every action, state, reward and termination as it is.
 _HARMLESS = (
@@ -59,7 +65,7 @@ def from_gymnasium(
     task = _tabular_task(env)
     horizon = _time_limit(env) if horizon is None else horizon
     states, actions = int(task.observation_space.n), int(task.action_space.n)
-    tabular_layout(states, actions, horizon)
+    tabular_layout(states, actions, horizon, slots=1)
     start = checks.distributions("env's initial_state_distrib", task.initial_state_distrib)
     if start.shape != (states,):
         raise ValueError(
@@ -67,14 +73,18 @@ def from_gymnasium(
         )
     branches = _absorbing(_read(task.P, states, actions), start > 0)
 
-    layout = tabular_layout(branches.chances.shape[-1], actions, horizon)
+    slots = len(branches.chances)
+    layout = tabular_layout(branches.chances.shape[-1], actions, horizon, slots=slots)
     chances, successors, rewards, _ = (x.reshape(len(x), -1) for x in branches)
-    transitions = np.zeros((layout.states, chances.shape[1]))
-    np.add.at(transitions, (successors, np.indices(chances.shape)[1]), chances)
     # Chances of 0 and 1 pay exactly too, and let a Beta prior learn the task.
     noise_std = None if np.isin(rewards, (0, 1)).all() else 0.0
     paid = branch_payments(successors, chances, rewards, noise_std)
-    return environment(layout, transitions, paid, np.pad(start, (0, layout.states - states)))
+    start = np.pad(start, (0, layout.states - states))
+    if prefers_sparse(layout.states, actions, slots):
+        return slotted_environment(layout, successors, chances, paid, start)
+    transitions = np.zeros((layout.states, chances.shape[1]))
+    np.add.at(transitions, (successors, np.indices(chances.shape)[1]), chances)
+    return environment(layout, transitions, paid, start)
 
 
 def _tabular_task(env: Any) -> Any:

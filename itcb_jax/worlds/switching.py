@@ -11,6 +11,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from itcb_jax.models.defaults import default_prior, vague_prior
+from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.axes import Count, Flag, Key, Scalar
 from itcb_jax.numerics.overrides import overrides
@@ -221,6 +222,7 @@ def scheduled(worlds: Sequence[Environment], changes: ArrayLike) -> Scheduled:
         raise ValueError(f"changes must hold {count - 1}, one fewer than worlds, not {len(times)}")
     checks.require("changes", times, lambda x: np.diff(x, prepend=0) > 0, "must rise from 1")
     times = checks.indices("changes", times, _NEVER)
+    worlds = _in_one_form(worlds)
     _check_phases(worlds)
     stack = jnp.stack if checks.is_traced(worlds) else lambda x: jnp.asarray(np.stack(x))
     phases = jax.tree.map(lambda *parts: stack(parts), *worlds)
@@ -247,8 +249,21 @@ def _check_draws(world: World) -> None:
             raise ValueError(f"world {_SAME_ACTIONS}") from None
 
 
+def _form(part: Any) -> Any:
+    return jax.tree.structure(part), list(map(np.shape, jax.tree.leaves(part)))
+
+
+def _in_one_form(phases: Sequence[Any]) -> Sequence[Environment]:
+    """MDPs become dense unless they are sparse in the same way."""
+    if not all(isinstance(x, MDPEnvironment) for x in phases):
+        return phases
+    if all(_form(x.dynamics) == _form(phases[0].dynamics) for x in phases):
+        return phases
+    return [x.replace(dynamics=x.dynamics.dense().with_caches()) for x in phases]
+
+
 def _check_phases(phases: Sequence[Environment]) -> None:
-    forms = [(jax.tree.structure(x), list(map(np.shape, jax.tree.leaves(x)))) for x in phases]
+    forms = list(map(_form, phases))
     if odd := next((number for number, form in enumerate(forms) if form != forms[0]), None):
         raise ValueError(
             f"worlds must be of one kind and size, and pay in one way, but worlds[{odd}] is unlike "

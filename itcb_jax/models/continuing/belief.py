@@ -159,4 +159,4 @@ def continuing_mdp(
     first = checked_start(checks.count("states", states), start)
     priors = {"transition_prior": transition_prior, "reward_prior": reward_prior}
     one_step = tabular_mdp(states, actions, 1, **priors, reward_scale=reward_scale, start=start)
-    return ContinuingMDP(one_step, first)
+    return ContinuingMDP(one_step.dense(), first)

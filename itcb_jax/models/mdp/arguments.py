@@ -50,7 +50,9 @@ def layout(
     reward_scopes: Sequence[Sequence[int]],
     horizon: int,
     by_step: bool = False,
+    slots: int | None = None,
 ) -> Layout:
+    """``slots`` is for a tabular MDP in the sparse form: the next states that a row names."""
     states, actions = _sizes("state_sizes", state_sizes), _sizes("action_sizes", action_sizes)
     variables = checks.count("the number of variables", len(states + actions), most=MOST_VARIABLES)
     transitions = _scopes("transition_scopes", transition_scopes, variables)
@@ -73,6 +75,9 @@ def layout(
         "policy": result.horizon * result.states,
         "planner": elimination_plan(result).largest,
     }
+    if slots is not None:
+        needs["transition table"] = 2 * slots * result.transition_rows
+        needs["planner"] = result.horizon * result.transition_rows
     for part, entries in needs.items():
         require_fits("this MDP", part, entries)
     return result

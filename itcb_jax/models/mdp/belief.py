@@ -32,14 +32,18 @@ class MDP(MDPPosterior, kind="tabular_mdp"):
         moves = {"transition_prior": on_host.transition_alpha, "start": self.start}
         return {"kind": kind} | layout.specification() | moves | paid
 
+    def dense(self) -> "MDP":
+        table = self.transitions.dense()
+        return self if table is self.transitions else self.replace(transitions=table)
+
     def confidence_set(
         self, delta: ArrayLike, construction: Construction = "information", scale: ArrayLike = 1.0
     ) -> MDPConfidenceSet:
-        return confidence_set(self, *self.checked_confidence(delta, construction, scale))
+        return confidence_set(self.dense(), *self.checked_confidence(delta, construction, scale))
 
     def optimal_value_ceiling(self) -> Scalar:
         require("optimal_value_ceiling", [TABULAR_POSTERIOR, FINITE_VARIANCE], self)
-        return optimal_value_ceiling(self)
+        return optimal_value_ceiling(self.dense())
 
     def expected_reward(self, action: Any, outcome: Trajectory) -> Scalar:
         return outcome.rewards.sum()

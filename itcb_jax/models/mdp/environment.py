@@ -9,6 +9,7 @@ from jax import Array, lax
 
 from itcb_jax import planning
 from itcb_jax.conjugate.rewards import Rewards
+from itcb_jax.conjugate.sparse_dirichlet import SparseRows
 from itcb_jax.engine.batching import call_on
 from itcb_jax.models.mdp.policies import Policies, Trajectory
 from itcb_jax.numerics import random
@@ -31,9 +32,9 @@ from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.numerics.struct import static
 from itcb_jax.planning import Transitions
 from itcb_jax.planning.bellman import bellman_backup, total_rewards
-from itcb_jax.planning.large_tables import occupancy_value
 from itcb_jax.planning.layout import LaidOut, Layout
 from itcb_jax.planning.policies import checked_policy, drawn_policy, is_stochastic
+from itcb_jax.planning.sparse import Sparse, fits_densely, operator_of
 from itcb_jax.protocols import Environment
 
 _EXACT_TIE = 1e-12
@@ -51,10 +52,10 @@ class MDPEnvironment(Environment[Array, Trajectory], LaidOut, kind="from_arrays"
 
     @staticmethod
     def create(
-        layout: Layout, transitions: RowTable, rewards: Rewards, start: PerState
+        layout: Layout, transitions: RowTable | SparseRows, rewards: Rewards, start: PerState
     ) -> "MDPEnvironment":
         return MDPEnvironment(
-            Transitions.of(layout, transitions).with_caches(), rewards, start, layout
+            operator_of(layout, transitions).with_caches(), rewards, start, layout
         )
 
     @property
@@ -68,11 +69,21 @@ class MDPEnvironment(Environment[Array, Trajectory], LaidOut, kind="from_arrays"
         return self.layout.reward_arrays(self.reward_table.mean)
 
     def named_arrays(self) -> dict[str, Any]:
-        return {"transitions": self.transitions, "rewards": self.rewards, "start": self.start}
+        return self._named_arrays(as_parts=not fits_densely(self.states, self.actions))
+
+    def _named_arrays(self, as_parts: bool) -> dict[str, Any]:
+        dynamics = self.dynamics
+        moves = dynamics.named_parts() if as_parts and isinstance(dynamics, Sparse) else None
+        return {
+            "transitions": moves or self.transitions,
+            "rewards": self.rewards,
+            "start": self.start,
+        }
 
     def specification(self) -> dict[str, Any]:
-        arrays = jax.device_get(self).named_arrays()
-        return self.layout.specification() | arrays | {"payments": self.reward_table}
+        arrays = jax.device_get(self)._named_arrays(as_parts=True)
+        revision = {"revision": 2} if isinstance(self.dynamics, Sparse) else {}
+        return revision | self.layout.specification() | arrays | {"payments": self.reward_table}
 
     def backup(self, step: Step, values: PerState) -> PerPair:
         """The step's Q, [state, action], given the next step's values."""
@@ -88,15 +99,15 @@ class MDPEnvironment(Environment[Array, Trajectory], LaidOut, kind="from_arrays"
 
     def value(self, action: Policy | PerStepPair) -> Scalar:
         policy = checked_policy(action, self.horizon, self.states, self.actions)
-        rows = self.dynamics.rows
-        if rows is None or is_stochastic(policy) or overrides(self, MDPEnvironment, "backup"):
+        is_plain = not (is_stochastic(policy) or overrides(self, MDPEnvironment, "backup"))
+        if not (is_plain and self.dynamics.reads_own_rows):
             return (self.start * planning.policy_values(self, self.backup, action)).sum()
-        return occupancy_value(self.layout, rows, self.reward_table.mean, self.start, policy)
+        return self.dynamics.policy_value(self.reward_table.mean, self.start, policy)
 
     def optimal_value(self) -> Scalar:
         if overrides(self, MDPEnvironment, "value", "best_action"):
             return super().optimal_value()
-        if self.dynamics.rows is not None:
+        if self.dynamics.reads_own_rows:
             # The same sums as for any policy, so that their rounding cancels in the best one's regret.
             return self.value(self.action_values().argmax(2))
         return (self.start * planning.optimal_values(self, self.backup)).sum()
@@ -159,7 +170,7 @@ class MDPEnvironment(Environment[Array, Trajectory], LaidOut, kind="from_arrays"
         table = exact.reward_table
         size = float(np.abs(values).max())
         gaps = values - q
-        is_certain = np.isin(exact.dynamics.table, (0, 1)).all() and not variances.any()
+        is_certain = exact.dynamics.is_certain() and not variances.any()
         return ValueScale(
             reward=table.success or min(size, float(np.abs(np.asarray(table.mean)).max())),
             value=size,

@@ -44,11 +44,11 @@ def flatten(world: Any) -> Any:
     if not isinstance(drawn, MDPEnvironment):
         raise ValueError(f"world must be an MDP or a prior over MDPs, not {type(world).__name__}")
     layout = drawn.layout
+    if layout.is_tabular:
+        return world
     arguments.layout(
         [layout.states], [layout.actions], [(0, 1)], [(0, 1)], layout.horizon, layout.by_step
     )
-    if layout.is_tabular:
-        return world
     if type(drawn) is not MDPEnvironment:
         raise ValueError(
             f"flatten reads only the tables, and would leave out {type(drawn).__name__}'s own "

@@ -18,6 +18,8 @@ from itcb_jax.numerics.axes import Index, Key, PerState, Policy, Scalar
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.struct import static
 from itcb_jax.planning.layout import LaidOut, Layout
+from itcb_jax.planning.sparse import operator_of
+from itcb_jax.planning.transitions import Transitions
 from itcb_jax.protocols import Belief
 
 Arrays = Any
@@ -55,7 +57,7 @@ class MDPPosterior(Belief[MDPEnvironment, Array, Trajectory], LaidOut):
     @property
     def visit_counts(self) -> Arrays:
         """How often each pair was visited since the run's prior, [state, action]."""
-        return self.layout.transition_arrays(self.transitions.counts.sum(0))
+        return self.layout.transition_arrays(self.transitions.visits())
 
     @property
     def reward_means(self) -> Arrays:
@@ -72,6 +74,10 @@ class MDPPosterior(Belief[MDPEnvironment, Array, Trajectory], LaidOut):
         """Whether those are all finite."""
         return self.rewards.has_variances
 
+    def dense(self) -> "MDPPosterior":
+        """The same belief, with a number for every state, action and next state."""
+        return self
+
     def at_step(self, array: Arrays, step: Index) -> Arrays:
         """One step's part of one of these arrays: all of it, unless the MDP is ``by_step``."""
         if not self.layout.by_step:
@@ -86,7 +92,11 @@ class MDPPosterior(Belief[MDPEnvironment, Array, Trajectory], LaidOut):
 
     def mean_environment(self) -> MDPEnvironment:
         rewards = self.rewards.with_means(self.rewards.mean())
-        return MDPEnvironment.create(self.layout, self.transitions.mean(), rewards, self.start)
+        return MDPEnvironment.create(self.layout, self.transitions.mean_rows(), rewards, self.start)
+
+    def mean_dynamics(self) -> Transitions:
+        """The posterior mean of the transitions."""
+        return operator_of(self.layout, self.transitions.mean_rows())
 
     def update(self, action: Array | None, outcome: Trajectory) -> Self:
         """The posterior after a trajectory. The policy adds nothing to it, and may be None."""

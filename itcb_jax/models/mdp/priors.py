@@ -9,13 +9,19 @@ from itcb_jax.conjugate.dirichlet import DirichletTable
 from itcb_jax.conjugate.normal_gamma import NormalGamma
 from itcb_jax.conjugate.normal_gamma_table import NormalGammaTable
 from itcb_jax.conjugate.reward_beliefs import BetaTable, NormalTable, RewardBelief
+from itcb_jax.conjugate.sparse_dirichlet import Atoms, SparseDirichletTable
 from itcb_jax.models.mdp import arguments
 from itcb_jax.models.mdp.belief import MDP
+from itcb_jax.models.mdp.sparse import SparseMDP
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Numbers, Setting
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.struct import Struct
 from itcb_jax.planning.layout import Layout
+from itcb_jax.planning.sparse import prefers_sparse
+
+# Smaller parameters are refused, as the dense form's checks explain.
+_LEAST_ENTRY = 1e-30
 
 
 class GaussianRewardPrior(Struct):
@@ -71,7 +77,7 @@ def tabular_mdp(
         actions: the number of actions.
         horizon: the steps in an episode.
         transition_prior: Dirichlet parameters, which broadcast to [state, action, next state].
-            The default is 2 / states.
+            The default is 2 / states. With one small number for all, a large MDP is kept sparse.
         reward_prior: Beta parameters, which broadcast to [state, action, (successes, failures)],
             or :func:`gaussian_rewards` or :func:`normal_gamma_rewards`. The default is Beta(1, 1).
         reward_scale: what a success pays.
@@ -81,9 +87,34 @@ def tabular_mdp(
     """
     if horizon is None:
         raise ValueError("horizon must be a number of steps: continuing_mdp is the MDP without one")
-    sizes = [checks.count("states", states)], [checks.count("actions", actions)]
-    layout = arguments.layout(*sizes, [(0, 1)], [(0, 1)], horizon, by_step)
-    return _prior(layout, transition_prior, reward_prior, reward_scale, start, factored=False)
+    states, actions = checks.count("states", states), checks.count("actions", actions)
+    shape = [states], [actions], [(0, 1)], [(0, 1)], horizon, by_step
+    each = (
+        None
+        if checks.flag("by_step", by_step)
+        else _sparse_entry(transition_prior, states, actions)
+    )
+    if each is None:
+        layout = arguments.layout(*shape)
+        return _prior(layout, transition_prior, reward_prior, reward_scale, start, factored=False)
+    layout = arguments.layout(*shape, slots=Atoms.for_mass(each * states).world)
+    table = SparseDirichletTable.symmetric(each, states, layout.transition_rows)
+    rewards = reward_belief(arguments.Tables(layout, False), reward_prior, reward_scale)
+    return SparseMDP(table, rewards, arguments.start(layout, start), layout)
+
+
+def _sparse_entry(transition_prior: ArrayLike | None, states: int, actions: int) -> float | None:
+    """The prior's one number, if it has only one, and is better kept in the sparse form."""
+    given = checks.finite(
+        "transition_prior", 2 / states if transition_prior is None else transition_prior
+    )
+    if checks.is_traced(given) or not given.size or not prefers_sparse(states, actions, 1):
+        return None
+    checks.broadcast("transition_prior", given, (states, actions, states), "state, action, outcome")
+    each = float(given.max())
+    if given.min() != each or each < _LEAST_ENTRY:
+        return None
+    return each if prefers_sparse(states, actions, Atoms.for_mass(each * states).plan) else None
 
 
 @remembered
