@@ -11,6 +11,7 @@ import numpy as np
 from itcb_jax.simulation.preparation import setup_of
 from itcb_jax.simulation.registry import RECORDERS
 from itcb_jax.sweeps.description import is_described_by, record_of, revisions
+from itcb_jax.sweeps.earlier_draws import EARLIER_DRAWS, drew_otherwise
 from itcb_jax.sweeps.job import Job
 from itcb_jax.sweeps.manifest import UNKNOWN_CODE, JobRecord, Manifest
 from itcb_jax.sweeps.revisions import is_same_agent, reads_earlier_prior
@@ -119,6 +120,8 @@ class Comparison:
         agents = known.settings["agent"], record.settings["agent"]
         if not (is_same_agent(*agents, job.setup) or self._has_same_agent):
             yield _changed(*agents, f"agent {record.agent!r} has other settings")
+        if drew_otherwise(known, self.stage, self.job):
+            yield different(EARLIER_DRAWS)
         if known.code != record.code and self._is_code_comparable:
             yield _code_refusal(known, record)
 

@@ -35,6 +35,8 @@ class JobRecord(pydantic.BaseModel):
     """Hashes of the calls that made the prior and the world, where those are known."""
     code: str | None = None
     """If users' own code takes part, a hash of the traced program, or :data:`UNKNOWN_CODE`."""
+    gamma_revision: int = 1
+    """Of the Gamma draws that it would make in float64."""
     versions: dict[str, str]
     lanes: list[tuple[int, int]] = []
     """(stop, width): the seeds below each stop, and from the last, run in tiles of that width."""

@@ -10,6 +10,7 @@ import jax
 from itcb_jax.numerics.struct import has_users_code
 from itcb_jax.sweeps.chunk_files import StoreError
 from itcb_jax.sweeps.comparison import ELSEWHERE, Comparison, different
+from itcb_jax.sweeps.earlier_draws import EARLIER_DRAWS, drew_other_worlds
 from itcb_jax.sweeps.job import Job
 from itcb_jax.sweeps.manifest import JobRecord, Manifest, Place
 from itcb_jax.sweeps.merging import has_same_frame
@@ -81,6 +82,9 @@ def _refusals(
     if engine != asked.engine and (plan.is_engine_chosen or engine == "vmap"):
         cause = f"its engine is {engine!r}, and this run's is {asked.engine!r}"
         yield different(cause, f"set engine to {engine.replace('mixed', 'auto')!r}")
+
+    if any(drew_other_worlds(stage, plan) for stage in stages):
+        yield different(EARLIER_DRAWS)
 
     # A recorder's name has the same settings throughout a store.
     for stage in stages:
