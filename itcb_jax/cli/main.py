@@ -234,6 +234,22 @@ def reproduce(
         raise typer.Exit(1)
 
 
+@app.command("check-device")
+@process.plain_messages()
+def check_device(
+    seeds: Annotated[int, Option(help="How many seeds to compare.")] = 2048,
+    periods: Annotated[int, Option(help="How many periods each seed runs.")] = 200,
+) -> None:
+    """Compare the default device's regrets with the CPU's, and time both. Fails if they differ."""
+    from itcb_jax.sweeps import device_check
+
+    print("Running four models twice. Compiling them takes about a minute.", flush=True)
+    check = device_check.check_device(seeds, periods)
+    print(check)
+    if not check.passed:
+        raise typer.Exit(1)
+
+
 def main() -> None:
     process.collect_garbage_seldom()
     app(prog_name="itcb")

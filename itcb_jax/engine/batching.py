@@ -15,7 +15,7 @@ from jax.custom_batching import custom_vmap
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from itcb_jax.engine.cache import jit_to_keep, kept_executable
-from itcb_jax.engine.compiler import compiler_options, default_device
+from itcb_jax.engine.compiler import compiler_options
 from itcb_jax.engine.meshless import outside_any_mesh, unsharded_type
 from itcb_jax.engine.program import Program
 from itcb_jax.engine.selection import Engine
@@ -24,7 +24,7 @@ from itcb_jax.engine.tiles import run_tiles
 from itcb_jax.engine.tracing import KEPT_PROGRAMS, first_like, program_of
 from itcb_jax.engine.width import lane_count
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.target import Target
+from itcb_jax.numerics.target import Target, default_device
 
 Shape = tuple[int, ...]
 

@@ -9,12 +9,6 @@ lowering = threading.Lock()
 """Python runs one thread at a time. If they take turns, the first program is compiled sooner."""
 
 
-def default_device() -> jax.Device:
-    """Where JAX would run a computation whose inputs are not placed."""
-    chosen = jax.config.jax_default_device
-    return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
-
-
 def placement_on(device: jax.Device) -> jax.sharding.Sharding:
     """Versions of JAX differ in how this is constructed."""
     return jax.device_put(0, device).sharding

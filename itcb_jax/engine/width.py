@@ -3,6 +3,7 @@
 import jax
 
 from itcb_jax.engine.footprint import Footprint
+from itcb_jax.numerics.target import default_device
 
 # LLVM often unrolls a loop over fewer lanes than this instead of vectorising it.
 _NARROWEST = 16
@@ -12,24 +13,41 @@ _SECOND_LEVEL_CACHE = 2**20
 _LAST_LEVEL_CACHE = 2**23
 _CPU_MEMORY = 2**30
 _MOST_DEVICE_LANES = 2**16
+_SMALL_CARD = 2**32
+_WARP = 32
 
 
 def lane_count(footprint: Footprint, seeds: int, device: jax.Device | None = None) -> int:
     """The number of lanes in a tile, for ``seeds`` seeds on each device like ``device``."""
-    device = device or jax.local_devices()[0]
+    device = device or default_device()
     if device.platform == "cpu":
         return _cpu_lanes(footprint, seeds)
-    memory = tile_memory(device)
-    return max(
-        1, min(_MOST_DEVICE_LANES, memory // footprint.memory, 1 << (seeds - 1).bit_length())
-    )
+    return _balanced(seeds, min(_MOST_DEVICE_LANES, tile_memory(device) // footprint.memory))
+
+
+def device_memory(device: jax.Device) -> int | None:
+    """The bytes that JAX may take on an accelerator, if it tells."""
+    # Only JAX's own allocator keeps statistics.
+    limit = (device.memory_stats() or {}).get("bytes_limit")
+    return limit or getattr(device, "device_memory_bytes_limit", None) or None
 
 
 def tile_memory(device: jax.Device) -> int:
     """The most bytes that one tile should take."""
     if device.platform == "cpu":
         return _CPU_MEMORY
-    return int((device.memory_stats() or {}).get("bytes_limit", _CPU_MEMORY)) // 2
+    # Two tiles are in flight, and they leave a third to their results and the caller's arrays.
+    return (device_memory(device) or _SMALL_CARD) // 3
+
+
+def _balanced(seeds: int, widest: int) -> int:
+    """The fewest tiles, with about as many seeds in each."""
+    widest = max(widest, 1)
+    share = -(-seeds // -(-seeds // widest))
+    # Each width is a program to compile, so there are only eight to an octave, in whole warps.
+    power = 1 << (share - 1).bit_length()
+    step = max(power // 16, min(power, _WARP))
+    return min(-(-share // step) * step, widest)
 
 
 def _cpu_lanes(footprint: Footprint, seeds: int) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import jax
 from jax import Array, lax
 
-from itcb_jax.numerics.target import current_target
+from itcb_jax.numerics.target import current_target, is_for_cpu
 
 _called_barrier = jax.jit(lax.optimization_barrier)
 
@@ -15,6 +15,11 @@ _called_barrier = jax.jit(lax.optimization_barrier)
 def materialise[Tree](tree: Tree) -> Tree:
     """Have each array computed once."""
     return jax.tree.map(together, tree)
+
+
+def materialise_on_cpu[Tree](tree: Tree) -> Tree:
+    """For a barrier that only saves work. On an accelerator it would cost a launch instead."""
+    return materialise(tree) if is_for_cpu() else tree
 
 
 def computed_once[**Arguments, Tree](

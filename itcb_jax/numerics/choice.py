@@ -7,9 +7,9 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from itcb_jax.numerics import checks, random
-from itcb_jax.numerics.barrier import materialise
-from itcb_jax.numerics.fold import fold
-from itcb_jax.numerics.target import target_platform
+from itcb_jax.numerics.barrier import materialise, materialise_on_cpu
+from itcb_jax.numerics.fold import WAYS, fold
+from itcb_jax.numerics.target import is_for_cpu
 
 NO_CHOICE = -1
 """The index chosen among scores that include NaN. No environment admits it as an action."""
@@ -37,7 +37,7 @@ def _unhash(word: Array) -> Array:
 
 def tie_breakers(key: Array, shape: tuple[int, ...] = ()) -> Array:
     """One random word for each call of :func:`choose`."""
-    return materialise(random.words(key, shape)[0])
+    return materialise_on_cpu(random.words(key, shape)[0])
 
 
 def choose(tie_breaker: Array, scores: Array) -> tuple[Array, Array]:
@@ -45,16 +45,17 @@ def choose(tie_breaker: Array, scores: Array) -> tuple[Array, Array]:
 
     Actions that tie by symmetry are computed by different sums, so scores within rounding tie too.
     """
+    # On any device: scores that were computed again might round differently, and miss their maximum.
     scores = materialise(scores)
     best, lowest = _best_and_lowest_tie(scores)
     return best, _unless_nan(best, _lottery(tie_breaker, scores, lowest))
 
 
 def _best_and_lowest_tie(scores: Array) -> tuple[Array, Array]:
-    best = lowest = materialise(fold(jnp.maximum, scores))
+    best = lowest = materialise_on_cpu(fold(jnp.maximum, scores))
     if jnp.issubdtype(scores.dtype, jnp.floating):
         lowest = best * (1 - jnp.sign(best) * (TIE_ULPS * jnp.finfo(scores.dtype).eps))
-    return best, materialise(lowest)
+    return best, materialise_on_cpu(lowest)
 
 
 def _lottery(tie_breaker: Array, scores: Array, lowest: Array) -> Array:
@@ -70,7 +71,7 @@ def _lottery(tie_breaker: Array, scores: Array, lowest: Array) -> Array:
 
 
 def _unless_nan(best: Array, index: Array) -> Array:
-    return materialise(jnp.where(jnp.isnan(best), NO_CHOICE, index))
+    return materialise_on_cpu(jnp.where(jnp.isnan(best), NO_CHOICE, index))
 
 
 def random_argmax(key: Array, scores: ArrayLike, axis: int | None = None) -> Array:
@@ -105,10 +106,10 @@ def random_argmax(key: Array, scores: ArrayLike, axis: int | None = None) -> Arr
 
 @jax.jit
 def _random_argmax(key: Array, scores: Array) -> Array:
-    scores = materialise(scores)
+    scores = materialise_on_cpu(scores)
     count = len(scores)
     # On an accelerator a branch would wait for the host.
-    if count not in _TALLIED or target_platform() != "cpu":
+    if count not in _TALLIED or not is_for_cpu():
         return choose(tie_breakers(key), scores)[1]
 
     # Each leader adds count + its index, so a sum below twice the count names the only one.
@@ -127,6 +128,9 @@ def _random_argmax(key: Array, scores: Array) -> Array:
 
 def running_total(probabilities: Array) -> Array:
     """Sums over the leading axis, added in order so that a zero entry has an empty interval."""
+    if len(probabilities) > WAYS and not is_for_cpu():
+        # A loop would cost launches at every entry. Sums in any order do, once zeros add nothing.
+        return lax.cummax(jnp.where(probabilities == 0, 0, lax.cumsum(probabilities)))
 
     def add(total: Array, row: Array) -> tuple[Array, Array]:
         return total + row, total + row

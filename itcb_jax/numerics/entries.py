@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from itcb_jax.numerics.axes import Count, Key
-from itcb_jax.numerics.barrier import materialise
+from itcb_jax.numerics.barrier import materialise_on_cpu
 from itcb_jax.numerics.choice import choose
 from itcb_jax.numerics.fold import fold
 
@@ -22,7 +22,7 @@ def highest(key: Key, scores: Array) -> Count:
     words = jax.random.key_data(key)
     if words.ndim != 1:
         raise ValueError(f"key must be one key, not a batch of shape {key.shape}: use jax.vmap")
-    return choose(materialise(words[0] + words[-1] * _GOLDEN), scores)[1]
+    return choose(materialise_on_cpu(words[0] + words[-1] * _GOLDEN), scores)[1]
 
 
 def larger(x: Array, y: Array | float) -> Array:
@@ -41,7 +41,7 @@ def get_at[Tree](index: Count, vectors: Tree) -> Tree:
         if len(vector) > REWRITTEN:
             return vector[index]
         is_chosen = lax.iota(jnp.int32, len(vector)) == index
-        return materialise(fold(jnp.add, jnp.where(is_chosen, vector, 0)))
+        return materialise_on_cpu(fold(jnp.add, jnp.where(is_chosen, vector, 0)))
 
     return cast(Tree, jax.tree.map(read, vectors))
 
@@ -50,7 +50,7 @@ def set_at[Tree](index: Count, vectors: Tree, entries: Tree) -> Tree:
     """The vectors, with new entries at one index. Short ones may be given whole new vectors."""
 
     def written(old: Array, new: Array) -> Array:
-        new = new if new.ndim else materialise(new)
+        new = new if new.ndim else materialise_on_cpu(new)
         if len(old) > REWRITTEN:
             return old.at[index].set(new)
         return jnp.where(lax.iota(jnp.int32, len(old)) == index, new, old)

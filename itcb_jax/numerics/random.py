@@ -13,9 +13,10 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from itcb_jax.numerics.barrier import materialise
+from itcb_jax.numerics.barrier import materialise_on_cpu
 from itcb_jax.numerics.elementary import logarithm, sine
 from itcb_jax.numerics.quantiles import normal_quantile
+from itcb_jax.numerics.target import is_for_cpu
 
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 _PARITY = np.uint32(0x1BD11BDA)
@@ -58,10 +59,14 @@ def words(key: Array, shape: tuple[int, ...] = ()) -> tuple[Array, Array]:
 def _stored_words(key: Array, counter: Array) -> tuple[Array, Array]:
     """Both words of each block, from one pass through the rounds.
 
-    A CPU kernel has one output, so they leave it as the bits of a complex number.
+    A CPU kernel has one output, so they leave it as the bits of a complex number. Other devices
+    might not keep the bits of a NaN, and have no need to.
     """
-    left, right = (word.view(jnp.float32) for word in threefry(*_key_words(key), counter))
-    pairs = materialise(lax.complex(left, right))
+    block: tuple[Array, Array] = threefry(*_key_words(key), counter)
+    if not is_for_cpu():
+        return block
+    left, right = (word.view(jnp.float32) for word in block)
+    pairs = materialise_on_cpu(lax.complex(left, right))
     return pairs.real.view(jnp.uint32), pairs.imag.view(jnp.uint32)
 
 
@@ -83,9 +88,10 @@ def unit_interval(word: Array) -> Array:
 
 
 def _uniform(key: Array, shape: tuple[int, ...], dtype: Any) -> Array:
-    left, right = words(key, shape)
     if jnp.result_type(dtype) == jnp.float32:
-        return unit_interval(left)
+        return unit_interval(words(key, shape)[0])
+    # In a kernel that also held float64, the rounds would run on vectors half as wide.
+    left, right = _stored_words(key, lax.iota(jnp.uint32, math.prod(shape)).reshape(shape))
     cell = (left >> np.uint32(6)).astype(dtype) * 2.0**26 + (right >> np.uint32(6)).astype(dtype)
     return (cell + 0.5) * 2.0**-52
 
@@ -96,22 +102,22 @@ def paired_uniforms(key: Array, shape: tuple[int, ...]) -> Array:
     if count == 1:
         return _uniform(key, shape, jnp.float32)
     halves = _stored_words(key, lax.iota(jnp.uint32, -(-count // 2)))
-    return unit_interval(materialise(jnp.concatenate(halves))[:count].reshape(shape))
+    return unit_interval(materialise_on_cpu(jnp.concatenate(halves))[:count].reshape(shape))
 
 
 def uniform(key: Array, shape: tuple[int, ...] = (), dtype: Any = float) -> Array:
     """Uniform draws strictly inside (0, 1)."""
-    return materialise(_uniform(key, shape, dtype))
+    return materialise_on_cpu(_uniform(key, shape, dtype))
 
 
 def normal(key: Array, shape: tuple[int, ...] = (), dtype: Any = float) -> Array:
     """Standard normal draws: by inversion in float32, and by Box and Muller's method in float64."""
     if jnp.result_type(dtype) == jnp.float32:
-        return materialise(normal_quantile(paired_uniforms(key, shape)))
+        return materialise_on_cpu(normal_quantile(paired_uniforms(key, shape)))
     radius, angle = (_uniform(part, shape, dtype) for part in split(key))
-    return materialise(jnp.sqrt(-2 * logarithm(radius)) * sine(math.pi * (angle - 0.5)))
+    return materialise_on_cpu(jnp.sqrt(-2 * logarithm(radius)) * sine(math.pi * (angle - 0.5)))
 
 
 def integers(key: Array, count: int, shape: tuple[int, ...] = ()) -> Array:
     """Uniform integers in ``range(count)``, each within 2^-32 of its probability."""
-    return materialise((words(key, shape)[0] % np.uint32(count)).astype(jnp.int32))
+    return materialise_on_cpu((words(key, shape)[0] % np.uint32(count)).astype(jnp.int32))

@@ -42,6 +42,22 @@ tracing_for = jax.make_user_context()
 """Names the platform while a program of one seed is traced. JAX's caches of traces heed it."""
 
 
+def usable_devices() -> list[jax.Device]:
+    """The one device that ``jax.default_device`` names, or else all those of its platform."""
+    chosen = jax.config.jax_default_device
+    return [chosen] if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)
+
+
+def default_device() -> jax.Device:
+    """Where JAX would run a computation whose inputs are not placed."""
+    return usable_devices()[0]
+
+
 def target_platform() -> str:
     """The platform that an engine is tracing for, or else the one that JAX would choose."""
-    return tracing_for.value or jax.default_backend()
+    platform = current_target().platform
+    return (tracing_for.value or default_device().platform) if platform == "any" else platform
+
+
+def is_for_cpu() -> bool:
+    return target_platform() == "cpu"

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from itcb_jax.numerics.axes import PerPair, PerState
-from itcb_jax.numerics.barrier import materialise
-from itcb_jax.numerics.target import target_platform
+from itcb_jax.numerics.barrier import materialise_on_cpu
+from itcb_jax.numerics.target import is_for_cpu
 from itcb_jax.planning.layout import Layout
 
 Expectation = Callable[[PerState, Array], PerPair]
@@ -21,7 +21,7 @@ Expectation = Callable[[PerState, Array], PerPair]
 
 
 def stored_by_action(q: PerPair) -> PerPair:
-    return materialise(q.T).T
+    return materialise_on_cpu(q.T).T
 
 
 def unless_last[Tree](
@@ -37,7 +37,7 @@ def unless_last[Tree](
     """
     # The branch copies Q at every step, and an expectation costs a copy for each value of each
     # variable. On an accelerator the branch would also wait for the host.
-    if layout.horizon >= sum(layout.state_sizes) or target_platform() != "cpu":
+    if layout.horizon >= sum(layout.state_sizes) or not is_for_cpu():
         return expect(values, step)
     nothing = jnp.zeros((layout.actions, layout.states), values.dtype)
     stored = lax.cond(

@@ -17,9 +17,10 @@ from itcb_jax.numerics.axes import Flag, Key
 from itcb_jax.numerics.compensated import Total
 from itcb_jax.numerics.overrides import overrides
 from itcb_jax.numerics.struct import Struct, has_users_code
+from itcb_jax.numerics.target import is_for_cpu
 from itcb_jax.protocols import Belief, Environment, World, drawn_from
 from itcb_jax.protocols.contexts import has_new_contexts, shows_context
-from itcb_jax.simulation import own_clocks
+from itcb_jax.simulation import blocks, own_clocks
 from itcb_jax.simulation.recorders import Moment, Recorder, Snapshot, joined, measured
 
 IMPOSSIBLE = "_impossible"
@@ -124,6 +125,8 @@ class Setup(Struct):
         if self._has_own_clocks(state):
             stops = jnp.asarray(until, jnp.int32)[None]
             return own_clocks.advanced_through(self._after, lambda _: {}, state, stops, 1)[0]
+        if _runs_in_blocks():
+            return blocks.advanced(self._after, state, jnp.asarray(until, jnp.int32) - state.period)
         return lax.fori_loop(state.period, until, lambda _, now: self._after(now), state)
 
     def advance_through(
@@ -132,6 +135,8 @@ class Setup(Struct):
         """The state after the first ``count`` of ``stops``, and a report from each of them."""
         if self._has_own_clocks(state):
             return own_clocks.advanced_through(self._after, self.report, state, stops, count)
+        if self._reports_in_blocks():
+            return blocks.advanced_through(self._after, self.report, state, stops, count)
 
         def stretch(slot: Array, carried: tuple[RunState, Any]) -> tuple[RunState, Any]:
             state = self.advance(carried[0], stops[slot])
@@ -156,7 +161,7 @@ class Setup(Struct):
             return state, self.report(state)
 
         start = self.start(key)
-        if self._has_own_clocks(start):
+        if self._has_own_clocks(start) or self._reports_in_blocks():
             stops = jnp.asarray(self.recorded, jnp.int32)
             final, values = self.advance_through(start, stops, len(stops))
         else:
@@ -196,6 +201,11 @@ class Setup(Struct):
         """A plan can wait for the end of a period only if nothing updates its agent twice in one."""
         is_users = has_users_code(jax.tree.structure(self.agent))
         return bool(replanners_in(state.agent)) and not is_users
+
+    def _reports_in_blocks(self) -> bool:
+        """Totals cost nothing to report in every period, but a snapshot may cost more than one."""
+        recorders = self.recorders.values()
+        return _runs_in_blocks() and not any(isinstance(x, Snapshot) for x in recorders)
 
     def _after(self, state: RunState) -> RunState:
         return self.play(state).after
@@ -277,6 +287,10 @@ class Setup(Struct):
                 break
             leaves, state = widened, jax.tree.unflatten(structure, widened)
         return state
+
+
+def _runs_in_blocks() -> bool:
+    return not (is_for_cpu() or jax.config.jax_disable_jit)
 
 
 def _widened_like(leaf: Any, later: Any) -> Any:

@@ -7,11 +7,10 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import jax
-
 from itcb_jax.engine.source import source_digest
 from itcb_jax.extras import optional_module
 from itcb_jax.numerics.struct import Struct, is_built_in
+from itcb_jax.numerics.target import usable_devices
 from itcb_jax.sweeps import computing
 from itcb_jax.sweeps.chunk import Chunk, Outcome
 from itcb_jax.sweeps.computing import Stretch
@@ -120,7 +119,7 @@ def _run_remotely(
     packed: bytes,
 ) -> Outcome:
     _require_same("a Dask worker that joined", _software(), software)
-    job, devices = _unpacked(packed), jax.local_devices()
+    job, devices = _unpacked(packed), usable_devices()
     if job.code != code:
         raise ValueError(
             f"a Dask worker traces other code for {job.label}: a module that your code imports, or a "

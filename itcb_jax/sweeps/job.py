@@ -16,6 +16,7 @@ from itcb_jax.engine.tracing import program_of
 from itcb_jax.numerics import random
 from itcb_jax.numerics.recipe import remade
 from itcb_jax.numerics.struct import has_users_code
+from itcb_jax.numerics.target import default_device
 from itcb_jax.simulation import stretches
 from itcb_jax.simulation.loop import IMPOSSIBLE, Setup
 from itcb_jax.simulation.precision import Run
@@ -117,7 +118,7 @@ class Job:
         own: tuple[Any, ...] = (),
     ) -> Kernel:
         """``shared`` and ``own`` have the shapes of any further arguments, for one seed."""
-        key = function, platform or jax.default_backend()
+        key = function, platform or default_device().platform
         if key not in self._kernels:
             arguments = self.setup, np.zeros(2, np.uint32), *shared, *own, np.uint32(0)
             with _one_kernel, jax.enable_x64(self.double):

@@ -9,6 +9,7 @@ import numpy as np
 
 from itcb_jax.engine.selection import EngineChoice
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.target import default_device
 from itcb_jax.simulation.loop import Setup
 from itcb_jax.simulation.precision import PrecisionChoice
 from itcb_jax.simulation.registry import Record
@@ -35,7 +36,7 @@ def replay_job(job: Job, index: int, lanes: int) -> dict[str, Any]:
     while lanes * per_seed > _TRACE_BYTES and lanes > _FEWEST_LANES:
         lanes = max(lanes // 2, _FEWEST_LANES)
     resources.require_memory("the trace", lanes * per_seed, "replay fewer periods")
-    outputs, _ = seed_rows(job, kernel, range(index, index + 1), lanes, jax.local_devices()[0])
+    outputs, _ = seed_rows(job, kernel, range(index, index + 1), lanes, default_device())
     return jax.tree.map(lambda x: np.array(x[0]), outputs)
 
 

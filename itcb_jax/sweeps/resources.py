@@ -10,7 +10,8 @@ import numpy as np
 import psutil
 
 from itcb_jax.engine.footprint import WHILE_TRIPS
-from itcb_jax.engine.width import lane_count, tile_memory
+from itcb_jax.engine.width import device_memory, lane_count, tile_memory
+from itcb_jax.numerics.target import default_device, usable_devices
 from itcb_jax.sweeps.job import Job
 from itcb_jax.sweeps.manifest import Manifest
 from itcb_jax.sweeps.plan import Plan
@@ -37,7 +38,7 @@ def size(count: float) -> str:
 
 
 def lanes_for(job: Job, seeds: int) -> int:
-    devices = jax.local_devices()
+    devices = usable_devices()
     share = seeds if devices[0].platform == "cpu" else -(-seeds // len(devices))
     return lane_count(job.kernel().footprint, share, devices[0])
 
@@ -48,7 +49,7 @@ def _bytes_per_seed(plan: Plan) -> int:
 
 def fits(job: Job, lanes: int, workers: int) -> bool:
     """Whether tiles of this width fit on this machine's devices."""
-    needed, device = lanes * job.kernel().footprint.memory, jax.local_devices()[0]
+    needed, device = lanes * job.kernel().footprint.memory, default_device()
     is_free = device.platform != "cpu" or workers * needed <= psutil.virtual_memory().available
     return is_free and needed <= tile_memory(device)
 
@@ -132,13 +133,19 @@ def require_memory(what: str, needed: int, mend: str) -> int:
 
 def local_devices(needs: Needs, stored: bool) -> list[jax.Device]:
     """A device for each chunk that can be in flight here, or an error if none fits in memory."""
-    devices, results = jax.local_devices(), 0 if stored else needs.result_bytes
+    devices, results = usable_devices(), 0 if stored else needs.result_bytes
     require_memory(
         "the results", results, "pass out= to store them on disk, or ask for fewer seeds or periods"
     )
     if devices[0].platform != "cpu":
+        memory = device_memory(devices[0]) or 2 * needs.worker_bytes
+        if needs.worker_bytes > memory:
+            raise MemoryError(
+                f"one tile would need about {size(needs.worker_bytes)}, but the device has "
+                f"{size(memory)}: lower the chunk size, or make the problem smaller"
+            )
         # Two a device, so that one computes while the other's results are copied.
-        return [*devices, *devices]
+        return devices * min(2, memory // needs.worker_bytes)
     spare = require_memory("this problem", results + needs.worker_bytes, "make it smaller")
     count = min(1 + spare // needs.worker_bytes, max(cores(), len(devices)))
     return [devices[index % len(devices)] for index in range(count)]

@@ -8,7 +8,7 @@ import jax
 
 from itcb_jax.engine.bundles import bundle
 from itcb_jax.numerics.overrides import overrides
-from itcb_jax.numerics.target import Target
+from itcb_jax.numerics.target import Target, default_device
 from itcb_jax.protocols import Belief
 from itcb_jax.sweeps import resources
 from itcb_jax.sweeps.chunk import Chunk
@@ -77,7 +77,8 @@ class Task:
         if piece.is_copy:
             return None
         # JAX 0.10 rounds the two programs differently, so there every run takes the one with a state.
-        has_state = self.keeps_state or piece.source or Target(jax.default_backend()).is_old_cpu
+        is_old_cpu = Target(default_device().platform).is_old_cpu
+        has_state = self.keeps_state or piece.source or is_old_cpu
         whole = int(self.job.recorded[-1]) if has_state else None
         return resources.first_stride(self.job, lanes) or whole
 

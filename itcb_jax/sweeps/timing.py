@@ -1,7 +1,6 @@
 """How long a job takes for one seed's period."""
 
-import jax
-
+from itcb_jax.numerics.target import default_device
 from itcb_jax.sweeps import resources
 from itcb_jax.sweeps.chunk import Chunk
 from itcb_jax.sweeps.computing import compute
@@ -23,7 +22,5 @@ def seconds_a_period(job: Job, seeds: int) -> float:
     periods = job.recorded[-1] if stretch is None else stretch.stops[-1]
     times: list[float] = []
     while sum(times) < _ENOUGH_SECONDS and len(times) < _MOST_REPEATS:
-        times.append(
-            compute(job, range(lanes), lanes, jax.local_devices()[0], None, stretch).seconds
-        )
+        times.append(compute(job, range(lanes), lanes, default_device(), None, stretch).seconds)
     return min(times) / (lanes * int(periods))

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 from functools import partial
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 import itcb_jax as itcb
 from itcb_jax.engine.batching import call_on
+from itcb_jax.sweeps import computing
 
 KEYS = jax.random.split(jax.random.key(0), 8)
 SCALES = np.linspace(0.1, 3, 8, dtype=np.float32)
@@ -112,6 +114,9 @@ def check_all():
         itcb.conformance.check_world(itcb.bernoulli_bandit(3).environment([0.1, 0.2, 0.3]))
     with jax.default_device(jax.devices()[2]):
         assert call_on("lanes", walk, jax.random.key(0), 1.0).device == jax.devices()[2]
+        with mock.patch.object(computing, "compute", wraps=computing.compute) as compute:
+            itcb.sweep(itcb.gaussian_bandit(2), itcb.uniform_random(), 2, 512, record="regret")
+        assert {call.args[3] for call in compute.call_args_list} == {jax.devices()[2]}
 
 
 if __name__ == "__main__":

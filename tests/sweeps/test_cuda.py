@@ -37,9 +37,13 @@ def products(text):
 
 
 def faults(text):
-    """A GPU waits for the host at a callback or a branch, and by default rounds a product's terms."""
+    """A GPU waits for the host at a callback or a branch, and by default rounds a product's terms.
+
+    Nor is it known to keep the bits of keys that travel as complex numbers.
+    """
     found = {
         "callback": "callback" in text,
+        "complex": "complex<" in text,
         "branch": "stablehlo.case" in text or "stablehlo.if" in text,
         "rounding": any(line.count("HIGHEST") < 2 for line in products(text)),
     }
@@ -61,12 +65,9 @@ def model_of():
 def test_every_agent_and_model_lowers_for_cuda(name, model_of):
     prior, agent = MODELS[model_of[name]](), default_agents()[name]
     state = jax.eval_shape(lambda: agent.init(jax.random.key(0), prior, 10))
-    learned = agent.learner_in(state)
-    # A UCB on fixed features recomputes its running variances now and then, on any device.
-    is_tracking = getattr(learned, "moments", None) is not None
     # A tile plans only if one of its seeds must.
     is_replanning = bool(replanners_in(state))
-    assert faults(lowered(prior, agent)) == ({"branch"} if is_tracking or is_replanning else set())
+    assert faults(lowered(prior, agent)) == ({"branch"} if is_replanning else set())
 
 
 @pytest.mark.parametrize(
@@ -82,7 +83,8 @@ def test_tabular_thompsons_products_keep_full_precision(settings):
 
 
 def test_the_cpus_program_has_the_branches_that_a_gpus_must_not():
-    assert faults(lowered(MODELS["tabular"](), itcb.uniform_random(), "cpu")) == {"branch"}
+    text = lowered(MODELS["tabular"](), itcb.uniform_random(), "cpu")
+    assert faults(text) == {"branch", "complex"}
 
 
 class Careless(itcb.Agent):
@@ -95,4 +97,4 @@ class Careless(itcb.Agent):
 def test_a_callback_and_a_rounded_product_would_be_seen():
     # JAX lowers a callback only for a platform that it has.
     text = lowered(itcb.bernoulli_bandit(3), Careless(), jax.default_backend(), engine="vmap")
-    assert faults(text) == {"callback", "rounding"}
+    assert faults(text) - {"complex"} == {"callback", "rounding"}

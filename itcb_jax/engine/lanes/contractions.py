@@ -12,9 +12,9 @@ from jax.extend.core import JaxprEqn
 from itcb_jax.engine.footprint import VECTOR
 from itcb_jax.engine.lanes.rules import anything, has_entries, is_plain, rule, unset
 from itcb_jax.engine.lanes.value import Value, dtype_of, shape_of
-from itcb_jax.numerics.barrier import materialise
+from itcb_jax.numerics.barrier import materialise_on_cpu
 from itcb_jax.numerics.fold import WAYS, fold
-from itcb_jax.numerics.target import current_target
+from itcb_jax.numerics.target import current_target, is_for_cpu
 
 _COMBINE = {
     "reduce_sum": lax.add,
@@ -49,7 +49,7 @@ def _can_fold(equation: JaxprEqn) -> bool:
 def _reduce(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
     (value,) = values
     terms = _leading(jnp.asarray(value.settled(_FUSED_OPERATIONS)), equation.params["axes"])
-    return [Value(materialise(fold(_COMBINE[equation.primitive.name], terms)), value.varies)]
+    return [Value(materialise_on_cpu(fold(_COMBINE[equation.primitive.name], terms)), value.varies)]
 
 
 @rule(
@@ -75,7 +75,7 @@ def _argmax(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Val
 
     scores = _leading(values[0].settled(), equation.params["axes"])
     positions = lax.broadcasted_iota(equation.params["index_dtype"], scores.shape, 0)
-    return [Value(materialise(fold(better, (scores, positions))[1]), True)]
+    return [Value(materialise_on_cpu(fold(better, (scores, positions))[1]), True)]
 
 
 class _Product(NamedTuple):
@@ -132,7 +132,7 @@ def _dot(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]
     )
     product = _Product(left, right, summed, paired, shape_of(result))
     array = _in_one_lane(product) if lanes == 1 else _across_lanes(product)
-    return [Value(materialise(array.reshape(*product.shape, lanes)), True)]
+    return [Value(materialise_on_cpu(array.reshape(*product.shape, lanes)), True)]
 
 
 def _in_one_lane(product: _Product) -> Array:
@@ -183,6 +183,8 @@ def _as_fold(product: _Product) -> Array:
 
 def _folded_product(left: Array, right: Array) -> Array:
     """The sum of products over the leading axis."""
+    if not is_for_cpu():  # It does multiply within a reduction.
+        return fold(jnp.add, left * right)
     return fold(jnp.add, (left, right), lambda slab: slab[0] * slab[1])
 
 
@@ -209,7 +211,7 @@ def _row_products(matrix: Array, vector: Array) -> Array:
     width = VECTOR * -(-length // (VECTOR * WAYS))
     whole = length - length % width
     slabs = matrix[:, :whole].reshape(rows, -1, width), vector[:whole].reshape(1, -1, width)
-    sums = materialise(_folded_product(*(x.swapaxes(0, 1) for x in slabs)))
+    sums = materialise_on_cpu(_folded_product(*(x.swapaxes(0, 1) for x in slabs)))
     total = _row_products(sums, jnp.ones(width, sums.dtype))
     return total + _row_products(matrix[:, whole:], vector[whole:]) if whole < length else total
 

@@ -1,6 +1,7 @@
 """Rules for calls, loops and branches: each is rebuilt around its interpreted body."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -13,14 +14,19 @@ from jax.sharding import Sharding
 
 from itcb_jax.engine.footprint import WHILE_TRIPS
 from itcb_jax.engine.lanes.calls import evaluate_once
-from itcb_jax.engine.lanes.interpreter import applied, evaluate, pruned, varying
+from itcb_jax.engine.lanes.interpreter import applied, equations_in, evaluate, pruned, varying
 from itcb_jax.engine.lanes.one_kernel import as_one_kernel
 from itcb_jax.engine.lanes.rules import Visitor, anything, rule, rule_for, unset
 from itcb_jax.engine.lanes.value import Value, dtype_of, shape_of
-from itcb_jax.numerics.barrier import materialise
-from itcb_jax.numerics.target import current_target
+from itcb_jax.numerics.barrier import materialise_on_cpu
+from itcb_jax.numerics.target import is_for_cpu
 
 _RARELY = 1 / 256
+# An accelerator launches a loop's counter and slices apart, so it does better without a short loop.
+_UNROLLED_TRIPS = 24
+_UNROLLED_EQUATIONS = 10_000
+# Up to this many entries a seed, it computes a branch for nothing rather than wait for the host.
+_SPECULATED_ENTRIES = 2**14
 
 
 def _repeated(visit: Visitor | None, times: float) -> Visitor | None:
@@ -136,18 +142,28 @@ def _scan(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value
     def step(carry: list[Array], slices: list[Array]) -> tuple[list[Array], list[Array]]:
         # JAX 0.10 does not vectorise a kernel that has a dynamic slice fused into it.
         slices = [
-            materialise(x) if value.varies else x for x, value in zip(slices, inputs, strict=True)
+            materialise_on_cpu(x) if value.varies else x
+            for x, value in zip(slices, inputs, strict=True)
         ]
         operands = constants + _values(carry, flags[:carried]) + _values(slices, _flags(inputs))
         outputs = _arrays(evaluate(equation.params["jaxpr"], operands, lanes), flags, lanes)
         return outputs[:carried], outputs[carried:]
 
     options = {name: equation.params[name] for name in ("length", "reverse", "unroll")}
+    if not is_for_cpu() and _is_short(equation):
+        options["unroll"] = True
     start = _arrays(initial, flags[:carried], lanes)
     final, stacked = as_one_kernel(
         lambda: lax.scan(step, start, [value.array for value in inputs], **options)
     )
     return _values(final + stacked, flags)
+
+
+def _is_short(scan: JaxprEqn) -> bool:
+    names = [x.primitive.name for x in equations_in(scan.params["jaxpr"].jaxpr)]
+    trips = scan.params["length"]
+    is_small = trips <= _UNROLLED_TRIPS and trips * len(names) <= _UNROLLED_EQUATIONS
+    return is_small and not {"scan", "while"}.intersection(names)
 
 
 def _while_operands(equation: JaxprEqn, operands: Sequence[Any]) -> tuple[list[Any], ...]:
@@ -227,7 +243,7 @@ def _in_some_lanes(is_on: Array, body: Any, operands: list[Value], lanes: int) -
         new = results[position].spread(lanes)
         if position not in scatters:
             return _by_lane(is_on, old.array, new)
-        indices = Value(materialise(_by_lane(is_on, jnp.full_like(new, -1), new)), True)
+        indices = Value(materialise_on_cpu(_by_lane(is_on, jnp.full_like(new, -1), new)), True)
         return applied(scatters[position], [old, indices, updates[position]], lanes)[0].array
 
     return list(itertools.starmap(merged, enumerate(operands[len(operands) - count :])))
@@ -275,11 +291,15 @@ def _cond(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value
         pairs = zip(platforms, branches, strict=True)
         named: Any = {name: branch for names, branch in pairs for name in names or ["default"]}
         return _values(lax.platform_dependent(**named), flags)
+    if not is_for_cpu() and all(map(_is_cheap, equation.params["branches"])):
+        number = jnp.clip(index.array, 0, len(branches) - 1)
+        cases = zip(*(branch() for branch in branches), strict=True)
+        return _values([_by_lane(number, *arrays) for arrays in cases], flags)
     if not index.varies:
         kept = _kept_operands(equation)
         # A loop would give lanes to a shared operand, and so to all that is computed from it.
         keeps_flags = kept and [operands[position].varies for position in kept] == flags
-        if keeps_flags and current_target().platform == "cpu":
+        if keeps_flags and is_for_cpu():
             return _at_most_once(equation, index, operands, kept, flags, lanes)
         return _values(lax.switch(index.array, branches), flags)
 
@@ -292,6 +312,15 @@ def _cond(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value
         taken = index.array == number
         outputs = lax.cond(taken.any(), partial(merge, taken, branch), lambda x: x, outputs)
     return _values(outputs, flags)
+
+
+def _is_cheap(branch: Any) -> bool:
+    """A loop of unknown length might never end on what its branch was meant to be spared."""
+    return all(
+        equation.primitive.name != "while"
+        and all(math.prod(shape_of(x)) <= _SPECULATED_ENTRIES for x in equation.outvars)
+        for equation in equations_in(branch.jaxpr)
+    )
 
 
 def _kept_operands(equation: JaxprEqn) -> list[int]:

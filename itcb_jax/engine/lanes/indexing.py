@@ -12,7 +12,7 @@ from itcb_jax.engine.lanes.contractions import LONG_ROW
 from itcb_jax.engine.lanes.interpreter import through_vmap
 from itcb_jax.engine.lanes.rules import anything, has_entries, is_plain, rule, unset
 from itcb_jax.engine.lanes.value import Value, bind, dtype_of, shape_of
-from itcb_jax.numerics.barrier import materialise
+from itcb_jax.numerics.barrier import materialise_on_cpu
 from itcb_jax.numerics.target import current_target
 
 # XLA numbers the lanes in the indices' type, which must therefore be wide.
@@ -67,7 +67,7 @@ def _read(operand: Value, indices: Array, numbers: Any, sizes: Any, **options: A
         sizes = (*sizes, 1)
     entries = lax.gather(array, indices, numbers, sizes, **options)
     # A gather would stop any kernel that it joined from vectorising, unless it reads long runs.
-    return Value(entries if is_contiguous else materialise(entries), True)
+    return Value(entries if is_contiguous else materialise_on_cpu(entries), True)
 
 
 @rule(
@@ -88,7 +88,7 @@ def _gather(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Val
     offsets = (*numbers.offset_dims, len(shape_of(equation.outvars[0])))
     numbers = numbers._replace(offset_dims=offsets)
     rows = lax.gather(operand.settled(), indices.array, numbers, (*sizes, lanes), **options)
-    return [Value(materialise(rows), True)]
+    return [Value(materialise_on_cpu(rows), True)]
 
 
 @rule("dynamic_slice", where=_indexes_an_array, slice_sizes=anything)
@@ -99,12 +99,12 @@ def _dynamic_slice(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> l
         corner = [start.array for start in starts]
         corner.append(jnp.zeros_like(corner[0]))
         (window,) = bind(equation, operand.settled(), *corner, slice_sizes=(*sizes, lanes))
-        return [Value(materialise(window), True)]
+        return [Value(materialise_on_cpu(window), True)]
     shape = shape_of(equation.invars[0])
     cut = tuple(axis for axis, size in enumerate(sizes) if size < shape[axis])
     if not cut:
         return [Value(operand.spread(lanes), True, operand.pending)]
-    vectors = materialise(jnp.stack([starts[axis].spread(lanes) for axis in cut], -1))
+    vectors = materialise_on_cpu(jnp.stack([starts[axis].spread(lanes) for axis in cut], -1))
     numbers = lax.GatherDimensionNumbers(tuple(range(len(sizes))), (), cut)
     return [_read(operand, vectors, numbers, sizes, mode="clip")]
 

@@ -12,7 +12,7 @@ from jax.interpreters.partial_eval import dce_jaxpr
 
 from itcb_jax.engine.lanes.rules import Rule, Visitor, rule_for
 from itcb_jax.engine.lanes.value import Value, bind
-from itcb_jax.numerics.target import current_target
+from itcb_jax.numerics.target import current_target, is_for_cpu
 
 _flows = weakref.WeakKeyDictionary[Any, dict[tuple[bool, ...], list[bool]]]()
 
@@ -61,11 +61,12 @@ def applied(equation: JaxprEqn, values: list[Value], lanes: int) -> list[Value]:
 
 
 def _rule_to_apply(equation: JaxprEqn, varies: bool) -> Rule | None:
-    """Work that all seeds share is left to JAX, but for reductions that must become folds."""
+    """Work that all seeds share is left to JAX, but for what the platform needs rewritten."""
     name = equation.primitive.name
     is_folded = name.startswith("reduce_") and current_target().avoids_library_calls
-    # A call may hold such a reduction.
-    return rule_for(equation) if varies or is_folded or name == "jit" else None
+    is_flattened = name in ("scan", "cond") and not is_for_cpu()
+    # A call may hold either.
+    return rule_for(equation) if varies or is_folded or is_flattened or name == "jit" else None
 
 
 def through_vmap(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:

@@ -14,6 +14,7 @@ from itcb_jax.engine.lanes.rules import anything, rule, unset
 from itcb_jax.engine.lanes.value import Value, bind, dtype_of, shape_of
 from itcb_jax.numerics import elementary
 from itcb_jax.numerics.barrier import together
+from itcb_jax.numerics.target import is_for_cpu
 
 _CHEAP = """
     abs add add_any and ceil clamp convert_element_type copy eq floor ge gt integer_pow is_finite
@@ -89,8 +90,12 @@ def _polynomial(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list
 
 @rule("optimization_barrier")
 def _barrier(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value]:
-    if len(values) == 1:
+    # On the CPU, the rules have already stored whatever has no work pending.
+    if len(values) == 1 and is_for_cpu():
         return [Value(values[0].settled(), True)]
+    # Several arrays only order their kernels, which an accelerator can run as one.
+    if len(values) > 1 and not is_for_cpu():
+        return [Value(value.spread(lanes), True, value.pending) for value in values]
     ordered = together([value.spread(lanes) for value in values])
     return [Value(array, True) for array in ordered]
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import JaxprEqn
 
-from itcb_jax.numerics.barrier import materialise
+from itcb_jax.numerics.barrier import materialise_on_cpu
 
 
 @jax.tree_util.register_dataclass
@@ -26,7 +26,7 @@ class Value:
     def settled(self, allowance: int = 0) -> Array:
         """The array, computed once if that saves more than ``allowance`` operations a read."""
         if self.pending > allowance:
-            self.array, self.pending = materialise(self.array), 0
+            self.array, self.pending = materialise_on_cpu(self.array), 0
         return self.array
 
     def spread(self, lanes: int) -> Array:
