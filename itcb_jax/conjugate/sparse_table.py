@@ -56,7 +56,7 @@ class SparseTable(Struct):
     def emptied(self) -> Self:
         """With the same room."""
         blank = jax.tree.map(checks.zeros_like, self)
-        return blank.replace(latest=blank.latest + _END)  # type: ignore[no-any-return]
+        return blank.replace(latest=blank.latest + _END)
 
     def with_room(self, more: int) -> Self:
         """Able to take so many more entries: itself, if it is already, or is traced."""

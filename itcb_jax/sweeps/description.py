@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from itcb_jax.numerics import checks
+from itcb_jax.numerics.gamma import GAMMA_REVISION
 from itcb_jax.numerics.recipe import Recipe, recipe_of, remade
 from itcb_jax.numerics.struct import IDENTITIES, has_users_code
 from itcb_jax.protocols import World
@@ -53,6 +54,7 @@ def record_of(key: tuple[str, Point], job: Job, calls: dict[str, str]) -> JobRec
         settings={part: describe(getattr(job.setup, part)) for part in PARTS},
         calls=calls,
         code=job.code,
+        gamma_revision=GAMMA_REVISION,
         versions=versions(),
     )
 

@@ -59,7 +59,7 @@ class RandomMDP(World[MDPEnvironment], LaidOut, kind="random_mdp"):
             return taken.at[slot].set(jnp.where((taken == drawn[None]).any(0), last, drawn))
 
         none = jnp.full((self.successors, self.layout.transition_rows), -1, jnp.int32)
-        return lax.fori_loop(jnp.int32(0), jnp.int32(self.successors), take, none)  # type: ignore[no-any-return]
+        return lax.fori_loop(jnp.int32(0), jnp.int32(self.successors), take, none)
 
     def _supports(self, key: Key) -> RowTable:
         """1 at each row's successors. A state is taken with the chance (still wanted) / (left)."""

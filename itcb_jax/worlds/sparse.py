@@ -54,7 +54,7 @@ def densified(name: str, given: Any) -> Any:
 
 def slots_of(transitions: Any) -> Slots | None:
     """Those of a sparse [state, action, next state] array, if it is better kept sparse."""
-    shape = np.shape(transitions) if sparse.issparse(transitions) else ()
+    shape: Any = np.shape(transitions) if sparse.issparse(transitions) else ()
     if len(shape) != 3 or shape[0] != shape[2]:
         return None
     states, actions = shape[:2]
@@ -71,10 +71,10 @@ def slots_of(transitions: Any) -> Slots | None:
 
 def at_slots(given: Any, successors: np.ndarray) -> Any:
     """A dense or sparse [state, action, next state] array's entries, as [state, action, slot]."""
-    state, action, _ = np.indices(successors.shape, sparse=True)
+    state, action = np.indices(successors.shape)[:2]
     if not sparse.issparse(given):
         return given[state, action, successors]
-    rows = np.broadcast_to(state * action.size + action, successors.shape)
+    rows = state * successors.shape[1] + action
     entries = _by_rows(given)[rows.ravel(), successors.ravel()]
     return np.reshape(entries, successors.shape)
 

@@ -22,7 +22,9 @@ STATES, ACTIONS, HORIZON = 256, 3, 4
 def small(states, actions, horizon):
     """In the sparse form, at a size where runs are cheap and learn quickly."""
     table = SparseDirichletTable.symmetric(2 / states, states, states * actions)
-    dense = itcb.tabular_mdp(states, actions, horizon)
+    # Rewards are known, and set by the state, so that all regret comes from the transitions.
+    paid = itcb.gaussian_rewards(np.linspace(0, 1, states)[:, None], 0.0)
+    dense = itcb.tabular_mdp(states, actions, horizon, reward_prior=paid)
     return SparseMDP.with_fields_of(dense).replace(transitions=table)
 
 
@@ -195,17 +197,10 @@ def test_a_random_mdps_successors_are_distinct_and_uniform():
 def test_regret_and_information_are_those_of_the_dense_form():
     def run(prior):
         record = "regret", "information", "divergence"
-        results = itcb.sweep(prior, {"ts": itcb.thompson()}, 30, 1024, record=record)
+        results = itcb.sweep(prior, {"ts": itcb.thompson()}, 20, 8192, record=record)
         return [final(results, name) for name in record]
 
-    def with_mass(mass):
-        return prior.replace(
-            transitions=prior.transitions.replace(concentration=jnp.float32(mass / 8))
-        )
-
     prior = small(8, 3, 5)
-    plain = run(prior.dense())
-    assert max(map(errors_between, run(prior), plain)) < 4
-    # Information tells a mass of 3 from one of 2. Regret hardly depends on it.
-    assert min(map(errors_between, run(with_mass(3))[1:], plain[1:])) > 4
-    assert errors_between(run(with_mass(0.5))[0], plain[0]) > 4
+    heavier = prior.replace(transitions=prior.transitions.replace(concentration=jnp.float32(3 / 8)))
+    for ours, plain, wrong in zip(*map(run, (prior, prior.dense(), heavier)), strict=True):
+        assert errors_between(ours, plain) < 4 < errors_between(wrong, plain)
