@@ -52,6 +52,7 @@ MODELS = {
         lambda: itcb.tabular_mdp(6, 5, 4, reward_prior=itcb.gaussian_rewards(), by_step=True),
         MDP,
     ),
+    "sparse": (lambda: itcb.tabular_mdp(256, 5, 4), MDP | {"state": 256}),
     "factored": (lambda: itcb.factored_mdp([3, 2], [5], [[0, 2], [1]], [[0], [1, 2]], 4), MDP),
 }
 CONTROLS = {

@@ -123,13 +123,13 @@ class Agent[Prior: Belief, State, Action, Outcome](Struct):
 def _with_room[State](state: State, periods: int) -> State:
     """A scan cannot grow an array, so a belief that keeps a history must grow before it."""
 
-    def is_belief(part: Any) -> bool:
-        return isinstance(part, Belief)
+    def keeps_history(part: Any) -> bool:
+        return hasattr(part, "with_room")
 
     def grown(part: Any) -> Any:
-        return part.with_room(periods) if is_belief(part) else part
+        return part.with_room(periods) if keeps_history(part) else part
 
-    return cast(State, jax.tree.map(grown, state, is_leaf=is_belief))
+    return cast(State, jax.tree.map(grown, state, is_leaf=keeps_history))
 
 
 @compiled
