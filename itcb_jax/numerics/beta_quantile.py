@@ -65,16 +65,20 @@ def _logit(a: Array, b: Array, z: Array, log_above: Array, log_below: Array) -> 
     shift, steps = (2, _SINGLE_STEPS) if a.dtype == jnp.float32 else (8, _DOUBLE_STEPS)
     centre = materialise((a + shift) / (a + b + 2 * shift))
     log_height = _log_height(a, b, centre, shift)
+    log_a, log_centre, log_rest = materialise((jnp.log(a), jnp.log(centre), jnp.log1p(-centre)))
     # The density lies under both of its asymptotes, whose tails therefore bound the quantile.
-    least = (log_below - log_height + jnp.log(a) + (a + b) * jnp.log1p(-centre)) / a
-    most = (log_height - log_above - jnp.log(b) - (a + b) * jnp.log(centre)) / b
-    equation = _Equation(
-        a, b, centre, log_height, log_above, log_below, *materialise((least, most))
-    )
-    offset = _bounded(equation, _start(a, b, z, (1 - centre) / centre))
+    slack = 256 * jnp.finfo(a.dtype).eps
+    least = (log_below - log_height + log_a + (a + b) * log_rest - slack) / a
+    most = (log_height - log_above - jnp.log(b) - (a + b) * log_centre + slack) / b
+    # Rounding can swamp the steps of a tiny shape, but not Markov's inequality.
+    markov = log_a - jnp.log((a + b) / 2) - log_above
+    most = jnp.where(markov < 0, smaller(most, markov + log_rest - log_centre), most)
+    bounds = materialise((least, most))
+    equation = _Equation(a, b, centre, log_height, log_above, log_below, *bounds)
+    offset = _bounded(equation, _start(a, b, z) + (log_rest - log_centre))
     for terms, passes in steps:
         offset = _bounded(equation, offset + _step(equation, offset, terms, passes))
-    return offset + jnp.log(centre / (1 - centre))
+    return offset + (log_centre - log_rest)
 
 
 @computed_once
@@ -88,12 +92,12 @@ def _log_height(a: Array, b: Array, centre: Array, shift: int) -> Array:
     return jnp.log(height) + (both - first - second)
 
 
-def _start(a: Array, b: Array, z: Array, rest_over_centre: Array) -> Array:
-    """Where one Gamma variable's upper tail and the other's lower tail would put it."""
+def _start(a: Array, b: Array, z: Array) -> Array:
+    """Where one Gamma variable's upper tail and the other's lower tail would put the logit."""
     size, side = jnp.abs(z), jnp.where(z > 0, 1, -1).astype(z.dtype)
     rising, falling = (size * lax.rsqrt(jnp.where(z > 0, *pair)) for pair in ((a, b), (b, a)))
     reach = jnp.log(1 + rising * (1 + rising * (1 / 3))) + falling * (1 + falling / 4)
-    return side * reach + jnp.log(a / b * rest_over_centre)
+    return side * reach + jnp.log(a) - jnp.log(b)
 
 
 @computed_once
@@ -107,41 +111,44 @@ def _step(equation: _Equation, offset: Array, terms: int, passes: int) -> Array:
     capped = smaller(offset, _STRAIGHT)
     growth = materialise(centre * jnp.expm1(capped))
     x, y = materialise((centre * jnp.exp(capped) / (1 + growth), (1 - centre) / (1 + growth)))
-    decay, bend = b * x - a * y, (a + b) * x * y
-    is_above = decay + (x - y) > 0
-    decay, near, gap = (jnp.where(is_above, *pair) for pair in ((decay, -decay), (a, b), (y, x)))
-    hazard = decay + bend / _fraction(decay, near, gap, terms, passes)
-    # That sum cancels for a tiny shape, and must not round to zero.
-    hazard = materialise(larger(hazard, smaller(a, 1) / 64))
+    # The tails meet at the mean of shapes larger by this. Given a tiny shape, less would slow the
+    # upper fraction, and more would lose the upper tail in the rounding of the lower.
+    lean = 0.1 if a.dtype == jnp.float32 else 0.5
+    is_above = b * x - a * y + (x - y) * lean > 0
+    sided = [jnp.where(is_above, *pair) for pair in ((a, b), (b, a), (x, y), (y, x))]
+    hazard = _hazard(*sided, terms, passes)
     log_density = a * capped - b * (offset - capped) - (a + b) * jnp.log1p(growth)
     target = jnp.where(is_above, equation.log_above, equation.log_below)
     newton = materialise((log_density + equation.log_height - jnp.log(hazard) - target) / hazard)
     # The log tail's second and third derivatives, over its first. Far off, they are held back.
-    second = hazard - decay
-    third = second * (second + hazard) - bend
+    second = hazard + jnp.where(is_above, a * y - b * x, b * x - a * y)
+    third = second * (second + hazard) - (a + b) * x * y
     halley = newton / larger(1 + newton * second / 2, 0.5)
     cubic = smaller(larger(jnp.square(halley) * third * (1 / 6), -0.2), 0.2)
     return jnp.where(is_above, newton, -newton) / larger(1 + halley * second / 2 + cubic, 0.5)
 
 
-def _fraction(decay: Array, a: Array, gap: Array, terms: int, passes: int) -> Array:
-    """The density of the logit at x = 1 - gap, over its upper tail, is decay + (a + b) x gap / this.
+@computed_once
+def _hazard(a: Array, b: Array, x: Array, y: Array, terms: int, passes: int) -> Array:
+    """The density of the logit at x = 1 - y, over its upper tail.
 
-    Let m(k) be the integral above x of (1 - x / t)^k t f(t), for the Beta density f. By parts, the
-    ratios r(k) = m(k) / m(k - 1) obey r(k) (decay + k (1 + gap) + (a - k) r(k + 1)) = k gap.
+    Let m(k) be the integral above x of (1 - x / t)^k t f(t), for the Beta density f. By parts,
+    e(k) = y - m(k) / m(k - 1) equals y u / (u + k), where u = b x - (a - k) e(k + 1). Each is in
+    proportion to b, so nothing cancels when that is tiny.
     """
 
-    def ratio_given(k: int, rise: Array | float) -> Array:
-        """r(k), if r(k + 1) exceeds it by ``rise``."""
-        linear = decay + k * (1 + gap) + (a - k) * rise
-        square = larger(linear * linear + 4 * k * gap * (a - k), 0)
-        return 2 * k * gap / (linear + jnp.sqrt(square))
+    def settled(k: int, fall: Array | float) -> Array:
+        """e(k), if e(k + 1) is less by ``fall``."""
+        drive, pull = b * x + (a - k) * fall, (a - k) * y
+        square = larger(jnp.square(drive + k - pull) + 4 * k * pull, 0)
+        return 2 * y * drive / (drive + k + pull + jnp.sqrt(square))
 
-    ratios = [ratio_given(terms + k, 0) for k in range(passes + 1)]
-    while len(ratios) > 1:
-        pairs = enumerate(itertools.pairwise(ratios), terms)
-        ratios = [ratio_given(k, later - now) for k, (now, later) in pairs]
-    ratio = ratios[0]
-    for k in range(terms - 1, 1, -1):
-        ratio = k * gap / (decay + k * (1 + gap) + (a - k) * ratio)
-    return decay + 1 + (a - 1) * ratio
+    ends = [settled(terms + k, 0) for k in range(passes + 1)]
+    while len(ends) > 1:
+        pairs = enumerate(itertools.pairwise(ends), terms)
+        ends = [settled(k, now - later) for k, (now, later) in pairs]
+    e = ends[0]
+    for k in range(terms - 1, 0, -1):
+        u = b * x - (a - k) * e
+        e = y * u / (u + k)
+    return (b * x - a * e) / (x + e)

@@ -5,73 +5,103 @@ normalised, because U^(1/alpha) underflows for small alpha. In float32, Gamma(al
 a fitted quantile function, with no loop; in float64, from Marsaglia and Tsang's exact method.
 """
 
+import math
+
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from itcb_jax.numerics import random
-from itcb_jax.numerics.barrier import materialise
-from itcb_jax.numerics.elementary import logarithm
+from itcb_jax.numerics.barrier import computed_once, materialise, materialise_on_cpu
+from itcb_jax.numerics.elementary import logarithm, sine
 from itcb_jax.numerics.fold import fold
 from itcb_jax.numerics.quantiles import gamma_log_ratio
 
-# Rejection repeats until the last entry is accepted. With queues this long, the rounds that only a
-# few entries need are that many times smaller.
-_QUEUE = 8
+GAMMA_REVISION = 2
+"""Of the draws in float64."""
+
+_REJECTED = jnp.inf
+# Rejected entries wait in queues, as the bits of a word, so later rounds are this many times smaller.
+_QUEUE = 32
 
 
-def _proposal(key: Array, mode: Array) -> tuple[Array, Array]:
-    """log(x / mode) for Marsaglia and Tsang's (2000) proposal x, and whether it is accepted."""
-    normal_key, uniform_key = random.split(key)
-    normal = random.normal(normal_key, mode.shape, mode.dtype)
-    step = normal * lax.rsqrt(9 * mode)
-    log_cube = materialise(3 * logarithm(1 + step, step))
-    log_odds = normal**2 / 2 + mode * (log_cube - step * (3 + step * (3 + step)))
-    log_uniform = logarithm(random.uniform(uniform_key, mode.shape, mode.dtype))
-    return log_cube, materialise(~((step <= -1) | (log_uniform >= log_odds)))
+def _unit(alpha: Array) -> Array:
+    """What a draw is measured against. In float64, it is Marsaglia and Tsang's d."""
+    return alpha + (1 if alpha.dtype == jnp.float32 else 2 / 3)
 
 
-def _rejection_log_ratio(key: Array, shape: Array) -> Array:
-    """log(x / shape) for x ~ Gamma(shape), shape >= 1. Each round serves the head of every queue."""
-    mode = shape - 1 / 3
-    length = min(_QUEUE, max(mode.size, 1))
-    queues = jnp.concatenate([mode.ravel(), jnp.ones(-mode.size % length, mode.dtype)]).reshape(
-        length, -1
-    )
-    place = lax.broadcasted_iota(jnp.int32, queues.shape, 0)
+def _paired_normals(radius_key: Array, angle_key: Array, count: int) -> Array:
+    """Both of Box and Muller's coordinates, which takes half the work of ``random.normal``."""
+    half = -(-count // 2)
+    radius = materialise(jnp.sqrt(-2 * logarithm(random.uniform(radius_key, (half,)))))
+    turn = 2 * random.uniform(angle_key, (half,)) - 1
+    across = 0.5 - jnp.abs(turn)
+    is_second = lax.broadcasted_iota(jnp.int32, (2, half), 0) == 1
+    angle = jnp.where(is_second, jnp.copysign(0.5 - jnp.abs(across), turn)[None], across[None])
+    return materialise(radius[None] * sine(math.pi * angle)).ravel()[:count]
+
+
+@computed_once
+def _proposal(key: Array, alpha: Array) -> Array:
+    """Marsaglia and Tsang's (2000) proposal, as :func:`_log_ratio`, unless it is rejected."""
+    *normal_keys, uniform_key = random.split(key, 3)
+    # XLA would divide by a root with `rsqrt`, which it does not vectorise in float64.
+    step = materialise(_paired_normals(*normal_keys, len(alpha)) * jnp.sqrt(1 / 9 / _unit(alpha)))
+    log_cube = 3 * logarithm(1 + step, step)
+    log_odds = _unit(alpha) * (log_cube - step * (3 - step * (1.5 - step)))
+    # An accepted uniform over its odds is uniform and independent of the proposal, so it serves as U.
+    log_uniform = logarithm(random.uniform(uniform_key, alpha.shape)) - log_odds
+    is_rejected = (step <= -1) | (log_uniform >= 0)
+    # An alpha of minus zero must not pass for a rejection.
+    return jnp.where(is_rejected, _REJECTED, log_cube + log_uniform / jnp.abs(alpha))
+
+
+@jax.jit
+def by_rejection(key: Array, alpha: Array) -> Array:
+    """:func:`_log_ratio` in float64. Stores look for its name in a trace.
+
+    Under 5% of the first proposals are rejected. Each later round serves the head of every queue.
+    """
+    alphas = materialise(alpha).ravel()
+    first = _proposal(random.fold_in(key, 0), alphas)
+    count = -(-alpha.size // _QUEUE)
+    is_waiting = jnp.pad(first == _REJECTED, (0, count * _QUEUE - alpha.size)).reshape(-1, count)
+    bits = jnp.uint32(1) << lax.broadcasted_iota(jnp.uint32, is_waiting.shape, 0)
 
     def serve(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        attempt, head, drawn = carry
-        is_head = place == head[None]
-        modes = materialise(fold(jnp.maximum, jnp.where(is_head, queues, 2 / 3)))
-        log_cube, accepted = _proposal(random.fold_in(key, attempt), modes)
-        return (
-            attempt + 1,
-            head + accepted.astype(jnp.int32),
-            jnp.where(is_head, log_cube[None], drawn),
-        )
+        attempt, queues, drawn = carry
+        head = queues & -queues
+        # An empty queue points past the end.
+        place = lax.population_count(head - 1).astype(jnp.int32)
+        index = materialise(place * count + lax.iota(jnp.int32, count))
+        waiting = materialise(alphas.at[index].get(mode="clip"))
+        again = _proposal(random.fold_in(key, attempt), waiting)
+        queues = jnp.where(again == _REJECTED, queues, queues - head)
+        drawn = drawn.at[index].set(again, mode="drop", wrap_negative_indices=False)
+        return attempt + 1, queues, drawn
 
-    start = jnp.uint32(0), jnp.zeros(queues.shape[1], jnp.int32), jnp.zeros_like(queues)
-    drawn = lax.while_loop(lambda carry: jnp.any(carry[1] < length), serve, start)[2]
-    return drawn.ravel()[: mode.size].reshape(mode.shape) + logarithm(mode / shape)
+    start = jnp.uint32(1), fold(jnp.bitwise_or, jnp.where(is_waiting, bits, 0)), first
+    drawn = lax.while_loop(lambda carry: jnp.any(carry[1] > 0), serve, start)[2]
+    return drawn.reshape(alpha.shape)
 
 
 def _log_ratio(key: Array, alpha: Array) -> Array:
-    """log(x / (alpha + 1)) for x ~ Gamma(alpha). It is near 0, so precise, when alpha is large."""
+    """log(x / unit) for x ~ Gamma(alpha). It is near 0, so precise, when alpha is large."""
     if alpha.dtype == jnp.float32:
         first, second = map(random.unit_interval, random.words(key, alpha.shape))
         return materialise(gamma_log_ratio(first, alpha + 1) + logarithm(second) / alpha)
-    first_key, second_key = random.split(key)
-    second = random.uniform(second_key, alpha.shape, alpha.dtype)
-    return materialise(_rejection_log_ratio(first_key, alpha + 1) + logarithm(second) / alpha)
+    return by_rejection(key, alpha) if alpha.size else alpha
 
 
 def log_gamma(key: Array, alpha: Array) -> Array:
     """The logarithm of a Gamma(alpha) draw for each entry; minus infinity where alpha is 0."""
-    return _log_ratio(key, alpha) + jnp.log1p(alpha)
+    is_single = alpha.dtype == jnp.float32
+    return _log_ratio(key, alpha) + (jnp.log1p(alpha) if is_single else jnp.log(_unit(alpha)))
 
 
 def dirichlet(key: Array, alpha: Array) -> Array:
     """Dirichlet draws over the leading axis, exactly zero where alpha is zero."""
     log_ratio = _log_ratio(key, alpha)
-    weights = materialise((alpha + 1) * jnp.exp(log_ratio - log_ratio.max(0, keepdims=True)))
-    return materialise(weights / weights.sum(0, keepdims=True))
+    shares = jnp.exp(log_ratio - log_ratio.max(0, keepdims=True))
+    weights = materialise_on_cpu(_unit(alpha) * shares)
+    return materialise_on_cpu(weights / weights.sum(0, keepdims=True))

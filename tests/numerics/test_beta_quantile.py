@@ -24,7 +24,7 @@ def tail_errors(a, b, tail, logit):
 @pytest.mark.optimised
 def test_logits_have_their_tails_at_every_shape(precision):
     solve = jax.jit(beta_upper_logit)
-    for least, most, single, double in (0.5, 1e4, 3e-4, 1e-10), (0.01, 1e6, 1e-3, 1e-9):
+    for least, most, single, double in (0.5, 1e4, 3e-4, 1e-10), (1e-4, 1e6, 1e-3, 1e-9):
         shapes = np.geomspace(least, most, 25, dtype=np.float32)
         given = [x.ravel().astype(float) for x in np.meshgrid(shapes, shapes, TAILS)]
         logits = np.asarray(solve(*map(jnp.asarray, given)), float)
@@ -52,3 +52,16 @@ def test_student_quantiles_between_the_round_numbers():
     shapes, tails = np.meshgrid(np.geomspace(0.5, 1e7, 80), np.geomspace(1e-12, 0.49, 200))
     found = jax.jit(student_upper_quantile)(jnp.asarray(shapes), jnp.asarray(tails))
     np.testing.assert_allclose(found, stats.t.isf(tails, 2 * shapes), rtol=3e-5)
+
+
+@pytest.mark.optimised
+def test_a_tiny_shape_with_a_tail_as_tiny_is_not_lost_in_rounding():
+    a, b, ratio = np.meshgrid(*(np.geomspace(*x, 20) for x in ((1e-4, 1e-2), (1, 1e3), (0.1, 10))))
+    found = jax.jit(beta_upper_quantile)(*map(jnp.asarray, (a, b, a * ratio)))
+    assert (np.abs(found - stats.beta.isf(a * ratio, a, b)) * (a + b)).max() < 2e-3
+
+
+def test_a_quantile_has_its_derivative():
+    slope = jax.jit(jax.grad(lambda a: beta_upper_quantile(a, jnp.asarray(4.0), 0.05)))(3.0)
+    ends = stats.beta.isf(0.05, [2.999, 3.001], 4)
+    np.testing.assert_allclose(slope, np.diff(ends)[0] / 0.002, rtol=1e-4)
