@@ -31,7 +31,7 @@ class Kernel:
     """
 
     def __init__(self, program: Program, engine: Engine, own: int = 0) -> None:
-        self.program, self.engine = program, engine
+        self.program, self.engine, self.own = program, engine, own
         *arguments, _ = program.inputs
         shared = len(arguments) - own
         self._shared, self._own = arguments[:shared], arguments[shared:]
@@ -92,7 +92,7 @@ class Kernel:
     def executable(self, lanes: int, device: jax.Device, is_brief: bool = False) -> Any:
         with self._compiling:
             if (key := (lanes, device, is_brief)) not in self._executables:
-                details = self._details(lanes, is_brief)
+                details = self.details(lanes, is_brief)
                 make = functools.partial(self._compiled, *key)
                 self._executables[key] = kept_executable(
                     self.program.name, details, device, make, self.program.outputs
@@ -102,11 +102,12 @@ class Kernel:
     def is_compiled(self, lanes: int, device: jax.Device) -> bool:
         """By this process, or by one that left it in the cache."""
         return (lanes, device, False) in self._executables or holds_executable(
-            self.program.name, self._details(lanes, False), device
+            self.program.name, self.details(lanes, False), device
         )
 
-    def _details(self, lanes: int, is_brief: bool) -> object:
-        return "tiles", self.engine, len(self._own), lanes, is_brief
+    def details(self, lanes: int, is_brief: bool = False) -> object:
+        """What the cache must know, besides the program's name."""
+        return "tiles", self.engine, self.own, lanes, is_brief
 
     def _compiled(self, lanes: int, device: jax.Device, is_brief: bool) -> Any:
         if not is_brief and (make := self.makers.pop((lanes, device), None)):

@@ -15,6 +15,8 @@ _CPU_MEMORY = 2**30
 _MOST_DEVICE_LANES = 2**16
 _SMALL_CARD = 2**32
 _WARP = 32
+# An allowance for what a job derives from its inputs.
+_COPIES = 12
 
 
 def lane_count(footprint: Footprint, seeds: int, device: jax.Device | None = None) -> int:
@@ -23,6 +25,12 @@ def lane_count(footprint: Footprint, seeds: int, device: jax.Device | None = Non
     if device.platform == "cpu":
         return _cpu_lanes(footprint, seeds)
     return _balanced(seeds, min(_MOST_DEVICE_LANES, tile_memory(device) // footprint.memory))
+
+
+def sharer_count(footprint: Footprint, lanes: int, shared: int, device: jax.Device) -> int:
+    """How many jobs fit in one tile, if each has ``lanes`` seeds, which share ``shared`` bytes."""
+    each = lanes * footprint.memory + _COPIES * shared
+    return max(1, min(_MOST_DEVICE_LANES // lanes, tile_memory(device) // each))
 
 
 def device_memory(device: jax.Device) -> int | None:

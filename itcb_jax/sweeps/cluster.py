@@ -68,7 +68,8 @@ class Cluster(Workers):
         """Asked afresh each time, since a batch system's workers come and go."""
         return max(1, sum(self._client.nthreads().values()))
 
-    def submit(self, chunk: Chunk) -> Any:
+    def submit(self, group: list[Chunk]) -> Any:
+        (chunk,) = group
         if chunk.job not in self._jobs:
             # A task, unlike scattered data, is computed again if the worker that holds it dies.
             self._jobs[chunk.job] = self._client.submit(bytes, _packed(chunk.job), pure=False)
@@ -117,7 +118,7 @@ def _run_remotely(
     code: str | None,
     software: dict[str, str],
     packed: bytes,
-) -> Outcome:
+) -> list[Outcome]:
     _require_same("a Dask worker that joined", _software(), software)
     job, devices = _unpacked(packed), usable_devices()
     if job.code != code:
@@ -126,4 +127,4 @@ def _run_remotely(
             "setting of JAX, differs there. Install the same files on it, and restart it"
         )
     device = devices[hash((seeds.start,)) % len(devices)]
-    return Outcome(computing.compute(job, seeds, lanes, device, None, stretch), origin(device))
+    return [Outcome(computing.compute(job, seeds, lanes, device, None, stretch), origin(device))]

@@ -1,14 +1,17 @@
 """Runs a job on a range of seeds, a tile of lanes at a time."""
 
 import concurrent.futures
+import functools
 import threading
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from itcb_jax.engine.kernel import Kernel
+from itcb_jax.engine.stacking import stacked
 from itcb_jax.simulation.loop import IMPOSSIBLE
 from itcb_jax.sweeps.job import FLAGS, Job
 from itcb_jax.sweeps.manifest import Values
@@ -35,6 +38,15 @@ class Outputs(NamedTuple):
     """Of computing, without compiling."""
 
 
+class _Request(NamedTuple):
+    job: Job
+    kernel: Kernel
+    shared: tuple[Any, ...] = ()
+    """Further arguments, which all seeds share."""
+    own: Values | None = None
+    """And those with a row for each seed."""
+
+
 def compute(
     job: Job,
     seeds: range,
@@ -44,13 +56,42 @@ def compute(
     stretch: Stretch | None = None,
 ) -> Outputs:
     """All the periods, or a stretch of them."""
-    place = seeds, lanes, device, cancelled
-    if stretch is None:
-        found, seconds = seed_rows(job, job.kernel(platform=device.platform), *place)
-        _require_success(job, seeds, found)
-        return Outputs({name: x for name, x in found.items() if name not in FLAGS}, {}, seconds)
+    return compute_together([job], seeds, lanes, device, cancelled, [stretch])[0]
 
-    shapes = job.state_shapes(device.platform)
+
+def compute_together(
+    jobs: Sequence[Job],
+    seeds: range,
+    lanes: int,
+    device: jax.Device,
+    cancelled: threading.Event | None,
+    stretches: Sequence[Stretch | None],
+) -> list[Outputs]:
+    """:func:`compute`, for jobs of one program, which share each tile."""
+    pairs = list(zip(jobs, stretches, strict=True))
+    requests = [_request(job, stretch, device.platform) for job, stretch in pairs]
+    rows, seconds = _rows(requests, seeds, lanes, device, cancelled)
+    outputs = []
+    for (job, stretch), found in zip(pairs, rows, strict=True):
+        _require_success(job, seeds, found)
+        if stretch is None:
+            values = {name: x for name, x in found.items() if name not in FLAGS}
+        else:
+            values = found["values"]
+        state = found["state"] if stretch and stretch.wants_state else {}
+        outputs.append(Outputs(values, state, seconds))
+    return outputs
+
+
+def seed_rows(job: Job, kernel: Kernel, seeds: range, lanes: int, device: jax.Device) -> Any:
+    """What any kernel of the job gives, with a row for each seed."""
+    return _rows([_Request(job, kernel)], seeds, lanes, device, None)[0][0]
+
+
+def _request(job: Job, stretch: Stretch | None, platform: str) -> _Request:
+    if stretch is None:
+        return _Request(job, job.kernel(platform=platform))
+    shapes = job.state_shapes(platform)
     if stretch.state:
         # An archive keeps the bytes of a type that NumPy lacks, but not its name.
         state = {name: stretch.state[name].view(x.dtype) for name, x in shapes.all.items()}
@@ -59,44 +100,53 @@ def compute(
     stops = np.resize(stretch.stops.astype(np.int32), job.slots), np.int32(len(stretch.stops))
     shared = *stops, {name: state[name][0] for name in shapes.shared}
     own = {name: state[name] for name in shapes.own}
-    kernel = job.stretch_kernel(device.platform)
-    found, seconds = seed_rows(job.stretched, kernel, *place, shared, own)
-    _require_success(job, seeds, found)
-    return Outputs(found["values"], found["state"] if stretch.wants_state else {}, seconds)
+    return _Request(job.stretched, job.stretch_kernel(platform), shared, own)
 
 
-def seed_rows(
-    job: Job,
-    kernel: Kernel,
+def _rows(
+    requests: list[_Request],
     seeds: range,
     lanes: int,
     device: jax.Device,
-    cancelled: threading.Event | None = None,
-    shared: tuple[Any, ...] = (),
-    own: Values | None = None,
-) -> tuple[Any, float]:
-    """A row for each seed, and the seconds taken.
+    cancelled: threading.Event | None,
+) -> tuple[list[Any], float]:
+    """For each request, a row for each seed; and the seconds taken.
 
     A seed always takes the same lane, so its results do not depend on the range.
     """
-    capacity, parts = kernel.capacity(lanes), []
+    job, kernel, *_ = requests[0]
+    capacity, parts, seconds = kernel.capacity(lanes), [], 0.0
     first, step = seeds.start - seeds.start % lanes, capacity * lanes
+    is_alone = len(requests) == 1
+
+    def further(request: _Request, start: int) -> list[Any]:
+        # Spare lanes repeat a real seed's rows, so that their loops end as its do.
+        rows = np.arange(step) + start - seeds.start
+        mine = [x.take(rows, 0, mode="clip") for x in jax.tree.leaves(request.own)]
+        count = min(capacity, len(range(start, seeds.stop, lanes)))
+        return [*jax.tree.leaves(request.shared), *mine, np.array([start, count], np.uint32)]
+
     # JAX's settings belong to a thread, so each worker restores the caller's precision.
     with jax.enable_x64(job.double), jax.disable_jit(False):
-        executable = kernel.executable(lanes, device)
-        began, inputs = time.perf_counter(), [*job.inputs(device), *jax.tree.leaves(shared)]
+        inputs = [job.inputs(device)] if is_alone else [x.job.arguments for x in requests]
         for start in range(first, seeds.stop, step):
             if cancelled and cancelled.is_set():
                 raise concurrent.futures.CancelledError
-            # Spare lanes repeat a real seed's rows, so that their loops end as its do.
-            rows = np.arange(step) + start - seeds.start
-            mine = [x.take(rows, 0, mode="clip") for x in jax.tree.leaves(own)]
-            count = min(capacity, len(range(start, seeds.stop, lanes)))
-            tiles = np.array([start, count], np.uint32)
-            parts.append(jax.tree.map(np.asarray, executable(*inputs, *mine, tiles)))
+            calls = [[*own, *further(x, start)] for own, x in zip(inputs, requests, strict=True)]
+            run = (
+                functools.partial(_alone, kernel.executable(lanes, device), calls[0])
+                if is_alone
+                else stacked(kernel, lanes, device, calls, len(inputs[0]))
+            )
+            began = time.perf_counter()
+            parts.append(run())
+            seconds += time.perf_counter() - began
     wanted = slice(seeds.start - first, seeds.stop - first)
-    outputs = jax.tree.map(lambda *xs: np.concatenate(xs)[wanted], *parts)
-    return outputs, time.perf_counter() - began
+    return jax.tree.map(lambda *xs: np.concatenate(xs)[wanted], *parts), seconds
+
+
+def _alone(executable: Any, arguments: list[Any]) -> list[Any]:
+    return [jax.tree.map(np.asarray, executable(*arguments))]
 
 
 def _require_success(job: Job, seeds: range, values: Values) -> None:

@@ -159,11 +159,15 @@ class Job:
         stops = np.zeros(self.slots, np.int32), np.int32(0)
         return self.stretched.kernel(_continued, platform, (*stops, shared), (own,))
 
+    @property
+    def arguments(self) -> list[Any]:
+        """The leaves that each of its kernels takes first."""
+        return [*jax.tree.leaves(self.setup), root_words(self.root_seed)]
+
     def inputs(self, device: jax.Device) -> list[Array]:
         if device in self._placed:
             return self._placed[device]
-        root = root_words(self.root_seed)
-        inputs: list[Array] = jax.device_put([*jax.tree.leaves(self.setup), root], device)
+        inputs: list[Array] = jax.device_put(self.arguments, device)
         if sum(x.nbytes for x in inputs) <= _KEPT_BYTES:
             self._placed[device] = inputs
         return inputs

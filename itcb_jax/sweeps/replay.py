@@ -36,7 +36,7 @@ def replay_job(job: Job, index: int, lanes: int) -> dict[str, Any]:
     while lanes * per_seed > _TRACE_BYTES and lanes > _FEWEST_LANES:
         lanes = max(lanes // 2, _FEWEST_LANES)
     resources.require_memory("the trace", lanes * per_seed, "replay fewer periods")
-    outputs, _ = seed_rows(job, kernel, range(index, index + 1), lanes, default_device())
+    outputs = seed_rows(job, kernel, range(index, index + 1), lanes, default_device())
     return jax.tree.map(lambda x: np.array(x[0]), outputs)
 
 

@@ -14,7 +14,7 @@ from itcb_jax.numerics import checks
 from itcb_jax.simulation.precision import PrecisionChoice
 from itcb_jax.simulation.preparation import warn_of
 from itcb_jax.simulation.registry import Record
-from itcb_jax.sweeps import resources
+from itcb_jax.sweeps import resources, sharing
 from itcb_jax.sweeps.cluster import Cluster
 from itcb_jax.sweeps.description import manifest_of
 from itcb_jax.sweeps.manifest import Manifest
@@ -153,7 +153,12 @@ def run_plan(
                 leave=False,
             )
         )
-        for chunk, periods in workers.advancing(chunks_in_turn(plan, results.tasks, workers.count)):
+        # A chunk size that was given is the whole tile's.
+        if cluster is None and lanes is None and sharing.gains_from_sharing(devices[0]):
+            groups = sharing.in_groups(plan, results.tasks, devices)
+        else:
+            groups = ([chunk] for chunk in chunks_in_turn(plan, results.tasks, workers.count))
+        for chunk, periods in workers.advancing(groups):
             results.write(chunk)
             bar.update(periods * len(chunk.seeds))
         return results.finish()

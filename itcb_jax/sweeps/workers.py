@@ -27,34 +27,37 @@ class Workers:
     stretch_seconds = 1.0
     """How often a long chunk reports back."""
 
-    def submit(self, chunk: Chunk) -> Any:
+    def submit(self, group: list[Chunk]) -> Any:
+        """A future of each chunk's outcome."""
         raise NotImplementedError
 
     def first_finished(self, futures: Iterable[Any]) -> Iterable[Any]:
         raise NotImplementedError
 
-    def advancing(self, chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, int]]:
+    def advancing(self, groups: Iterable[list[Chunk]]) -> Iterator[tuple[Chunk, int]]:
         """A chunk after each of its stretches, with the periods gained.
 
-        Few are in flight at once, so memory is flat in their number.
+        A group's chunks share a tile. Few are in flight at once, so memory is flat in their number.
         """
-        waiting, running = iter(chunks), dict[Any, Chunk]()
+        waiting, running = iter(groups), dict[Any, list[Chunk]]()
         while True:
-            while len(running) < 2 * self.count and (chunk := next(waiting, None)):
-                if chunk.is_done:
-                    yield chunk, 0
+            while len(running) < 2 * self.count and (group := next(waiting, None)):
+                if group[0].is_done:
+                    yield from ((chunk, 0) for chunk in group)
                 else:
-                    running[self.submit(chunk)] = chunk
+                    running[self.submit(group)] = group
             if not running:
                 return
             for future in self.first_finished(list(running)):
-                chunk = running.pop(future)
-                before = chunk.period
-                with _naming_memory(chunk):
-                    chunk.take(future.result(), self.stretch_seconds)
-                if not chunk.is_done:
-                    running[self.submit(chunk)] = chunk
-                yield chunk, chunk.period - before
+                group = running.pop(future)
+                first, before = group[0], group[0].period
+                with _naming_memory(first):
+                    # They took the same seconds, so they stay in step.
+                    for chunk, outcome in zip(group, future.result(), strict=True):
+                        chunk.take(outcome, self.stretch_seconds)
+                if not first.is_done:
+                    running[self.submit(group)] = group
+                yield from ((chunk, chunk.period - before) for chunk in group)
 
 
 @contextlib.contextmanager
@@ -83,18 +86,20 @@ class Threads(Workers):
         stack.callback(self._pool.shutdown, wait=False, cancel_futures=True)
         stack.callback(self._cancelled.set)
 
-    def _run(self, chunk: Chunk, stretch: Stretch | None) -> Outcome:
-        device = self._idle.get()
+    def _run(self, group: list[Chunk], stretches: list[Stretch | None]) -> list[Outcome]:
+        device, first = self._idle.get(), group[0]
+        place = first.seeds, first.lanes, device, self._cancelled
         try:
-            outputs = computing.compute(
-                chunk.job, chunk.seeds, chunk.lanes, device, self._cancelled, stretch
-            )
-            return Outcome(outputs, self._origins[device])
+            if len(group) == 1:
+                found = [computing.compute(first.job, *place, stretches[0])]
+            else:
+                found = computing.compute_together([x.job for x in group], *place, stretches)
+            return [Outcome(outputs, self._origins[device]) for outputs in found]
         finally:
             self._idle.put(device)
 
-    def submit(self, chunk: Chunk) -> Any:
-        return self._pool.submit(self._run, chunk, chunk.stretch())
+    def submit(self, group: list[Chunk]) -> Any:
+        return self._pool.submit(self._run, group, [chunk.stretch() for chunk in group])
 
     def first_finished(self, futures: Iterable[Any]) -> Iterable[Any]:
         return concurrent.futures.wait(futures, return_when="FIRST_COMPLETED").done

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -25,6 +25,8 @@ _RARELY = 1 / 256
 # An accelerator launches a loop's counter and slices apart, so it does better without a short loop.
 _UNROLLED_TRIPS = 24
 _UNROLLED_EQUATIONS = 10_000
+# Kernels over larger arrays hide the launches, and unrolling would only slow their compiling.
+_UNROLLED_ENTRIES = 2**12
 # Up to this many entries a seed, it computes a branch for nothing rather than wait for the host.
 _SPECULATED_ENTRIES = 2**14
 
@@ -160,10 +162,18 @@ def _scan(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value
 
 
 def _is_short(scan: JaxprEqn) -> bool:
-    names = [x.primitive.name for x in equations_in(scan.params["jaxpr"].jaxpr)]
-    trips = scan.params["length"]
-    is_small = trips <= _UNROLLED_TRIPS and trips * len(names) <= _UNROLLED_EQUATIONS
-    return is_small and not {"scan", "while"}.intersection(names)
+    body, trips = list(equations_in(scan.params["jaxpr"].jaxpr)), scan.params["length"]
+    is_brief = trips <= _UNROLLED_TRIPS and trips * len(body) <= _UNROLLED_EQUATIONS
+    return is_brief and _keeps_within(body, _UNROLLED_ENTRIES, barred=("scan", "while"))
+
+
+def _keeps_within(equations: Iterable[JaxprEqn], entries: int, barred: Sequence[str]) -> bool:
+    """Whether they make no array of more entries a seed, and use none of the barred primitives."""
+    return all(
+        equation.primitive.name not in barred
+        and all(math.prod(shape_of(x)) <= entries for x in equation.outvars)
+        for equation in equations
+    )
 
 
 def _while_operands(equation: JaxprEqn, operands: Sequence[Any]) -> tuple[list[Any], ...]:
@@ -292,9 +302,9 @@ def _cond(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value
         named: Any = {name: branch for names, branch in pairs for name in names or ["default"]}
         return _values(lax.platform_dependent(**named), flags)
     if not is_for_cpu() and all(map(_is_cheap, equation.params["branches"])):
-        number = jnp.clip(index.array, 0, len(branches) - 1)
+        chosen = jnp.clip(index.array, 0, len(branches) - 1)
         cases = zip(*(branch() for branch in branches), strict=True)
-        return _values([_by_lane(number, *arrays) for arrays in cases], flags)
+        return _values([_by_lane(chosen, *arrays) for arrays in cases], flags)
     if not index.varies:
         kept = _kept_operands(equation)
         # A loop would give lanes to a shared operand, and so to all that is computed from it.
@@ -316,11 +326,7 @@ def _cond(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value
 
 def _is_cheap(branch: Any) -> bool:
     """A loop of unknown length might never end on what its branch was meant to be spared."""
-    return all(
-        equation.primitive.name != "while"
-        and all(math.prod(shape_of(x)) <= _SPECULATED_ENTRIES for x in equation.outvars)
-        for equation in equations_in(branch.jaxpr)
-    )
+    return _keeps_within(equations_in(branch.jaxpr), _SPECULATED_ENTRIES, barred=("while",))
 
 
 def _kept_operands(equation: JaxprEqn) -> list[int]:

@@ -1,0 +1,98 @@
+"""The points of a grid share a tile on an accelerator. Here the CPU is made to do the same."""
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import itcb_jax as itcb
+from itcb_jax.sweeps import computing, resources, sharing
+from itcb_jax.sweeps.computing import AgentFailedError
+
+ARMS = itcb.bernoulli_bandit(3)
+CHANCES = [0.05, 0.2, 0.5, 0.9]
+
+
+@pytest.fixture
+def share(monkeypatch):
+    """Calling it turns sharing on, and gives a list of the number of jobs in each later call."""
+
+    def start():
+        sizes, compute = [], computing.compute_together
+
+        def counted(jobs, *others):
+            sizes.append(len(jobs))
+            return compute(jobs, *others)
+
+        monkeypatch.setattr(sharing, "gains_from_sharing", lambda _: True)
+        monkeypatch.setattr(computing, "compute_together", counted)
+        return sizes
+
+    # One chunk a job, as on a card.
+    monkeypatch.setattr(resources, "lanes_for", lambda *_: 16)
+    return start
+
+
+def run(periods=30, seeds=16, chances=CHANCES, **more):
+    agents = {"dithering": lambda chance: itcb.epsilon_greedy(chance)}
+    grid = {"chance": chances}
+    return itcb.sweep(ARMS, agents, periods, seeds, record="regret", grid=grid, **more)["regret"]
+
+
+def test_points_that_share_a_tile_keep_their_results(share, monkeypatch):
+    alone, sizes = run(), share()
+    assert len(np.unique(alone.mean(["seed", "period"]))) == len(CHANCES)
+    xr.testing.assert_equal(run(), alone)
+    assert sizes == [4]
+    monkeypatch.setattr(sharing, "sharer_count", lambda *_: 3)
+    xr.testing.assert_equal(run(), alone)
+    assert sorted(sizes[1:]) == [1, 3]
+
+
+def test_a_chunk_size_keeps_points_apart(share):
+    sizes = share()
+    run(chunk_size=16)
+    assert sizes == [1] * 4
+
+
+@pytest.mark.slow
+def test_a_store_grows_in_points_seeds_and_periods(share, tmp_path, monkeypatch):
+    alone, sizes = run(40, 24, at="all", out=tmp_path / "alone"), share()
+    monkeypatch.setattr(resources, "first_stride", lambda *_: 3)
+    for periods, seeds, points in (20, 10, 2), (20, 10, 4), (40, 24, 4):
+        grown = run(periods, seeds, CHANCES[:points], at="all", out=tmp_path / "shared")
+    xr.testing.assert_equal(grown, alone)
+    assert set(sizes) == {2, 4}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["lanes", "vmap"])
+def test_priors_may_differ_in_float64(share, engine):
+    features = np.random.default_rng(0).normal(size=(5, 2))
+
+    def found():
+        return itcb.sweep(
+            lambda noise: itcb.linear_bandit(features, noise_std=noise),
+            {"ucb": itcb.information_ucb()},
+            grid={"noise": [0.1, 1.0], "periods": [20, 30]},
+            seeds=16,
+            engine=engine,
+            precision="float64",
+        )
+
+    alone, sizes = found(), share()
+    xr.testing.assert_allclose(found(), alone, rtol=1e-10)
+    assert sizes == [2, 2]
+
+
+class Fixed(itcb.Agent):
+    arm: int
+
+    def act(self, key, state):
+        return self.arm
+
+
+def test_a_failure_names_its_own_point(share):
+    sizes = share()
+    with pytest.raises(AgentFailedError, match="arm = 7"):
+        itcb.sweep(ARMS, {"fixed": lambda arm: Fixed(arm)}, 3, 16, grid={"arm": [0, 7, 1]})
+    assert sizes == [3]
