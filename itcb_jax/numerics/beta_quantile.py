@@ -116,7 +116,7 @@ def _step(equation: _Equation, offset: Array, terms: int, passes: int) -> Array:
     lean = 0.1 if a.dtype == jnp.float32 else 0.5
     is_above = b * x - a * y + (x - y) * lean > 0
     sided = [jnp.where(is_above, *pair) for pair in ((a, b), (b, a), (x, y), (y, x))]
-    hazard = _hazard(*sided, terms, passes)
+    hazard = _hazard(terms, passes, *sided)
     log_density = a * capped - b * (offset - capped) - (a + b) * jnp.log1p(growth)
     target = jnp.where(is_above, equation.log_above, equation.log_below)
     newton = materialise((log_density + equation.log_height - jnp.log(hazard) - target) / hazard)
@@ -129,7 +129,7 @@ def _step(equation: _Equation, offset: Array, terms: int, passes: int) -> Array:
 
 
 @computed_once
-def _hazard(a: Array, b: Array, x: Array, y: Array, terms: int, passes: int) -> Array:
+def _hazard(terms: int, passes: int, a: Array, b: Array, x: Array, y: Array) -> Array:
     """The density of the logit at x = 1 - y, over its upper tail.
 
     Let m(k) be the integral above x of (1 - x / t)^k t f(t), for the Beta density f. By parts,

@@ -30,27 +30,29 @@ def _unit(alpha: Array) -> Array:
     return alpha + (1 if alpha.dtype == jnp.float32 else 2 / 3)
 
 
-def _paired_normals(radius_key: Array, angle_key: Array, count: int) -> Array:
+def _paired_normals(first: Array, second: Array) -> Array:
     """Both of Box and Muller's coordinates, which takes half the work of ``random.normal``."""
-    half = -(-count // 2)
-    radius = materialise(jnp.sqrt(-2 * logarithm(random.uniform(radius_key, (half,)))))
-    turn = 2 * random.uniform(angle_key, (half,)) - 1
+    radius = materialise(jnp.sqrt(-2 * logarithm(first)))
+    turn = 2 * second - 1
     across = 0.5 - jnp.abs(turn)
-    is_second = lax.broadcasted_iota(jnp.int32, (2, half), 0) == 1
+    is_second = lax.broadcasted_iota(jnp.int32, (2, len(turn)), 0) == 1
     angle = jnp.where(is_second, jnp.copysign(0.5 - jnp.abs(across), turn)[None], across[None])
-    return materialise(radius[None] * sine(math.pi * angle)).ravel()[:count]
+    return materialise(radius[None] * sine(math.pi * angle)).ravel()
 
 
 @computed_once
 def _proposal(key: Array, alpha: Array) -> Array:
     """Marsaglia and Tsang's (2000) proposal, as :func:`_log_ratio`, unless it is rejected."""
-    *normal_keys, uniform_key = random.split(key, 3)
+    half = -(-len(alpha) // 2)
+    # Each call for random words takes long to compile, so one serves all three purposes.
+    uniforms = random.uniform(key, (2 * half + len(alpha),), alpha.dtype)
+    normal = _paired_normals(uniforms[:half], uniforms[half : 2 * half])[: len(alpha)]
     # XLA would divide by a root with `rsqrt`, which it does not vectorise in float64.
-    step = materialise(_paired_normals(*normal_keys, len(alpha)) * jnp.sqrt(1 / 9 / _unit(alpha)))
+    step = materialise(normal * jnp.sqrt(1 / 9 / _unit(alpha)))
     log_cube = 3 * logarithm(1 + step, step)
     log_odds = _unit(alpha) * (log_cube - step * (3 - step * (1.5 - step)))
     # An accepted uniform over its odds is uniform and independent of the proposal, so it serves as U.
-    log_uniform = logarithm(random.uniform(uniform_key, alpha.shape)) - log_odds
+    log_uniform = logarithm(uniforms[2 * half :]) - log_odds
     is_rejected = (step <= -1) | (log_uniform >= 0)
     # An alpha of minus zero must not pass for a rejection.
     return jnp.where(is_rejected, _REJECTED, log_cube + log_uniform / jnp.abs(alpha))

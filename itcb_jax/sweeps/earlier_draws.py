@@ -7,7 +7,7 @@ import jax
 from jax import Array
 from jax.extend.core import subjaxprs
 
-from itcb_jax.numerics.gamma import GAMMA_REVISION, by_rejection
+from itcb_jax.numerics.gamma import GAMMA_REVISION
 from itcb_jax.protocols import drawn_from
 from itcb_jax.simulation.loop import Setup
 from itcb_jax.sweeps.job import Job
@@ -46,5 +46,6 @@ def _draws_gamma(function: Callable[[Setup, Array], Any], job: Job) -> bool:
 
 
 def _calls_sampler(jaxpr: Any) -> bool:
-    is_called = any(x.params.get("name") == by_rejection.__name__ for x in jaxpr.eqns)
+    """Every Gamma draw in float64 passes through ``numerics.gamma.by_rejection``."""
+    is_called = any(x.params.get("name") == "by_rejection" for x in jaxpr.eqns)
     return is_called or any(map(_calls_sampler, subjaxprs(jaxpr)))
