@@ -60,7 +60,8 @@ def from_arrays(
     moves, paid = stacked("transitions", transitions), stacked("rewards", rewards)
     is_branching = sparse.issparse(paid) and paid.ndim == 3
     paid = paid if is_branching else checks.finite("rewards", densified("rewards", paid))
-    is_stationary = horizon is not None and paid.ndim < 4 and by_step in (None, False)
+    by_step = None if by_step is None else checks.flag("by_step", by_step)
+    is_stationary = horizon is not None and paid.ndim < 4 and not by_step
     slots = slots_of(moves) if is_stationary else None
     if slots is None:
         moves = checks.finite("transitions", densified("transitions", moves))

@@ -11,12 +11,12 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from itcb_jax.models.defaults import default_prior, vague_prior
-from itcb_jax.models.mdp.environment import MDPEnvironment
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.axes import Count, Flag, Key, Scalar
 from itcb_jax.numerics.overrides import overrides
 from itcb_jax.numerics.recipe import remembered
 from itcb_jax.numerics.resolution import ValueScale
+from itcb_jax.planning import Transitions
 from itcb_jax.protocols import Belief, Environment, World
 from itcb_jax.protocols.belief import is_prior
 from itcb_jax.protocols.contexts import has_new_contexts
@@ -255,7 +255,7 @@ def _form(part: Any) -> Any:
 
 def _in_one_form(phases: Sequence[Any]) -> Sequence[Environment]:
     """MDPs become dense unless they are sparse in the same way."""
-    if not all(isinstance(x, MDPEnvironment) for x in phases):
+    if not all(isinstance(getattr(x, "dynamics", None), Transitions) for x in phases):
         return phases
     if all(_form(x.dynamics) == _form(phases[0].dynamics) for x in phases):
         return phases
