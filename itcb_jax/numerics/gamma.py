@@ -49,13 +49,14 @@ def _proposal(key: Array, alpha: Array) -> Array:
     normal = _paired_normals(uniforms[:half], uniforms[half : 2 * half])[: len(alpha)]
     # XLA would divide by a root with `rsqrt`, which it does not vectorise in float64.
     step = materialise(normal * jnp.sqrt(1 / 9 / _unit(alpha)))
-    log_cube = 3 * logarithm(1 + step, step)
-    log_odds = _unit(alpha) * (log_cube - step * (3 - step * (1.5 - step)))
+    log_root = logarithm(1 + step, step)
+    log_odds = 3 * _unit(alpha) * (log_root - step * (1 - step * (1 / 2 - step / 3)))
     # An accepted uniform over its odds is uniform and independent of the proposal, so it serves as U.
     log_uniform = logarithm(uniforms[2 * half :]) - log_odds
     is_rejected = (step <= -1) | (log_uniform >= 0)
-    # An alpha of minus zero must not pass for a rejection.
-    return jnp.where(is_rejected, _REJECTED, log_cube + log_uniform / jnp.abs(alpha))
+    # XLA divides by a shared alpha in this way, at some widths. Minus zero must not give +inf.
+    drawn = 3 * (log_root + log_uniform * (1 / 3 / jnp.abs(alpha)))
+    return jnp.where(is_rejected, _REJECTED, drawn)
 
 
 @jax.jit
