@@ -264,6 +264,9 @@ def _rows() -> Iterator[Row]:
     yield Row(
         "memory", "ten million periods over a thousand", costlier("working", 1.25), LONG, BRIEF
     )
+    large, largest = (Run(Tabular(states, 4, 10), 20, 1) for states in (1000, 10_000))
+    yield _against_numba("sizes", large)._replace(target=faster(30, 100))
+    yield Row("memory", str(largest.problem), absolute("working", "MiB", 2048), largest)
     for group, change in ("float64", {"double": True}), ("simulate", {"by": "simulate"}):
         for run in HEADLINE:
             varied = replace(run, seconds=0.1, **change)
