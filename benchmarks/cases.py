@@ -270,7 +270,13 @@ def _rows() -> Iterator[Row]:
     for group, change in ("float64", {"double": True}), ("simulate", {"by": "simulate"}):
         for run in HEADLINE:
             varied = replace(run, seconds=0.1, **change)
-            yield _against_numba(group, varied)._replace(target=faster())
+            is_held = group == "float64" and isinstance(run.problem, Tabular)
+            target = faster(1.2, 2) if is_held else faster()
+            yield _against_numba(group, varied)._replace(target=target)
+    for run in SMALL_AND_LARGE:
+        agent = "bayes_ucb" if isinstance(run.problem, Bernoulli) else "tight_ucb"
+        label, ours = f"{run.problem}, {agent}", replace(run, agent=agent)
+        yield Row("quantiles", label, costlier("rate", 2, 1), ours, run)
 
     for run in MODELS:
         for agent in AGENTS:
