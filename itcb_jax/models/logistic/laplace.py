@@ -155,7 +155,7 @@ def _whitening(hessian: WhitenedRoot, slope: Whitened) -> tuple[WhitenedRoot, Wh
     A pivot that rounding has swamped is raised, and the next step of Newton's mends that.
     """
     index = lax.iota(jnp.int32, len(hessian))
-    floors = jnp.finfo(hessian.dtype).eps * len(hessian) * jnp.diagonal(hessian)
+    floors = jnp.finfo(hessian.dtype).eps * len(hessian) * hessian[index, index]
 
     def eliminate(j: Any, state: tuple[Array, ...]) -> tuple[Array, ...]:
         left, columns, pivots = state
