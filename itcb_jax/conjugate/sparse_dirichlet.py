@@ -98,7 +98,7 @@ class SparseDirichletTable(Struct):
 
     @property
     def counts(self) -> CategoryCounts:
-        return self._recent.dense()
+        return self.seen.unless_full(self._recent.dense())
 
     def mean(self) -> PerCategory:
         return self.dense().mean()
@@ -143,7 +143,7 @@ class SparseDirichletTable(Struct):
         return self.seen.unless_full(self._first_mass) + counts.astype(float)
 
     def visits(self) -> Array:
-        return self._recent.sums(dtype=jnp.int32)
+        return self.seen.unless_full(self._recent.sums(dtype=jnp.int32))
 
     def mean_rows(self) -> SparseRows:
         scale = 1 / self.mass()

@@ -141,8 +141,9 @@ class SparseTable(Struct):
         return self.replace(entries=self._by_blocks(write, start, self.entries))
 
     def unless_full(self, value: Array) -> Array:
-        """NaN, if an observation found no room."""
-        return jnp.where(self.length > len(self.entries), jnp.nan, value)
+        """NaN, or -1 for a count, if an observation found no room."""
+        spoilt = -1 if jnp.issubdtype(value.dtype, jnp.integer) else jnp.nan
+        return jnp.where(self.length > len(self.entries), spoilt, value)
 
     def dense(self) -> Array:
         """[column, row]."""

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import jaxpr_as_fun
+from jax.extend.core import jaxpr_as_fun, subjaxprs
 
 from itcb_jax.engine.cache import jit_to_keep, kept_executable
 from itcb_jax.engine.compiler import compiler_options, lowering, placement_on
@@ -43,6 +43,21 @@ def stacked(
         return [jax.tree.map(operator.itemgetter(i), found) for i in range(len(calls))]
 
     return run
+
+
+@functools.lru_cache(maxsize=KEPT_PROGRAMS)
+def can_stack(kernel: Kernel, lanes: int, platform: str) -> bool:
+    """Not if it keeps a branch: ``jax.vmap`` would run both sides, and one may never end."""
+
+    def has_branch(jaxpr: Any) -> bool:
+        is_here = any(equation.primitive.name == "cond" for equation in jaxpr.eqns)
+        return is_here or any(map(has_branch, subjaxprs(jaxpr)))
+
+    def find() -> bool:
+        with lowering:
+            return not has_branch(kernel.traced(lanes, platform).jaxpr.jaxpr)
+
+    return kernel.program.fact(("stacks", kernel.details(lanes), platform), find)
 
 
 def _is_shared(column: Sequence[Any], is_settled: bool) -> bool:

@@ -16,6 +16,7 @@ from jax.scipy.special import ndtri
 from itcb_jax.numerics.barrier import computed_once, materialise
 from itcb_jax.numerics.entries import larger, smaller
 from itcb_jax.numerics.special import stirling_series
+from itcb_jax.numerics.struct import either
 
 # For each step: the fraction's terms, and the passes that refine its remainder.
 _SINGLE_STEPS = (3, 0), (10, 1)
@@ -55,7 +56,7 @@ def beta_upper_logit(a: Array, b: Array, tail: Array) -> Array:
     edge = jnp.where((b == 0) | ((a > 0) & (tail <= 0)), jnp.inf, -jnp.inf)
     # The lesser shape leads, to limit rounding.
     is_turned = a > b
-    shapes = (jnp.where(x > 0, x, 1) for x in (smaller(a, b), larger(a, b)))
+    shapes = (jnp.where(x > 0, x, 1) for x in either(is_turned, (b, a), (a, b)))
     turned = (jnp.where(is_turned, *pair) for pair in ((-z, z), (below, above), (above, below)))
     logit = _logit(*materialise(tuple(shapes)), *turned)
     return jnp.where(is_inside & (a > 0) & (b > 0), jnp.where(is_turned, -logit, logit), edge)

@@ -19,6 +19,7 @@ from itcb_jax.engine.selection import EngineChoice, chosen_engine
 from itcb_jax.engine.tracing import program_of
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Key
+from itcb_jax.numerics.gamma import GAMMA_REVISION
 from itcb_jax.numerics.struct import has_users_code
 from itcb_jax.protocols import Belief, Environment, World
 from itcb_jax.simulation import stretches
@@ -133,6 +134,8 @@ class Simulator:
     def _checksum(self) -> np.uint32:
         """Of the settings, and of users' code as it is now."""
         digest = hashlib.sha256(self._settings)
+        if self._double:  # A state's world is drawn again from its key.
+            digest.update(bytes([GAMMA_REVISION]))
         if has_users_code(jax.tree.structure(self._setup)):
             with self._precision():
                 code = program_of(Setup.run, (self._setup, jax.random.key(0)), "cpu", None).digest

@@ -153,9 +153,10 @@ def _changed(stored: Any, asked: Any, otherwise: str) -> str:
     before = dict(revisions(stored))
     for kind, revision in revisions(asked):
         if before.get(kind, revision) != revision:
-            return different(
-                f"it has revision {before[kind]} of {kind}, which is now at {revision}"
-            )
+            cause = f"it has revision {before[kind]} of {kind}, which is now at {revision}"
+            if kind == "tabular_mdp":
+                return different(cause, f"set its dense to {str(before[kind] == 1).lower()}")
+            return different(cause)
     return different(otherwise)
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -27,6 +27,8 @@ _ROUNDING = 1e-4
 _FEWEST_SEEDS = 64
 # An accelerator shows its speed only when it is full, so it runs this many times the seeds.
 _FILLING = 16
+# The points of a grid share a tile, in a program of their own.
+_GRID = {"scale": [0.3, 1.0]}
 
 
 def _linear() -> Belief:
@@ -34,10 +36,10 @@ def _linear() -> Belief:
     return linear_bandit(actions / np.linalg.norm(actions, axis=1, keepdims=True))
 
 
-CASES: dict[str, Callable[[], tuple[Belief, Agent]]] = {
+CASES: dict[str, Callable[[], tuple[Belief, Agent | Callable[[float], Agent]]]] = {
     "Bernoulli, Thompson": lambda: (bernoulli_bandit(10), thompson()),
     "linear, Thompson": lambda: (_linear(), thompson()),
-    "linear, UCB": lambda: (_linear(), information_ucb()),
+    "linear, grid of UCBs": lambda: (_linear(), lambda scale: information_ucb(scale=scale)),
     "tabular MDP, Thompson": lambda: (tabular_mdp(10, 4, 10), thompson()),
 }
 
@@ -118,12 +120,15 @@ def check_device(seeds: int = 2048, periods: int = 200) -> DeviceCheck:
 
     def timed(case: str, place: jax.Device, engine: EngineChoice, count: int) -> Timed:
         prior, agent = CASES[case]()
+        grid = None if isinstance(agent, Agent) else _GRID
+        settings: Any = {"record": "regret", "engine": engine, "grid": grid}
         with jax.default_device(place):
             for _ in "compiled", "timed":
                 began = time.perf_counter()
-                found = sweep(prior, {case: agent}, periods, count, record="regret", engine=engine)
-        rate = count * periods / (time.perf_counter() - began)
-        return Timed(found["regret"].values[0, :seeds, -1].astype(float), rate)
+                found = sweep(prior, {case: agent}, periods, count, **settings)
+        seconds = time.perf_counter() - began
+        regrets = found["regret"].values[..., -1].reshape(-1, count).astype(float)
+        return Timed(regrets[:, :seeds].mean(0), regrets.size * periods / seconds)
 
     comparisons = {
         case: Comparison(

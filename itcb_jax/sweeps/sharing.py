@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import jax
 
+from itcb_jax.engine.stacking import can_stack
 from itcb_jax.engine.width import sharer_count
 from itcb_jax.numerics import checks
 from itcb_jax.sweeps.chunk import Chunk
@@ -34,7 +35,10 @@ def _filling(device: jax.Device, alike: Iterator[Chunk]) -> Iterator[list[Chunk]
         kernel = first.job.kernel()
         shared = sum(x.size * x.dtype.itemsize for x in kernel.program.inputs)
         count = sharer_count(kernel.footprint, first.lanes, shared, device)
-        yield [first, *itertools.islice(alike, count - 1)]
+        group = [first, *itertools.islice(alike, count - 1)]
+        with jax.enable_x64(first.job.double):
+            is_whole = len(group) == 1 or can_stack(kernel, first.lanes, device.platform)
+        yield from [group] if is_whole else ([chunk] for chunk in group)
 
 
 def _kind(job: Job) -> object:

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import itertools
 import queue
 import re
 import threading
@@ -50,6 +51,10 @@ class Workers:
                 return
             for future in self.first_finished(list(running)):
                 group = running.pop(future)
+                if len(group) > 1 and future.exception():
+                    # Apart, the sound ones are kept, and the fault is reported for its own chunk.
+                    waiting = itertools.chain([[chunk] for chunk in group], waiting)
+                    continue
                 first, before = group[0], group[0].period
                 with _naming_memory(first):
                     # They took the same seconds, so they stay in step.

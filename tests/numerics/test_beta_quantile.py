@@ -65,3 +65,10 @@ def test_a_quantile_has_its_derivative():
     slope = jax.jit(jax.grad(lambda a: beta_upper_quantile(a, jnp.asarray(4.0), 0.05)))(3.0)
     ends = stats.beta.isf(0.05, [2.999, 3.001], 4)
     np.testing.assert_allclose(slope, np.diff(ends)[0] / 0.002, rtol=1e-4)
+
+
+def test_the_gradient_at_equal_shapes_is_scipys():
+    found = jax.grad(beta_upper_quantile, (0, 1))(*map(jax.numpy.asarray, (5.0, 5.0, 0.05)))
+    shapes = 5 + 1e-5 * np.eye(2)
+    expected = (stats.beta.isf(0.05, *shapes) - stats.beta.isf(0.05, 5, 5)) / 1e-5
+    np.testing.assert_allclose(found, expected, rtol=5e-3)

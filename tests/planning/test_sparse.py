@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse, stats
 
 import itcb_jax as itcb
+from itcb_jax.analysis.priors import known_priors
 from itcb_jax.conjugate.sparse_dirichlet import SparseDirichletTable
 from itcb_jax.models.mdp.sparse import SparseMDP
 from itcb_jax.planning.sparse import Sparse
@@ -204,3 +205,19 @@ def test_regret_and_information_are_those_of_the_dense_form():
     heavier = prior.replace(transitions=prior.transitions.replace(concentration=jnp.float32(3 / 8)))
     for ours, plain, wrong in zip(*map(run, (prior, prior.dense(), heavier)), strict=True):
         assert errors_between(ours, plain) < 4 < errors_between(wrong, plain)
+
+
+def test_a_store_of_the_dense_form_keeps_its_prior_and_names_the_way_to_grow(tmp_path):
+    sparse, dense = (itcb.tabular_mdp(256, 1, 1, dense=x) for x in (False, True))
+    results = itcb.sweep(dense, itcb.uniform_random(), 1, 1, record="regret", out=tmp_path)
+    assert known_priors(results, sparse) is not None
+    with pytest.raises(ValueError, match="set its dense to true"):
+        itcb.sweep(sparse, itcb.uniform_random(), 1, 2, record="regret", out=tmp_path)
+
+
+def test_counts_that_ran_out_of_room_do_not_look_valid():
+    states = np.random.default_rng(0).integers(300, size=(40_000, 4))
+    log = itcb.Trajectory(states, states[:, :3] * states[:, 1:] % 7 % 2, np.zeros((40_000, 3)))
+    prior, update = itcb.tabular_mdp(300, 2, 3), jax.jit(lambda x: x.update(None, log).visit_counts)
+    assert update(prior.with_room(40_000)).sum() == 120_000
+    assert (update(prior) == -1).all()

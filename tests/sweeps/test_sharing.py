@@ -1,5 +1,6 @@
 """The points of a grid share a tile on an accelerator. Here the CPU is made to do the same."""
 
+import jax
 import numpy as np
 import pytest
 import xarray as xr
@@ -72,7 +73,7 @@ def test_priors_may_differ_in_float64(share, engine):
     def found():
         return itcb.sweep(
             lambda noise: itcb.linear_bandit(features, noise_std=noise),
-            {"ucb": itcb.information_ucb()},
+            {"ts": itcb.thompson()},
             grid={"noise": [0.1, 1.0], "periods": [20, 30]},
             seeds=16,
             engine=engine,
@@ -91,8 +92,28 @@ class Fixed(itcb.Agent):
         return self.arm
 
 
-def test_a_failure_names_its_own_point(share):
-    sizes = share()
+def test_a_failure_names_its_own_point_and_loses_no_other(share, tmp_path, monkeypatch):
+    sizes, agents = share(), {"fixed": lambda arm: Fixed(arm)}
+    monkeypatch.setattr(resources, "cores", lambda: 1)
     with pytest.raises(AgentFailedError, match="arm = 7"):
-        itcb.sweep(ARMS, {"fixed": lambda arm: Fixed(arm)}, 3, 16, grid={"arm": [0, 7, 1]})
-    assert sizes == [3]
+        itcb.sweep(ARMS, agents, 3, 16, grid={"arm": [0, 1, 2, 7]}, out=tmp_path)
+    assert sizes == [4, 1, 1, 1, 1]
+    assert len(list((tmp_path / "chunks").iterdir())) >= 2
+
+
+class Guarded(itcb.Agent):
+    chance: float
+
+    def act(self, key, state):
+        def search():
+            return jax.lax.while_loop(lambda x: x < 1, lambda x: x + self.chance, 0.0) > 1
+
+        return jax.lax.cond(self.chance > 0, search, lambda: False).astype(int)
+
+
+def test_a_program_with_a_branch_is_not_shared(share, monkeypatch):
+    """Both sides would run, and at a chance of 0 the search never ends."""
+    sizes = share()
+    monkeypatch.setattr(computing, "stacked", lambda *_: pytest.fail("shared"))
+    itcb.sweep(ARMS, {"a": lambda chance: Guarded(chance)}, 3, 16, grid={"chance": [0.0, 0.5]})
+    assert sizes == [1, 1]

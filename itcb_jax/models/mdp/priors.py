@@ -69,6 +69,7 @@ def tabular_mdp(
     reward_scale: float = 1.0,
     start: ArrayLike | None = None,
     by_step: bool = False,
+    dense: bool = False,
 ) -> MDP:
     """The prior of a tabular finite-horizon MDP (section 5.2).
 
@@ -84,16 +85,14 @@ def tabular_mdp(
         start: the first state's distribution, or its number. The default is uniform.
         by_step: whether each step has its own transitions and rewards. The priors may then have a
             leading axis of steps.
+        dense: whether to keep a large MDP dense too, as suits a world with many next states.
     """
     if horizon is None:
         raise ValueError("horizon must be a number of steps: continuing_mdp is the MDP without one")
     states, actions = checks.count("states", states), checks.count("actions", actions)
     shape = [states], [actions], [(0, 1)], [(0, 1)], horizon, by_step
-    each = (
-        None
-        if checks.flag("by_step", by_step)
-        else _sparse_entry(transition_prior, states, actions)
-    )
+    is_dense = checks.flag("by_step", by_step) | checks.flag("dense", dense)
+    each = None if is_dense else _sparse_entry(transition_prior, states, actions)
     if each is None:
         layout = arguments.layout(*shape)
         return _prior(layout, transition_prior, reward_prior, reward_scale, start, factored=False)
