@@ -49,7 +49,9 @@ def _chosen(parser: argparse.ArgumentParser, options: argparse.Namespace) -> lis
     return rows or parser.error("no row matches: --list names them all")
 
 
-def _disagrees(entry: results.Results) -> bool:
+def _disagrees(row: Row, entry: results.Results) -> bool:
+    if getattr(row.ours, "agent", None) != getattr(row.theirs, "agent", None):
+        return False
     share = agreement.gap(entry["ours"], entry["theirs"])
     return share is not None and not share <= 1
 
@@ -67,7 +69,7 @@ def _measure(rows: list[Row], processes: Processes, folder: Path) -> list[str]:
         theirs = processes.measure(row.theirs) if row.theirs else {}
         entry = {"ours": ours, "theirs": theirs} | stamp
         fault = ours.get("error") or theirs.get("error") or ours.get("unsupported")
-        if _disagrees(entry):
+        if _disagrees(row, entry):
             fault = f"the two sides' results differ: {ours} and {theirs}"
         if "absent" in theirs:
             print(f"Skipped {row.name}: {theirs['absent']}", flush=True)
