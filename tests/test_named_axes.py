@@ -126,7 +126,11 @@ def trace_agents(prior):
         "hoeffding": itcb.ucbvi("hoeffding", monotone=False),
     }
     agents = itcb.suitable_agents(prior) | suited(other_branches, prior)
-    assert len(agents) > 5 and "epsilon_greedy" in agents
+    space = prior.get_action_space()
+    expected = {"tsde"} if space.is_continuing else {"thompson"}
+    if prior.is_exact and not space.is_continuing:
+        expected |= {"tight_ucb", "empirical" if space.has_history else "ridge"}
+    assert expected <= set(agents)
     for agent in agents.values():
         trace(prior, agent)
 
