@@ -8,6 +8,7 @@ from jax.typing import ArrayLike
 from itcb_jax.agents.base import Agent
 from itcb_jax.agents.timed import TimedPosterior
 from itcb_jax.capabilities import ARM_QUANTILES, Capability
+from itcb_jax.models.assumptions import pulls_one_arm
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Key, PerArm, Setting
@@ -58,7 +59,7 @@ class BayesUCB(Agent[BanditBelief, TimedPosterior, Array, Array], kind="bayes_uc
 
 def _is_uniform(prior: BanditBelief) -> bool:
     """Whether it is of single arms, each uniform. Two moments fix a Beta distribution."""
-    if prior.marginal_family != "beta" or prior.get_action_space().most_chosen > 1:
+    if prior.marginal_family != "beta" or not pulls_one_arm(prior):
         return False
     return np.allclose(prior.action_means(), 1 / 2) and np.allclose(
         prior.action_variances(), 1 / 12

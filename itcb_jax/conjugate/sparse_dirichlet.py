@@ -16,7 +16,7 @@ from jax import Array, lax
 
 from itcb_jax.conjugate.dirichlet import DirichletTable, divergence_term, is_cold
 from itcb_jax.conjugate.dirichlet_information import leader_information
-from itcb_jax.conjugate.sparse_table import SparseTable, entries_at, padded, require_dense
+from itcb_jax.conjugate.sparse_table import SparseTable, padded, require_dense
 from itcb_jax.numerics import checks, gamma, random
 from itcb_jax.numerics.axes import (
     CategoryCounts,
@@ -30,6 +30,7 @@ from itcb_jax.numerics.axes import (
 )
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.elementary import logarithm
+from itcb_jax.numerics.entries import entries_at
 from itcb_jax.numerics.special import scaled_gap
 from itcb_jax.numerics.struct import Struct, static
 

@@ -11,6 +11,7 @@ from jax import Array, lax
 
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Count, VisitIndices
+from itcb_jax.numerics.entries import entries_at
 from itcb_jax.numerics.limits import require_fits
 from itcb_jax.numerics.struct import Struct, either, static
 
@@ -21,11 +22,6 @@ _LEAST_ROOM = 2**16
 _BLOCKS_IN_ROWS = 4
 _LEAST_BLOCK = 256
 _END = -1
-
-
-def entries_at(array: Array, indices: Array) -> Array:
-    """``array[indices]``, for indices that are known to be in range."""
-    return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 class SparseTable(Struct):

@@ -9,10 +9,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import jaxpr_as_fun, subjaxprs
+from jax.extend.core import jaxpr_as_fun
 
 from itcb_jax.engine.cache import jit_to_keep, kept_executable
 from itcb_jax.engine.compiler import compiler_options, lowering, placement_on
+from itcb_jax.engine.equations import equations_in
 from itcb_jax.engine.kernel import Kernel
 from itcb_jax.engine.tracing import KEPT_PROGRAMS
 
@@ -49,13 +50,10 @@ def stacked(
 def can_stack(kernel: Kernel, lanes: int, platform: str) -> bool:
     """Not if it keeps a branch: ``jax.vmap`` would run both sides, and one may never end."""
 
-    def has_branch(jaxpr: Any) -> bool:
-        is_here = any(equation.primitive.name == "cond" for equation in jaxpr.eqns)
-        return is_here or any(map(has_branch, subjaxprs(jaxpr)))
-
     def find() -> bool:
         with lowering:
-            return not has_branch(kernel.traced(lanes, platform).jaxpr.jaxpr)
+            jaxpr = kernel.traced(lanes, platform).jaxpr.jaxpr
+        return all(equation.primitive.name != "cond" for equation in equations_in(jaxpr))
 
     return kernel.program.fact(("stacks", kernel.details(lanes), platform), find)
 

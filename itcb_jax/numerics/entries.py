@@ -34,6 +34,11 @@ def smaller(x: Array, y: Array | float) -> Array:
     return jnp.where(x < y, x, y)
 
 
+def entries_at(array: Array, indices: Array) -> Array:
+    """``array[indices]``, for indices that are known to be in range."""
+    return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
 def get_at[Tree](index: Count, vectors: Tree) -> Tree:
     """Each vector's entry at one index."""
 

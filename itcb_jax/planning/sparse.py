@@ -9,11 +9,12 @@ import numpy as np
 from jax import Array, lax
 
 from itcb_jax.conjugate.sparse_dirichlet import SparseRows
-from itcb_jax.conjugate.sparse_table import entries_at, require_dense
+from itcb_jax.conjugate.sparse_table import require_dense
 from itcb_jax.numerics.axes import Index, PerPair, PerRow, PerState, Policy, RowTable, Scalar
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.checks import LARGEST_TABLE
 from itcb_jax.numerics.choice import categorical, running_total
+from itcb_jax.numerics.entries import entries_at
 from itcb_jax.numerics.fold import fold
 from itcb_jax.numerics.struct import static
 from itcb_jax.planning.layout import Layout

@@ -5,8 +5,8 @@ from typing import Any
 
 import jax
 from jax import Array
-from jax.extend.core import subjaxprs
 
+from itcb_jax.engine.equations import equations_in
 from itcb_jax.numerics.gamma import GAMMA_REVISION
 from itcb_jax.protocols import drawn_from
 from itcb_jax.simulation.loop import Setup
@@ -39,13 +39,9 @@ def _world(setup: Setup, key: Array) -> Any:
 
 
 def _draws_gamma(function: Callable[[Setup, Array], Any], job: Job) -> bool:
+    """Every Gamma draw in float64 passes through ``numerics.gamma.by_rejection``."""
     if not job.double:
         return False
     with jax.enable_x64(True):
-        return _calls_sampler(jax.make_jaxpr(function)(job.setup, jax.random.key(0)).jaxpr)
-
-
-def _calls_sampler(jaxpr: Any) -> bool:
-    """Every Gamma draw in float64 passes through ``numerics.gamma.by_rejection``."""
-    is_called = any(x.params.get("name") == "by_rejection" for x in jaxpr.eqns)
-    return is_called or any(map(_calls_sampler, subjaxprs(jaxpr)))
+        jaxpr = jax.make_jaxpr(function)(job.setup, jax.random.key(0)).jaxpr
+    return any(x.params.get("name") == "by_rejection" for x in equations_in(jaxpr))

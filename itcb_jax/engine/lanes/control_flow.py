@@ -12,9 +12,10 @@ from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, JaxprEqn
 from jax.sharding import Sharding
 
+from itcb_jax.engine.equations import equations_in
 from itcb_jax.engine.footprint import WHILE_TRIPS
 from itcb_jax.engine.lanes.calls import evaluate_once
-from itcb_jax.engine.lanes.interpreter import applied, equations_in, evaluate, pruned, varying
+from itcb_jax.engine.lanes.interpreter import applied, evaluate, pruned, varying
 from itcb_jax.engine.lanes.one_kernel import as_one_kernel
 from itcb_jax.engine.lanes.rules import Visitor, anything, rule, rule_for, unset
 from itcb_jax.engine.lanes.value import Value, dtype_of, shape_of

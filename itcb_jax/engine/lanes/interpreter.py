@@ -1,13 +1,13 @@
 """Evaluates a jaxpr across lanes, and works out which of its values vary."""
 
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal, subjaxprs
+from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 from jax.interpreters.partial_eval import dce_jaxpr
 
 from itcb_jax.engine.lanes.rules import Rule, Visitor, rule_for
@@ -15,13 +15,6 @@ from itcb_jax.engine.lanes.value import Value, bind
 from itcb_jax.numerics.target import current_target, is_for_cpu
 
 _flows = weakref.WeakKeyDictionary[Any, dict[tuple[bool, ...], list[bool]]]()
-
-
-def equations_in(jaxpr: Any) -> Iterator[JaxprEqn]:
-    """Its own equations, and those of every jaxpr that they hold."""
-    yield from jaxpr.eqns
-    for inner in subjaxprs(jaxpr):
-        yield from equations_in(inner)
 
 
 def _walk(closed: Any, inputs: Sequence[Any], shared: Callable[..., Any], apply: Any) -> list[Any]:

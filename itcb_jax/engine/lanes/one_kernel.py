@@ -13,7 +13,7 @@ from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
-from itcb_jax.engine.lanes.interpreter import equations_in
+from itcb_jax.engine.equations import equations_in
 from itcb_jax.engine.lanes.shapes import ELEMENTWISE, REARRANGING
 from itcb_jax.engine.lanes.value import shape_of
 from itcb_jax.numerics.target import current_target, targeting

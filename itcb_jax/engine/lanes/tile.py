@@ -12,9 +12,10 @@ from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import ClosedJaxpr
 
 from itcb_jax.engine import reference
+from itcb_jax.engine.equations import equations_in
 from itcb_jax.engine.footprint import Footprint
 from itcb_jax.engine.lanes import contractions, control_flow, indexing, shapes  # noqa: F401
-from itcb_jax.engine.lanes.interpreter import equations_in, evaluate, pruned, varying
+from itcb_jax.engine.lanes.interpreter import evaluate, pruned, varying
 from itcb_jax.engine.lanes.one_kernel import as_one_kernel
 from itcb_jax.engine.lanes.value import Value
 from itcb_jax.numerics.barrier import materialise

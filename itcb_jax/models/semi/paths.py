@@ -15,6 +15,7 @@ from itcb_jax.models.semi.stages import stages_of
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.axes import Flag, Key, PerArm, Setting
 from itcb_jax.numerics.barrier import computed_once, materialise
+from itcb_jax.numerics.entries import entries_at
 from itcb_jax.numerics.fold import fold
 from itcb_jax.numerics.largest import rounding
 from itcb_jax.numerics.struct import compiled, static
@@ -90,9 +91,9 @@ class Paths(Combinations):
         def back(values: Array, now: tuple[Array, Array, Array]) -> tuple[Array, Array]:
             stage, heads, edges = now
             steps = jnp.where(
-                edges < self.count, _at(scores, jnp.minimum(edges, self.count - 1)), 0
+                edges < self.count, entries_at(scores, jnp.minimum(edges, self.count - 1)), 0
             )
-            totals = materialise(steps + _at(values, heads))
+            totals = materialise(steps + entries_at(values, heads))
             best = fold(jnp.maximum, totals)
             return lax.dynamic_update_slice(values, best, [stage * width]), totals
 
@@ -126,7 +127,7 @@ class Paths(Combinations):
 
     def per_item(self, draw: Callable[[tuple[int]], Array]) -> PerArm:
         """A stage's edges share a draw, since no path holds two of them."""
-        return _at(materialise(draw((len(self.heads),))), jnp.maximum(self.edge_stages, 0))
+        return entries_at(materialise(draw((len(self.heads),))), jnp.maximum(self.edge_stages, 0))
 
     def gaps(self, scores: PerArm) -> Array:
         totals = self._totals(scores)
@@ -153,7 +154,3 @@ class Paths(Combinations):
 
     def specification(self) -> dict[str, Any]:
         return {"edges": self.ends, "source": self.source, "target": self.target}
-
-
-def _at(values: Array, indices: Array) -> Array:
-    return values.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
