@@ -236,7 +236,6 @@ TABULAR_COUNTS = Capability(
     condition=lambda prior: is_continuing(prior) or TABULAR_RANGE.is_offered_by(prior),
     demand="it is neither a tabular_mdp nor a continuing_mdp. A tabular_mdp prior can learn a "
     "factored world as world=itcb.flatten(world)",
-    is_dense=True,
 )
 STEADY_TRUTH = Capability(
     "a parameter that stays the same",
