@@ -46,7 +46,7 @@ def _extended_backup(history: EpisodeHistory, delta: Scalar, scale: Setting) -> 
     radii = width * jnp.sqrt(layout.states * log_term)
 
     # A pair never visited has no mass to keep, so it gets the best value whatever its radius.
-    best = functools.partial(nested_optimism, history.dynamics().dense(), radii)
+    best = functools.partial(nested_optimism, history.dynamics(), radii)
     return bellman_backup(layout, rewards, best)
 
 

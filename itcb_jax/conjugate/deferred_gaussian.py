@@ -18,6 +18,7 @@ from itcb_jax.numerics.axes import (
     WhitenedRoot,
     WhitenedVectors,
 )
+from itcb_jax.numerics.target import is_for_cpu
 
 _PENDING = 24
 
@@ -27,6 +28,7 @@ class DeferredGaussian(Gaussian):
 
     An observation updates only v, and adds a row to ``left`` and ``right``. When they are full,
     matrix products move them into ``root``. So a period reads it twice, instead of five times.
+    An accelerator would wait for the host to say when, so there each one goes straight to ``root``.
     """
 
     left: Array
@@ -65,7 +67,7 @@ class DeferredGaussian(Gaussian):
         return self._times_pending_root(super().project(features))
 
     def variance(self, features: Vectors) -> PerVector:
-        if features.ndim == 1:
+        if features.ndim == 1 or not is_for_cpu():
             return super().variance(features)
         # Many features take seconds to multiply by a large root, which a prior need not do.
         identity = jnp.eye(len(self.drift), dtype=self.drift.dtype)
@@ -87,6 +89,13 @@ class DeferredGaussian(Gaussian):
         surprise = outcome - expected - product(stale, self.drift)
         step, shrink, total = potter_factors(projected, surprise, noise_std)
         gain = self._pending_root_times(projected)
+        moved = product(self.root.value, gain)
+        correction = Correction(self.lift(moved), step, total)
+        if not is_for_cpu():
+            # Any pending rows stay, so the shift makes up for what the root now does to the drift.
+            shift = self.shift.add(moved * (step - shrink * product(stale, self.drift)))
+            root = self.root.add_outer(moved * shrink, stale)
+            return self.replace(shift=shift, root=root), correction
         is_new = (jnp.arange(_PENDING, dtype=jnp.int32) == self.pending)[:, None]
         posterior = self.replace(
             left=jnp.where(is_new, (gain * shrink)[None], self.left),
@@ -97,7 +106,7 @@ class DeferredGaussian(Gaussian):
         posterior = lax.cond(
             posterior.pending == _PENDING, type(self)._flushed, lambda x: x, posterior
         )
-        return posterior, Correction(self.lift(product(self.root.value, gain)), step, total)
+        return posterior, correction
 
     def tempered(self, prior: Self, weight: Scalar) -> Self:
         return Gaussian.tempered(self._flushed(), prior, weight)

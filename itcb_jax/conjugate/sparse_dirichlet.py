@@ -30,7 +30,6 @@ from itcb_jax.numerics.axes import (
 )
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.elementary import logarithm
-from itcb_jax.numerics.entries import entries_at
 from itcb_jax.numerics.special import scaled_gap
 from itcb_jax.numerics.struct import Struct, static
 
@@ -177,15 +176,7 @@ class SparseDirichletTable(Struct):
 
     def _information_in(self, rows: VisitIndices) -> Array:
         each, seen, others = self.concentration, self.seen, self.seen.width - 1
-
-        def take(carried: tuple[Array, Array, Array], place: Array) -> tuple[Array, Array, Array]:
-            (largest, rest, rises), count = carried, entries_at(seen.entries, place)
-            lesser = jnp.minimum(largest, count)
-            rise = scaled_gap(each + lesser.astype(float)) - scaled_gap(each)
-            return jnp.maximum(largest, count), rest + lesser, rises + rise
-
-        none = jnp.zeros(rows.shape, jnp.int32)
-        largest, rest, rises = seen.along(rows, take, (none, none, jnp.zeros(rows.shape)))
+        largest, rest, rises = seen.leaders(rows, lambda x: scaled_gap(each + x) - scaled_gap(each))
         return leader_information(
             seen.unless_full(each + largest.astype(float)),
             others * each + rest.astype(float),

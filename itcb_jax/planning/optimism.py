@@ -1,11 +1,15 @@
 """The most favourable expectation of the next state's value, for each kind of confidence set."""
 
+from collections.abc import Callable
+
 import jax.numpy as jnp
 from jax import Array, lax
 
-from itcb_jax.numerics.axes import Index, PerPair, PerState
+from itcb_jax.numerics.axes import Index, PerPair, PerRow, PerState
 from itcb_jax.numerics.barrier import computed_once
+from itcb_jax.numerics.entries import entries_at
 from itcb_jax.planning.elimination import eliminate, transition_factors
+from itcb_jax.planning.sparse import Sparse
 from itcb_jax.planning.transitions import Transitions
 
 # For so few next states, a loop would cost more than the bisection that it holds.
@@ -32,10 +36,40 @@ def best_in_ball(values: Array, centre: Array, radius: Array) -> Array:
     if len(values) == 2:
         return _best_of_two(values, centre, movable)
     best, ranks = values.max(0), _ranks(values)
-    emptied, moved = _emptied(ranks, centre, movable)
+    shape = jnp.broadcast_shapes(ranks.shape, centre.shape, (1, *movable.shape))[1:]
+
+    def mass_below(count: Array) -> Array:
+        return jnp.where(ranks < count[None], centre, 0).sum(0)
+
+    emptied, moved = _emptied(mass_below, len(ranks), shape, movable)
     remainders = jnp.maximum(centre - (movable - moved)[None], 0)
     left = jnp.where(ranks == emptied[None], remainders, centre)
     return best - jnp.where(ranks < emptied[None], 0, left * (best[None] - values)).sum(0)
+
+
+def _best_in_sparse_balls(centre: Sparse, radii: PerRow, values: PerState) -> PerPair:
+    """:func:`best_in_ball` around each row, reading only the next states that it lists."""
+    _, _, _, listed, scale = centre.parts
+    assert listed is not None and scale is not None
+    states, best, movable = len(values), values.max(), radii / 2
+    order = jnp.argsort(values).astype(jnp.int32)
+    ranks = jnp.zeros_like(order).at[order].set(jnp.arange(states, dtype=jnp.int32))
+
+    def mass_below(count: Array) -> Array:
+        return scale * listed.sums(
+            lambda x, rows, to: jnp.where(entries_at(ranks, to) < entries_at(count, rows), x, 0)
+        )
+
+    emptied, moved = _emptied(mass_below, states, movable.shape, movable)
+    spare = movable - moved
+
+    def shortfall(entries: Array, rows: Array, to: Array) -> Array:
+        above = entries_at(ranks, to) - entries_at(emptied, rows)
+        taken = jnp.where(above == 0, entries_at(spare, rows), 0)
+        left = jnp.maximum(entries * entries_at(scale, rows) - taken, 0)
+        return jnp.where(above < 0, 0, left * (best - entries_at(values, to)))
+
+    return centre.by_pair(best - listed.sums(shortfall))
 
 
 def _best_of_two(values: Array, centre: Array, movable: Array) -> Array:
@@ -52,19 +86,20 @@ def _ranks(values: Array) -> Array:
     return is_worse.sum(0, dtype=jnp.int32)
 
 
-def _emptied(ranks: Array, centre: Array, movable: Array) -> tuple[Array, Array]:
+def _emptied(
+    mass_below: Callable[[Array], Array], states: int, shape: tuple[int, ...], movable: Array
+) -> tuple[Array, Array]:
     """How many of the worst states lose all their mass, by bisection, and how much that is."""
 
     def bisect(found: tuple[Array, Array], stride: Array) -> tuple[tuple[Array, Array], None]:
         emptied, moved = found
-        mass = jnp.where(ranks < (emptied + stride)[None], centre, 0).sum(0)
+        mass = mass_below(emptied + stride)
         fits = mass <= movable
         return (jnp.where(fits, emptied + stride, emptied), jnp.where(fits, mass, moved)), None
 
-    shape = jnp.broadcast_shapes(ranks.shape, centre.shape, (1, *movable.shape))[1:]
-    strides = 2 ** jnp.arange((len(ranks) - 1).bit_length(), dtype=jnp.int32)
-    nothing = jnp.zeros(shape, jnp.int32), jnp.zeros(shape, centre.dtype)
-    return lax.scan(bisect, nothing, strides, reverse=True, unroll=len(ranks) <= _FEW_STATES)[0]
+    strides = 2 ** jnp.arange((states - 1).bit_length(), dtype=jnp.int32)
+    nothing = jnp.zeros(shape, jnp.int32), jnp.zeros(shape, movable.dtype)
+    return lax.scan(bisect, nothing, strides, reverse=True, unroll=states <= _FEW_STATES)[0]
 
 
 def nested_optimism(centre: Transitions, radii: Array, values: PerState, step: Index) -> PerPair:
@@ -72,6 +107,8 @@ def nested_optimism(centre: Transitions, radii: Array, values: PerState, step: I
 
     A factor's choice may depend on the variables not yet eliminated, which only enlarges the set.
     """
+    if isinstance(centre, Sparse) and centre.is_listed:
+        return _best_in_sparse_balls(centre, radii, values)
 
     @computed_once
     def best(partial: Array, chances: Array, radius: Array) -> Array:

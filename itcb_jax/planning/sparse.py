@@ -87,12 +87,17 @@ class Sparse(Transitions):
         is_wide = len(chances) >= _FEWEST_SLOTS and self.layout.actions >= _FEWEST_ACTIONS
         return self.replace(by_row=(chances.T, successors.T)) if is_wide else self
 
+    @property
+    def is_listed(self) -> bool:
+        """Whether its rows have only listed entries, as observed frequencies do."""
+        return self.parts.chances is None and self.parts.rest is None
+
     def is_certain(self) -> bool:
         return self.parts.rest is None and bool(np.isin(self.parts.chances, (0, 1)).all())  # type: ignore[arg-type]
 
     def expect(self, values: PerState, step: Index = 0) -> PerPair:
         values = self._checked("values", values, "state")
-        return self._by_pair(self._expected(lambda value, _: value, values, values.mean()))
+        return self.by_pair(self._expected(lambda value, _: value, values, values.mean()))
 
     def moments(self, values: PerState, unit: Scalar) -> tuple[PerPair, PerPair, PerPair]:
         """The next value's mean and variance, and its third central moment times ``unit``."""
@@ -110,7 +115,7 @@ class Sparse(Transitions):
         second, third = (offsets**2).mean(), (offsets**2 * (offsets * unit)).mean()
         variance = central(2, second + shift**2)
         skew = central(3, third + (3 * second + shift**2) * (shift * unit))
-        return self._by_pair(mean), self._by_pair(variance), self._by_pair(skew)
+        return self.by_pair(mean), self.by_pair(variance), self.by_pair(skew)
 
     def _expected(
         self, term: Callable[[Array, Array | None], Array], values: PerState, evenly: Array
@@ -130,7 +135,7 @@ class Sparse(Transitions):
             )
         return functools.reduce(jnp.add, sums)
 
-    def _by_pair(self, array: PerRow) -> PerPair:
+    def by_pair(self, array: PerRow) -> PerPair:
         return array.reshape(self.layout.actions, self.layout.states).T
 
     def push(self, occupancy: PerPair, step: Index = 0) -> PerState:
@@ -157,13 +162,7 @@ class Sparse(Transitions):
         else:
             chosen, left = jnp.int32(0), uniform
         if listed is not None and scale is not None:
-
-            def take(carried: tuple[Array, Array], place: Array) -> tuple[Array, Array]:
-                chosen, left = carried
-                chance = scale[row] * entries_at(listed.entries, place).astype(float)
-                return jnp.where(left > 0, entries_at(listed.columns, place), chosen), left - chance
-
-            chosen, left = listed.along(row, take, (chosen, left))
+            chosen, left = listed.spent(row, scale[row], left, chosen)
         if rest is None:
             return chosen
         # Rounding may leave a little over, even in a row that has no rest.

@@ -9,6 +9,7 @@ import itcb_jax as itcb
 from itcb_jax.conjugate.deferred_gaussian import DeferredGaussian
 from itcb_jax.conjugate.gaussian import Gaussian
 from itcb_jax.conjugate.spanned_gaussian import SpannedGaussian
+from itcb_jax.numerics.target import tracing_for
 from itcb_jax.sweeps.description import describe
 from support import final
 
@@ -51,6 +52,18 @@ def after_each_update(gaussian, features, outcomes, noise_std):
         return new, (new.mean, new.cov, new.divergence(), new.sample(KEY), *corrections)
 
     return jax.lax.scan(update, gaussian, (features, outcomes))[1]
+
+
+def test_a_gpu_updates_the_root_at_once_whatever_a_cpu_left_pending():
+    features, outcomes = log(40)
+    prior = DeferredGaussian.from_prior(MEAN, BASES["singular"])
+    early = updated(prior, features[:3], outcomes[:3], 0.7)[0]
+    with tracing_for("gpu"):
+        late = updated(early, features[3:], outcomes[3:], 0.7)[0]
+    assert late.pending == 3
+    found = jax.jit(lambda x: (x.mean, x.cov, x.divergence()))(late)
+    for own, true in zip(found, exact(BASES["singular"], features, outcomes, 0.7), strict=True):
+        np.testing.assert_allclose(own, true, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("basis", BASES)

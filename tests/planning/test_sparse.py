@@ -11,6 +11,7 @@ import itcb_jax as itcb
 from itcb_jax.analysis.priors import known_priors
 from itcb_jax.conjugate.sparse_dirichlet import SparseDirichletTable
 from itcb_jax.models.mdp.sparse import SparseMDP
+from itcb_jax.numerics.target import tracing_for
 from itcb_jax.planning.sparse import Sparse
 from itcb_jax.sweeps.description import describe
 from itcb_jax.worlds import default_prior, from_arrays, from_gymnasium, grid_world, random_mdp
@@ -112,6 +113,27 @@ def test_the_operator_is_that_of_its_table(posterior, kind):
     assert errors_from(every[reached], table[2, 0] @ every) > 8
 
 
+@pytest.mark.slow
+def test_a_gpu_finds_in_the_whole_room_what_a_cpu_walks_to(posterior, log):
+    values = np.random.default_rng(1).normal(size=STATES)
+    later = jax.tree.map(lambda x: x[:20][:, ::-1], log)
+
+    def results(belief, draws):
+        belief = belief.update_from_log(None, later)
+        moves, table = belief.sample(KEY).dynamics, belief.transitions
+        reached = jax.vmap(lambda key: moves.draw(key, 2, 1))(draws)
+        sums = moves.expect(values), moves.push(jnp.ones((STATES, ACTIONS)))
+        return table.seen, reached, sums, table.information(), table.divergence()
+
+    with tracing_for("gpu"):
+        traced = jax.jit(results).trace(posterior, draws := keys(100))
+    assert "while" not in str(traced.jaxpr)
+    ours, theirs = traced.lower().compile()(posterior, draws), jax.jit(results)(posterior, draws)
+    assert len(np.unique(theirs[1])) > 3
+    for own, plain in zip(*map(jax.tree.leaves, (ours, theirs)), strict=True):
+        np.testing.assert_allclose(own, plain, rtol=1e-5, atol=1e-6)
+
+
 def test_agents_back_up_as_they_do_on_dense_rows(posterior, log):
     values = np.random.default_rng(2).exponential(size=STATES).astype(np.float32)
 
@@ -121,7 +143,8 @@ def test_agents_back_up_as_they_do_on_dense_rows(posterior, log):
         found = [itcb.rlsvi(noise_std=0.1).backup(KEY, history)]
         for agent in itcb.horizon_ucb(), itcb.regularised_ids():
             found.append(agent.backup(agent.init(KEY, belief, 100)))
-        for agent in itcb.ucbvi(scale=1e-4), itcb.ucrl2(scale=0.01):
+        # UCRL2's balls move part of a state's mass, that of several, and nearly all.
+        for agent in itcb.ucbvi(scale=1e-4), *(itcb.ucrl2(scale=x) for x in (1e-3, 0.01, 0.03)):
             found.append(agent.backup(agent.init(KEY, prior, 100).replace(history=history)))
         return [backup(jnp.int32(0), jnp.asarray(values) / 4) for backup in found]
 

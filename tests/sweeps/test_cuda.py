@@ -82,6 +82,14 @@ def test_tabular_thompsons_products_keep_full_precision(settings):
     assert not faults(text)
 
 
+@pytest.mark.parametrize(
+    ("actions", "dim", "expected"), [(5000, 8, set()), (500, 50, {"branch"})], ids=["thin", "deep"]
+)
+def test_a_large_branch_is_kept_only_if_it_would_multiply_the_work(actions, dim, expected):
+    prior = itcb.linear_bandit(np.random.default_rng(0).normal(size=(actions, dim)) / dim)
+    assert faults(lowered(prior, itcb.lin_ucb())) == expected
+
+
 def test_the_cpus_program_has_the_branches_that_a_gpus_must_not():
     text = lowered(MODELS["tabular"](), itcb.uniform_random(), "cpu")
     assert faults(text) == {"branch", "complex"}

@@ -6,8 +6,10 @@ import pytest
 import xarray as xr
 
 import itcb_jax as itcb
+from itcb_jax.engine.kernel import Kernel
 from itcb_jax.sweeps import computing, resources, sharing
 from itcb_jax.sweeps.computing import AgentFailedError
+from itcb_jax.sweeps.job import Job
 
 ARMS = itcb.bernoulli_bandit(3)
 CHANCES = [0.05, 0.2, 0.5, 0.9]
@@ -83,6 +85,30 @@ def test_priors_may_differ_in_float64(share, engine):
     alone, sizes = found(), share()
     xr.testing.assert_allclose(found(), alone, rtol=1e-10)
     assert sizes == [2, 2]
+
+
+@pytest.mark.slow
+def test_a_gpus_form_shares_a_tile_and_gives_the_cpus_results(share, monkeypatch):
+    """The CPU's form branches at a switch, so it could not share. The run ends within a block."""
+
+    def found():
+        return itcb.sweep(
+            ARMS,
+            {"dithering": lambda chance: itcb.epsilon_greedy(chance)},
+            75,
+            16,
+            world=lambda every: itcb.worlds.switching(ARMS, every=every),
+            record="regret",
+            grid={"chance": [0.1, 0.6], "every": [7, 40]},
+        )["regret"]
+
+    alone, sizes = found(), share()
+    assert len(np.unique(alone.mean(["seed", "period"]))) == 4
+    kernel, traced = Job.kernel, Kernel.traced
+    monkeypatch.setattr(Job, "kernel", lambda job, platform=None: kernel(job, platform="gpu"))
+    monkeypatch.setattr(Kernel, "traced", lambda own, lanes, _: traced(own, lanes, "gpu"))
+    xr.testing.assert_allclose(found(), alone, rtol=1e-5)
+    assert sizes == [4]
 
 
 class Fixed(itcb.Agent):

@@ -30,6 +30,11 @@ _UNROLLED_EQUATIONS = 10_000
 _UNROLLED_ENTRIES = 2**12
 # Up to this many entries a seed, it computes a branch for nothing rather than wait for the host.
 _SPECULATED_ENTRIES = 2**14
+# And a larger one, if its steps take at most this many times the work of what is done anyway.
+_SPECULATED_RATIO = 16
+# A matrix product does about this many multiplications in the time that it takes to write an entry.
+_PRODUCTS_PER_ENTRY = 16
+_FACTORISATIONS = "cholesky", "eig", "eigh", "lu", "qr", "svd", "triangular_solve"
 
 
 def _repeated(visit: Visitor | None, times: float) -> Visitor | None:
@@ -302,7 +307,7 @@ def _cond(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value
         pairs = zip(platforms, branches, strict=True)
         named: Any = {name: branch for names, branch in pairs for name in names or ["default"]}
         return _values(lax.platform_dependent(**named), flags)
-    if not is_for_cpu() and all(map(_is_cheap, equation.params["branches"])):
+    if not is_for_cpu() and _is_cheap(equation):
         chosen = jnp.clip(index.array, 0, len(branches) - 1)
         cases = zip(*(branch() for branch in branches), strict=True)
         return _values([_by_lane(chosen, *arrays) for arrays in cases], flags)
@@ -325,9 +330,29 @@ def _cond(equation: JaxprEqn, values: Sequence[Value], lanes: int) -> list[Value
     return _values(outputs, flags)
 
 
-def _is_cheap(branch: Any) -> bool:
+def _is_cheap(cond: JaxprEqn) -> bool:
     """A loop of unknown length might never end on what its branch was meant to be spared."""
-    return _keeps_within(equations_in(branch.jaxpr), _SPECULATED_ENTRIES, barred=("while",))
+    branches = [list(equations_in(branch.jaxpr)) for branch in cond.params["branches"]]
+    every = list(itertools.chain(*branches))
+    if _keeps_within(every, _SPECULATED_ENTRIES, barred=("while",)):
+        return True
+    # The results are written in any case, and the lightest branch is the least that could run.
+    anyway = max(_work(cond), min(max(map(_work, x), default=0) for x in branches))
+    return all(
+        x.primitive.name not in ("while", *_FACTORISATIONS)
+        and _work(x) <= _SPECULATED_RATIO * anyway
+        for x in every
+    )
+
+
+def _work(equation: JaxprEqn) -> int:
+    """For one seed, in entries written."""
+    entries = max((math.prod(shape_of(x)) for x in equation.outvars), default=0)
+    if equation.primitive.name != "dot_general":
+        return entries
+    (summed, _), _ = equation.params["dimension_numbers"]
+    terms = math.prod(shape_of(equation.invars[0])[axis] for axis in summed)
+    return entries * max(1, terms // _PRODUCTS_PER_ENTRY)
 
 
 def _kept_operands(equation: JaxprEqn) -> list[int]:
