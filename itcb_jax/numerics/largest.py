@@ -1,5 +1,7 @@
 """Marks the largest scores without sorting, which XLA does slowly on a CPU."""
 
+import itertools
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -11,6 +13,7 @@ from itcb_jax.numerics.target import is_for_cpu
 
 # Up to this many scores, comparing every pair is faster than a search.
 _PAIRED = 32
+_ROWS = 8
 
 
 def rounding(scores: Array) -> Array:
@@ -47,6 +50,18 @@ def kth_largest(scores: Array, count: int) -> Array:
         (scores, ranks),
         lambda x: jnp.where((x[1] >= threshold) | jnp.isnan(x[0]), x[0], jnp.inf),
     )
+
+
+@computed_once
+def numbered(marks: Array) -> Array:
+    """Numbers from 0 for the true entries, each used once. They run down the columns of a table."""
+    rows = jnp.pad(marks, (0, -len(marks) % _ROWS)).reshape(_ROWS, -1).astype(jnp.int32)
+    totals = materialise(fold(jnp.add, rows))
+    if is_for_cpu():  # There XLA's cumulative sum takes several passes.
+        firsts = lax.scan(lambda seen, total: (seen + total, seen), jnp.int32(0), totals)[1]
+    else:
+        firsts = jnp.cumsum(totals, dtype=jnp.int32) - totals
+    return jnp.concatenate(list(itertools.accumulate(rows[:-1], initial=firsts)))[: len(marks)]
 
 
 def _ordered(bits: Array) -> Array:

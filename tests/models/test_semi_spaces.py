@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,7 @@ from scipy import stats
 import itcb_jax as itcb
 from itcb_jax.models.semi.graph import graph_of
 from itcb_jax.models.semi.stages import stages_of
+from itcb_jax.sweeps.description import describe
 from support import keys
 
 # Parallel edges, paths of one to three edges, a dead end, and an edge that no path reaches.
@@ -131,8 +133,25 @@ def test_just_the_listed_actions_are_valid(listed):
 
 def test_no_two_items_of_an_action_share_their_noise(listed):
     space, actions, _ = listed
-    draws = np.asarray(space.per_item(lambda shape: jnp.arange(shape[0], dtype=float)))
-    assert all(len(set(draws[action])) == action.sum() for action in actions)
+    assert_own_noise(space, actions)
+
+
+def assert_own_noise(space, actions):
+    spread = partial(space.per_item, lambda shape: jnp.arange(shape[0], dtype=float))
+    draws = np.asarray(jax.jit(jax.vmap(spread))(actions))
+    assert all(
+        len(set(x[action])) == action.sum() for x, action in zip(draws, actions, strict=True)
+    )
+    return draws
+
+
+def test_a_few_of_many_gaussian_items_take_a_draw_each_and_a_new_revision():
+    few, most = (itcb.semi_bandit(43, k, reward_prior=itcb.gaussian_rewards()) for k in (5, 6))
+    scattered = np.random.default_rng(0).permuted(np.tile(np.arange(43) < 5, (500, 1)), axis=1)
+    runs = [np.roll(np.arange(43) < 5, shift) for shift in range(43)]
+    assert assert_own_noise(few.get_action_space(), np.vstack([scattered, runs])).max() == 4
+    parts = few, few.environment(0.0), most, itcb.semi_bandit(43, 5)
+    assert [describe(part)["revision"] for part in parts] == [2, 2, 1, 1]
 
 
 def test_many_items_against_a_sort(precision):

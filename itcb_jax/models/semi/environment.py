@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from itcb_jax.conjugate.rewards import Rewards
-from itcb_jax.models.semi.space import Chosen, Combinations
+from itcb_jax.models.semi.space import Chosen, Combinations, marked_sum
 from itcb_jax.numerics import random
 from itcb_jax.numerics.axes import Flag, Key, Numbers, PerArm, Scalar
 from itcb_jax.numerics.barrier import computed_once
@@ -37,17 +37,17 @@ class SemiEnvironment(Environment[Array, Array], kind="semi_bandit.environment")
 
     @computed_once
     def step(self, key: Key, action: Numbers) -> PerArm:
-        means = self.means
+        means, chosen = self.means, self.space.marks(action)
         if self.space.is_binary:
             uniform = random.paired_uniforms if means.dtype == jnp.float32 else random.uniform
-            paid = (self.space.per_item(partial(uniform, key)) < means).astype(means.dtype)
+            paid = (self.space.per_item(partial(uniform, key), chosen) < means).astype(means.dtype)
         else:
-            noise = self.space.per_item(partial(random.normal, key, dtype=means.dtype))
+            noise = self.space.per_item(partial(random.normal, key, dtype=means.dtype), chosen)
             paid = means + jnp.sqrt(self.rewards.variance()) * noise
-        return jnp.where(self.space.marks(action), paid, 0)
+        return jnp.where(chosen, paid, 0)
 
     def value(self, action: Numbers) -> Scalar:
-        return fold(jnp.add, jnp.where(self.space.marks(action), self.means, 0))
+        return marked_sum(self.space.marks(action), self.means)
 
     def best_action(self, key: Key) -> Chosen:
         return self.space.best(key, self.means)

@@ -10,12 +10,12 @@ import numpy as np
 from jax import Array, lax
 
 from itcb_jax.models.semi.graph import Graph
-from itcb_jax.models.semi.space import Chosen, Combinations
+from itcb_jax.models.semi.space import Chosen, Combinations, marked_sum
 from itcb_jax.models.semi.stages import stages_of
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.axes import Flag, Key, PerArm, Setting
 from itcb_jax.numerics.barrier import computed_once, materialise
-from itcb_jax.numerics.entries import entries_at
+from itcb_jax.numerics.entries import REWRITTEN, entries_at
 from itcb_jax.numerics.fold import fold
 from itcb_jax.numerics.largest import rounding
 from itcb_jax.numerics.struct import compiled, static
@@ -77,7 +77,8 @@ class Paths(Combinations):
         If some scores are infinite, as those of untried items are, it takes as many as it can.
         """
         scores = materialise(scores + offset)
-        top = materialise(fold(jnp.maximum, jnp.where(self.edge_stages >= 0, scores, -jnp.inf)))
+        top = fold(jnp.maximum, (self.edge_stages >= 0, scores), lambda x: jnp.where(*x, -jnp.inf))
+        top = materialise(top)
         counted = jnp.where(scores == -jnp.inf, scores, (scores == jnp.inf).astype(scores.dtype))
         totals = self._totals(jnp.where(top == jnp.inf, counted, scores))
         return self._followed(self._choices(key, totals)) & ~jnp.isnan(top)
@@ -123,9 +124,12 @@ class Paths(Combinations):
 
         branches = lax.scan(step, jnp.int32(self.start), length=self.depth)[1]
         edges = self.edges.ravel().at[branches].get(mode="fill", fill_value=self.count)
+        if self.count <= REWRITTEN:
+            numbers = lax.iota(jnp.int32, self.count)[None]
+            return fold(jnp.logical_or, edges[:, None], lambda edge: edge == numbers)
         return jnp.zeros(self.count, bool).at[edges].set(True, mode="drop")
 
-    def per_item(self, draw: Callable[[tuple[int]], Array]) -> PerArm:
+    def per_item(self, draw: Callable[[tuple[int]], Array], chosen: Chosen) -> PerArm:
         """A stage's edges share a draw, since no path holds two of them."""
         return entries_at(materialise(draw((len(self.heads),))), jnp.maximum(self.edge_stages, 0))
 
@@ -135,7 +139,7 @@ class Paths(Combinations):
 
     def holds(self, chosen: Chosen) -> Flag:
         """A path climbs by 1. Any other set of edges does so with a chance of about 2^-32."""
-        return fold(jnp.add, jnp.where(chosen, self.rises, 0)) == 1
+        return marked_sum(chosen, self.rises) == 1
 
     def check_actions(self, chosen: np.ndarray) -> None:
         ends, rows = np.asarray(self.ends), chosen.reshape(-1, self.count)

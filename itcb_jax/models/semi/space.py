@@ -10,8 +10,9 @@ from jaxtyping import Bool
 
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Flag, Key, Numbers, PerArm, Setting
+from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.fold import fold
-from itcb_jax.numerics.largest import kth_largest, largest
+from itcb_jax.numerics.largest import kth_largest, largest, numbered
 from itcb_jax.numerics.struct import compiled, static
 from itcb_jax.protocols import ActionSpace, lacks
 
@@ -19,6 +20,11 @@ Chosen = Bool[Array, "arm"]
 """A semi-bandit's action: whether each item is in it."""
 
 MOST_ITEMS = 10**6
+_ITEMS_A_DRAW = 8
+
+
+def marked_sum(chosen: Chosen, terms: Array) -> Array:
+    return fold(jnp.add, (chosen, terms), lambda x: jnp.where(*x, 0))
 
 
 class Combinations(ActionSpace[Array, Array]):
@@ -47,9 +53,9 @@ class Combinations(ActionSpace[Array, Array]):
     def sample(self, key: Key) -> Chosen:
         return self.best(key, jnp.zeros(self.count))
 
-    def per_item(self, draw: Callable[[tuple[int]], Array]) -> PerArm:
-        """A number for each item from ``draw(shape)``, independent within any one action."""
-        return draw((self.count,))  # That is faster than finding the chosen ones.
+    def per_item(self, draw: Callable[[tuple[int]], Array], chosen: Chosen) -> PerArm:
+        """A number for each item from ``draw(shape)``. Those of the chosen ones are independent."""
+        return draw((self.count,))
 
     def gaps(self, scores: PerArm) -> Array:
         """Roughly what each departure from the best action loses."""
@@ -117,6 +123,17 @@ class Subsets(Combinations):
     def _best(self, key: Key, scores: PerArm, offset: Setting) -> Chosen:
         return largest(key, scores, self.most_chosen)
 
+    @property
+    def _draws_only_chosen(self) -> bool:
+        """Whether that repays finding them. A uniform draw is too cheap."""
+        return not self.is_binary and self.count >= _ITEMS_A_DRAW * self.most_chosen
+
+    def per_item(self, draw: Callable[[tuple[int]], Array], chosen: Chosen) -> PerArm:
+        if not self._draws_only_chosen:
+            return super().per_item(draw, chosen)
+        drawn = materialise(draw((self.most_chosen,)))
+        return drawn.at[numbered(chosen)].get(mode="clip", wrap_negative_indices=False)
+
     def gaps(self, scores: PerArm) -> Array:
         last, following = (
             kth_largest(scores, min(self.most_chosen + extra, self.count)) for extra in (0, 1)
@@ -124,7 +141,7 @@ class Subsets(Combinations):
         return jnp.maximum(last - scores, scores - following)
 
     def holds(self, chosen: Chosen) -> Flag:
-        return fold(jnp.add, jnp.asarray(chosen, jnp.int32)) == self.most_chosen
+        return marked_sum(chosen, jnp.ones(self.count, jnp.int32)) == self.most_chosen
 
     def check_actions(self, chosen: np.ndarray) -> None:
         name = "the number of items in action"
@@ -132,4 +149,5 @@ class Subsets(Combinations):
         checks.require(name, chosen.sum(-1), lambda x: x == self.most_chosen, demand)
 
     def specification(self) -> dict[str, Any]:
-        return {"items": self.count, "choose": self.most_chosen}
+        revision = {"revision": 2} if self._draws_only_chosen else {}
+        return revision | {"items": self.count, "choose": self.most_chosen}
