@@ -122,4 +122,5 @@ class ContinuingEnvironment(Environment[Array, Transition], kind="continuing_wor
 
 def first_state(start: PerState) -> Count:
     """The state of a distribution that has only one."""
-    return start.argmax().astype(jnp.int32)
+    # On JAX 0.10 an argmax that the seeds share would keep a run from compiling as one kernel.
+    return jnp.where(start > 1 / 2, jnp.arange(len(start), dtype=jnp.int32), 0).max()
