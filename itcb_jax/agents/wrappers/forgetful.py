@@ -30,7 +30,8 @@ class Forgetful(Wrapper[ForgetfulState]):
                 f"thompson, greedy or bayes_ucb, not {self.agent.kind_name()}. It goes inside "
                 "batched and delayed"
             )
-        return ForgetfulState(state, belief_in(state), memory=None)
+        # A state drops what it had derived from its belief, as it will at every update.
+        return ForgetfulState(believing(state, belief_in(state)), belief_in(state), memory=None)
 
     def inner(self, state: ForgetfulState) -> Any:
         return state.inner

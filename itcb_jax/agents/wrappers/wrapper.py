@@ -6,7 +6,7 @@ from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent
 from itcb_jax.capabilities import Capability
-from itcb_jax.numerics.axes import Key
+from itcb_jax.numerics.axes import Count, Key
 from itcb_jax.protocols import Belief, Confidence, Learner
 
 
@@ -23,6 +23,9 @@ class Wrapper[State](Agent[Belief, State, Any, Any]):
     def inner(self, state: State) -> Any:
         """The state from which the agent inside acts."""
         raise NotImplementedError
+
+    def key_for(self, stream: Key, period: Count) -> Key:
+        return self.agent.key_for(stream, period)
 
     def act(self, key: Key, state: State) -> Any:
         return self.agent.act(key, self.inner(state))
