@@ -47,15 +47,14 @@ def choose(tie_breaker: Array, scores: Array) -> tuple[Array, Array]:
     """
     # On any device: scores that were computed again might round differently, and miss their maximum.
     scores = materialise(scores)
-    best, lowest = _best_and_lowest_tie(scores)
-    return best, _unless_nan(best, _lottery(tie_breaker, scores, lowest))
+    best = materialise_on_cpu(fold(jnp.maximum, scores))
+    return best, _unless_nan(best, _lottery(tie_breaker, scores, _lowest_tie(best)))
 
 
-def _best_and_lowest_tie(scores: Array) -> tuple[Array, Array]:
-    best = lowest = materialise_on_cpu(fold(jnp.maximum, scores))
-    if jnp.issubdtype(scores.dtype, jnp.floating):
-        lowest = best * (1 - jnp.sign(best) * (TIE_ULPS * jnp.finfo(scores.dtype).eps))
-    return best, materialise_on_cpu(lowest)
+def _lowest_tie(best: Array) -> Array:
+    if not jnp.issubdtype(best.dtype, jnp.floating):
+        return best
+    return materialise_on_cpu(best * (1 - jnp.sign(best) * (TIE_ULPS * jnp.finfo(best.dtype).eps)))
 
 
 def _lottery(tie_breaker: Array, scores: Array, lowest: Array) -> Array:
@@ -113,17 +112,17 @@ def _random_argmax(key: Array, scores: Array) -> Array:
         return choose(tie_breakers(key), scores)[1]
 
     # Each leader adds count + its index, so a sum below twice the count names the only one.
-    best, lowest = _best_and_lowest_tie(scores)
+    # A NaN counts as a second leader, so the maximum need not look for one, which takes 5x as long.
+    lowest = _lowest_tie(materialise(fold(lambda a, b: jnp.where(a > b, a, b), scores)))
     marks = lax.broadcasted_iota(jnp.float32, scores.shape, 0) + count
     tally = materialise(
-        fold(jnp.add, (scores, marks), lambda x: jnp.where(x[0] >= lowest[None], x[1], 0))
+        fold(jnp.add, (scores, marks), lambda x: jnp.where(x[0] < lowest[None], 0, x[1]))
     )
-    index = lax.cond(
+    return lax.cond(
         jnp.any(tally >= 2 * count),
-        lambda: _lottery(tie_breakers(key), scores, lowest),
+        lambda: choose(tie_breakers(key), scores)[1],
         lambda: tally.astype(jnp.int32) - count,
     )
-    return _unless_nan(best, index)
 
 
 def running_total(probabilities: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import jax.numpy as jnp
@@ -22,9 +23,20 @@ def polynomial(lowest_first: Sequence[Any], x: Any) -> Any:
     for coefficient in reversed(lowest_first):
         if total is not None:
             total = total * x
-        if not (isinstance(coefficient, int | float) and coefficient == 0):
+        if not _is_zero(coefficient):
             total = coefficient if total is None else total + coefficient
     return 0 if total is None else total
+
+
+def shallow_polynomial(lowest_first: Sequence[Any], x: Any) -> Any:
+    """Estrin's scheme, whose steps a core can take side by side. It rounds more than Horner's."""
+    pairs = zip_longest(lowest_first[::2], lowest_first[1::2], fillvalue=0)
+    terms = [low if _is_zero(high) else polynomial([low, high], x) for low, high in pairs]
+    return shallow_polynomial(terms, x * x) if len(terms) > 1 else polynomial(terms, x)
+
+
+def _is_zero(coefficient: Any) -> bool:
+    return isinstance(coefficient, int | float) and coefficient == 0
 
 
 def logarithm(x: Array, less_one: Array | None = None) -> Array:
@@ -37,7 +49,8 @@ def logarithm(x: Array, less_one: Array | None = None) -> Array:
     if less_one is not None:
         fraction = jnp.where(exponent == 0, less_one, fraction)
     if x.dtype == jnp.float32:
-        near_one = fraction + fraction * fraction * polynomial(coefficients.LOGARITHM, fraction)
+        bend = shallow_polynomial(coefficients.LOGARITHM, fraction)
+        near_one = fraction + fraction * fraction * bend
     else:
         ratio = fraction / (2 + fraction)
         near_one = ratio * polynomial(_ATANH, ratio * ratio)

@@ -91,8 +91,11 @@ def by_rejection(key: Array, alpha: Array) -> Array:
 def _log_ratio(key: Array, alpha: Array) -> Array:
     """log(x / unit) for x ~ Gamma(alpha). It is near 0, so precise, when alpha is large."""
     if alpha.dtype == jnp.float32:
-        first, second = map(random.unit_interval, random.words(key, alpha.shape))
-        return materialise(gamma_log_ratio(first, alpha + 1) + logarithm(second) / alpha)
+        flat = alpha.ravel()  # Each row would end in a scalar loop.
+        first, second = map(random.unit_interval, random.words(key, flat.shape))
+        # The order is measured: the other one keeps the core waiting a tenth longer.
+        drawn = logarithm(second) / flat + gamma_log_ratio(first, flat + 1)
+        return materialise(drawn).reshape(alpha.shape)
     return by_rejection(key, alpha) if alpha.size else alpha
 
 

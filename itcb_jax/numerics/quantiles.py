@@ -1,10 +1,11 @@
 """Float32 quantile functions as fitted polynomials, with no loop or branch."""
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from itcb_jax.numerics import coefficients
-from itcb_jax.numerics.elementary import logarithm, polynomial
+from itcb_jax.numerics.barrier import materialise_on_cpu
+from itcb_jax.numerics.elementary import logarithm, polynomial, shallow_polynomial
 
 
 def _score(uniform: Array) -> Array:
@@ -16,11 +17,16 @@ def _score(uniform: Array) -> Array:
 def normal_quantile(uniform: Array) -> Array:
     """To float32's precision."""
     score = _score(uniform)
+    if (
+        score.size > 1
+    ):  # A core overlaps the iterations of two short loops, but not of one long one.
+        score = materialise_on_cpu(score)
     return score * polynomial(coefficients.NORMAL, jnp.abs(score))
 
 
 def gamma_log_ratio(uniform: Array, shape: Array) -> Array:
     """log(x / shape), where x is the ``uniform`` quantile of Gamma(shape), for shape >= 1."""
-    spread = lax.rsqrt(shape)
-    rows = [polynomial(row, spread) for row in coefficients.GAMMA]
-    return spread * polynomial(rows, _score(uniform))
+    # `rsqrt` takes twice as long on the CPU.
+    spread = jnp.sqrt(1 / shape)
+    rows = [shallow_polynomial(row, spread) for row in coefficients.GAMMA]
+    return shallow_polynomial(rows, _score(uniform)) * spread

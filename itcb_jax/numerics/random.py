@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from itcb_jax.numerics.barrier import materialise_on_cpu
+from itcb_jax.numerics.barrier import materialise, materialise_on_cpu
 from itcb_jax.numerics.elementary import logarithm, sine
 from itcb_jax.numerics.quantiles import normal_quantile
 from itcb_jax.numerics.target import is_for_cpu
@@ -120,4 +120,6 @@ def normal(key: Array, shape: tuple[int, ...] = (), dtype: Any = float) -> Array
 
 def integers(key: Array, count: int, shape: tuple[int, ...] = ()) -> Array:
     """Uniform integers in ``range(count)``, each within 2^-32 of its probability."""
-    return materialise_on_cpu((words(key, shape)[0] % np.uint32(count)).astype(jnp.int32))
+    # A GPU's compiler would search a constant divisor for zeros in every lane, for minutes.
+    divisor = np.uint32(count) if is_for_cpu() else materialise(jnp.uint32(count))
+    return materialise_on_cpu((words(key, shape)[0] % divisor).astype(jnp.int32))

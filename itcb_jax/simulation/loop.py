@@ -218,7 +218,7 @@ class Setup(Struct):
     def _period(self, state: RunState) -> Played:
         """It leaves out the totals, whose names are not known until it has been traced."""
         streams, period, environment = state.streams, state.period, state.environment
-        action = self.agent.act(random.fold_in(streams.agent, period), state.agent)
+        action = self.agent.act(self.agent.key_for(streams.agent, period), state.agent)
         action = jax.tree.map(jnp.asarray, action)
         failed, impossible = state.failed | ~environment.admits(action), state.impossible
         outcome = environment.step(random.fold_in(streams.outcome, period), action)

@@ -47,3 +47,11 @@ def test_unclear_scores_are_refused(scores, axis, message):
 
 def test_no_rows_make_no_choices():
     assert random_argmax(KEY, np.ones((0, 3)), axis=1).shape == (0,)
+
+
+@pytest.mark.parametrize("count", [24, 100])
+def test_one_nan_anywhere_among_distinct_scores_chooses_nothing(count):
+    scores = np.random.default_rng(count).normal(size=(count + 1, count)).astype(np.float32)
+    scores[range(count), range(count)] = np.nan
+    chosen = jax.vmap(random_argmax)(keys(count + 1), scores)
+    assert chosen.tolist() == [-1] * count + [scores[-1].argmax()]
