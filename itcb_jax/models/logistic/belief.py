@@ -128,7 +128,7 @@ class LogisticBandit(BanditBelief[LogisticEnvironment], kind="logistic_bandit"):
             return self.laplace.sample(key)
         # The prior is Gaussian, and so draws the same worlds whatever the inference.
         trajectories = jnp.where(self.evidence.count > 0, self.trajectories, 0)
-        rows = self.evidence.rows(self.known_actions)
+        rows = self.evidence.rows(self.known_actions).with_columns()
         return self.laplace.from_noise(hamiltonian.draw(key, self.laplace, rows, trajectories))
 
     @compiled

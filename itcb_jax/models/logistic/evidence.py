@@ -8,12 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from itcb_jax.conjugate.gaussian import product
 from itcb_jax.models.linear.actions import shown_actions
 from itcb_jax.numerics import checks, gamma, random
 from itcb_jax.numerics.axes import Arm, Count, Features, Key, Scalar
+from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.elementary import logarithm
 from itcb_jax.numerics.limits import require_fits
 from itcb_jax.numerics.struct import Struct
+from itcb_jax.numerics.target import is_for_cpu
 
 BLOCK = 64
 """A history is read this many rows at a time, up to the last that it has used."""
@@ -27,6 +30,20 @@ class Rows(NamedTuple):
     successes: Array
     used: Count | None = None
     """In a history, the rows from here on are blank."""
+    columns: Array | None = None
+    """``features.T``, if that is stored."""
+
+    def with_columns(self) -> "Rows":
+        """For many sums. A CPU multiplies by stored columns in under half the time."""
+        if self.used is not None or not is_for_cpu():
+            return self
+        return self._replace(columns=materialise(self.features.T))
+
+    def combined(self, weights: Array) -> Array:
+        """The features' weighted sum."""
+        if self.columns is None:
+            return product(weights, self.features)
+        return product(self.columns, weights)
 
     def summed[Tree](self, total_of: Callable[["Rows"], Tree]) -> Tree:
         """``total_of(self)``, for a function that sums over rows."""

@@ -115,11 +115,12 @@ class Laplace(WhitenedGaussian):
             trials, variances = part.failures + part.successes, jnp.square(projected).sum(1)
             slopes = materialise(likelihood.slopes(logits, part.failures, part.successes))
             weighted = projected * materialise(likelihood.curvatures(logits, trials))[:, None]
-            hessian = product(part.features.T, materialise(weighted))
+            columns = part.features.T if part.columns is None else part.columns
+            hessian = product(columns, materialise(weighted))
             walls = _wall(logits, variances, trials).sum()
             return product(slopes, part.features), hessian, walls
 
-        gradient, hessian, walls = rows.summed(total_of)
+        gradient, hessian, walls = rows.with_columns().summed(total_of)
         hessian = product(self.full_root.T, hessian) + product(self.root.T, self.root)
         change, slope, mismatch = _whitening(hessian, self._slope(self.centre, gradient))
         fit = self.with_fit(self.centre, product(self.root, change), jnp.sqrt(jnp.sqrt(walls)))

@@ -36,7 +36,7 @@ def curvatures(logits: Array, trials: Array | float) -> Array:
 def gradient(rows: Rows, theta: Vector) -> Vector:
     def total_of(part: Rows) -> Vector:
         logits = product(part.features, theta)
-        return product(materialise(slopes(logits, part.failures, part.successes)), part.features)
+        return part.combined(materialise(slopes(logits, part.failures, part.successes)))
 
     return rows.summed(total_of)
 
@@ -58,6 +58,6 @@ def rise(rows: Rows, theta: Vector, shift: Vector) -> tuple[Scalar, Vector]:
         softplus = logarithm(1 + growth, growth) + larger(travel - _STRAIGHT, 0)
         slope = trials * (chance + growth) / (1 + growth) - rarer
         slope = materialise(jnp.where(is_turned, -slope, slope))
-        return (trials * softplus - rarer * moves).sum(), product(slope, part.features)
+        return (trials * softplus - rarer * moves).sum(), part.combined(slope)
 
     return rows.summed(total_of)
