@@ -8,7 +8,8 @@ from jax import lax
 from jax.typing import ArrayLike
 
 from itcb_jax.capabilities import Capability, require
-from itcb_jax.numerics.axes import Key
+from itcb_jax.numerics import random
+from itcb_jax.numerics.axes import Count, Key
 from itcb_jax.numerics.struct import IDENTITIES, Struct, compiled
 from itcb_jax.protocols import Belief, Confidence, Learner, UnsupportedError
 
@@ -28,6 +29,10 @@ class Agent[Prior: Belief, State, Action, Outcome](Struct):
         """The state before the first of ``periods`` periods."""
         self.check_prior(prior)
         return cast(State, prior)
+
+    def key_for(self, stream: Key, period: Count) -> Key:
+        """The key that a run gives to :meth:`act` in a period."""
+        return random.fold_in(stream, period)
 
     def act(self, key: Key, state: State) -> Action:
         """The period's action."""

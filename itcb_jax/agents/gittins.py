@@ -1,20 +1,38 @@
 """The finite-horizon Gittins index."""
 
-from itcb_jax.agents.lookahead import Lookahead
-from itcb_jax.agents.timed import Countdown
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from itcb_jax.agents.lookahead import Lookahead, Outlook
 from itcb_jax.capabilities import GITTINS_INDICES, Capability
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.axes import PerArm
+from itcb_jax.numerics.axes import Flag, PerArm, Scalar
+from itcb_jax.numerics.entries import Terms
+from itcb_jax.numerics.gittins_index import knot_and_gap
 
 
-class Gittins(Lookahead, kind="gittins"):
+class Gittins(Lookahead, kind="gittins", revision=2):
     def needs(self) -> list[Capability]:
         return [GITTINS_INDICES]
 
-    def bonuses(self, state: Countdown) -> PerArm:
+    def bonuses(self, state: Outlook) -> PerArm:
         belief: BanditBelief = state.belief
-        return belief.gittins_bonuses(state.later)
+        if not state.terms:
+            return belief.gittins_bonuses(state.later)
+        _, bonuses, slopes = state.terms
+        return bonuses + (state.later - knot_and_gap(state.later)[0]) * slopes
+
+    def terms(self, belief: Any, later: Scalar) -> Terms:
+        """Each arm's mean, and the line through its bonuses at the knots around ``later``."""
+        knot, gap = knot_and_gap(later)
+        below, above = jax.vmap(belief.gittins_bonuses)(jnp.stack([knot, knot + gap]))
+        return belief.action_means(), below, (above - below) / gap
+
+    def outdates_terms(self, earlier: Scalar, later: Scalar) -> Flag:
+        return later < knot_and_gap(earlier)[0]
 
 
 def gittins(scale: float = 1.0) -> Gittins:
@@ -29,7 +47,8 @@ def gittins(scale: float = 1.0) -> Gittins:
     Ours evaluates a formula that was fitted to backward induction, so a period takes O(arms) time
     for any priors and any number of periods. The index's excess over the mean is within 0.3% for
     Gaussian arms. For Beta arms it is typically within 0.1%, in 99 cases of 100 within 0.7%, and at
-    worst about 2%. That was measured up to 4e9 periods, and parameters from 1e-8 to 1e8. Under
+    worst about 2%. That was measured up to 4e9 periods, and parameters from 1e-8 to 1e8. Among more
+    than 32 Beta arms, a CPU interpolates between numbers of periods, which adds up to 0.1%. Under
     ``clip``, it is in outcomes.
 
     Args:

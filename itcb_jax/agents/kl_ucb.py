@@ -2,19 +2,20 @@
 
 import jax.numpy as jnp
 
-from itcb_jax.agents.sample_index import SampleIndex, Samples, Terms
+from itcb_jax.agents.sample_index import SampleIndex, Samples
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import PerArm
+from itcb_jax.numerics.entries import Terms
 from itcb_jax.numerics.kl_bound import kl_shortfall
 
 
-class KLUCB(SampleIndex, kind="kl_ucb"):
+class KLUCB(SampleIndex, kind="kl_ucb", revision=2):
     def indices(self, state: Samples, terms: Terms) -> PerArm:
         """For outcomes of 0 or 1 they are q - 1, since q would round to false ties at 1."""
         means, weights = terms
         levels = state.log_time * (self.scale * weights) ** 2
         if state.space.is_binary:
-            return -kl_shortfall(jnp.minimum(means, 1), levels)
+            return jnp.where(means == jnp.inf, means, -kl_shortfall(jnp.minimum(means, 1), levels))
         return means + state.noise * jnp.sqrt(2 * levels)
 
     def offset(self, state: Samples) -> float:

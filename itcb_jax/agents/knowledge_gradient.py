@@ -1,20 +1,26 @@
 """The knowledge gradient, for rewards that count while it learns."""
 
-from itcb_jax.agents.lookahead import Lookahead
-from itcb_jax.agents.timed import Countdown
+from typing import Any
+
+from itcb_jax.agents.lookahead import Lookahead, Outlook
 from itcb_jax.capabilities import FINITE_VARIANCE, LOOKAHEAD, Capability
 from itcb_jax.models.bandit import BanditBelief
+from itcb_jax.models.rises import coin_rises
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.axes import PerArm
+from itcb_jax.numerics.axes import PerArm, Scalar
+from itcb_jax.numerics.entries import Terms
 
 
-class KnowledgeGradient(Lookahead, kind="knowledge_gradient"):
+class KnowledgeGradient(Lookahead, kind="knowledge_gradient", revision=2):
     def needs(self) -> list[Capability]:
         return [LOOKAHEAD, FINITE_VARIANCE]
 
-    def bonuses(self, state: Countdown) -> PerArm:
+    def bonuses(self, state: Outlook) -> PerArm:
         belief: BanditBelief = state.belief
-        return state.later * belief.best_mean_rises()
+        return state.later * (coin_rises(*state.terms) if state.terms else belief.best_mean_rises())
+
+    def terms(self, belief: Any, later: Scalar) -> Terms:
+        return belief.action_means(), belief.outcome_weights()
 
 
 def knowledge_gradient(scale: float = 1.0) -> KnowledgeGradient:

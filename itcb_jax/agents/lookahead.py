@@ -1,39 +1,93 @@
 """What the agents that price a pull by the periods that remain share."""
 
-from jax import Array
+from typing import Any, Self
+
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from itcb_jax.agents.base import Agent
 from itcb_jax.agents.timed import Countdown
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.numerics import checks
-from itcb_jax.numerics.axes import Arm, Key, PerArm, Setting
-from itcb_jax.numerics.entries import highest
-from itcb_jax.numerics.struct import compiled
+from itcb_jax.numerics.axes import Arm, Count, Flag, Key, Numbers, PerArm, Scalar, Setting
+from itcb_jax.numerics.entries import REWRITTEN, Terms, counted_key, highest, set_at
+from itcb_jax.numerics.struct import compiled, is_built_in
+from itcb_jax.numerics.target import is_for_cpu
 from itcb_jax.protocols import Belief
 
 
-class Lookahead(Agent[BanditBelief, Countdown, Array, Array]):
-    """Choose the highest posterior mean plus bonus. From the last planned period on, that is 0."""
+class Outlook(Countdown):
+    terms: Terms = ()
+    """The agent's :meth:`Lookahead.terms`, if it keeps them. A new belief drops them."""
+
+    def replace(self, **changes: Any) -> Self:
+        stale = {"terms": ()} if "belief" in changes else {}
+        return super().replace(**stale | changes)
+
+    def with_context(self, context: Numbers) -> Self:
+        return super().with_context(context).replace(terms=self.terms)
+
+
+class Lookahead(Agent[BanditBelief, Outlook, Array, Array]):
+    """Choose the highest posterior mean plus bonus. From the last planned period on, that is 0.
+
+    Among many Beta arms it keeps each one's terms, and computes only the pulled arm's anew.
+    """
 
     scale: Setting
 
-    def init(self, key: Key, prior: BanditBelief, periods: ArrayLike) -> Countdown:
-        self.check_prior(prior)
-        return Countdown.starting_from(prior, checks.positive("periods", periods))
-
-    def bonuses(self, state: Countdown) -> PerArm:
+    def bonuses(self, state: Outlook) -> PerArm:
         raise NotImplementedError
 
-    def scores(self, state: Countdown) -> PerArm:
+    def terms(self, belief: Any, later: Scalar) -> Terms:
+        """What the bonuses need of each arm. The first is its mean."""
+        raise NotImplementedError
+
+    def outdates_terms(self, earlier: Scalar, later: Scalar) -> Flag | bool:
+        """Whether they change as the periods that remain fall from one number to the other."""
+        return False
+
+    def init(self, key: Key, prior: BanditBelief, periods: ArrayLike) -> Outlook:
+        self.check_prior(prior)
+        state = Outlook.starting_from(prior, checks.positive("periods", periods))
+        is_separable = hasattr(prior, "of_arm") and is_built_in(type(prior))
+        # An accelerator takes all arms at once, and would wait for the host to check for new terms.
+        if is_separable and prior.arms > REWRITTEN and is_for_cpu():
+            return state.replace(terms=self._all_terms(state))
+        return state
+
+    def scores(self, state: Outlook) -> PerArm:
         """Each arm's index."""
-        belief: BanditBelief = state.belief
-        return belief.action_means() + self.scale * self.bonuses(state)
+        means: PerArm = state.terms[0] if state.terms else state.belief.action_means()
+        return means + self.scale * self.bonuses(state)
+
+    def key_for(self, stream: Key, period: Count) -> Key:
+        return counted_key(stream, period)
 
     @compiled
-    def act(self, key: Key, state: Countdown) -> Arm:
+    def act(self, key: Key, state: Outlook) -> Arm:
         return highest(key, self.scores(state))
 
-    def posterior(self, state: Countdown) -> Belief:
+    def update(self, state: Outlook, action: Numbers, outcome: Numbers) -> Outlook:
+        after = state.update(action, outcome)
+        if not state.terms:
+            return after
+        arm, _ = self.checked_period(state, action, outcome)
+        return after.replace(terms=self._terms_after(state, arm, after))
+
+    @compiled
+    def _all_terms(self, state: Outlook) -> Terms:
+        return self.terms(state.belief, state.later)
+
+    @compiled
+    def _terms_after(self, state: Outlook, arm: Arm, after: Outlook) -> Terms:
+        own = self.terms(after.belief.of_arm(arm), after.later)
+        kept = set_at(arm, state.terms, tuple(x[0] for x in own))
+        if (is_outdated := self.outdates_terms(state.later, after.later)) is False:
+            return kept
+        terms: Terms = lax.cond(is_outdated, lambda: self._all_terms(after), lambda: kept)
+        return terms
+
+    def posterior(self, state: Outlook) -> Belief:
         belief: Belief = state.belief
         return belief

@@ -3,13 +3,14 @@
 import jax.numpy as jnp
 from jax import Array
 
-from itcb_jax.agents.sample_index import SampleIndex, Samples, Terms
+from itcb_jax.agents.sample_index import SampleIndex, Samples
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import PerArm
 from itcb_jax.numerics.elementary import logarithm
+from itcb_jax.numerics.entries import Terms
 
 
-class MOSS(SampleIndex, kind="moss"):
+class MOSS(SampleIndex, kind="moss", revision=2):
     is_planned = True
     most_recomputed = 0
 

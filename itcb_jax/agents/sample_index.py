@@ -14,11 +14,17 @@ from itcb_jax.models.semi.space import Combinations
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Count, Key, Numbers, PerArm, Scalar, Setting
 from itcb_jax.numerics.compensated import CompensatedSum
-from itcb_jax.numerics.entries import REWRITTEN, get_at, highest, set_at
+from itcb_jax.numerics.entries import (
+    REWRITTEN,
+    Terms,
+    changed_at,
+    counted_key,
+    get_at,
+    highest,
+    set_at,
+)
 from itcb_jax.numerics.struct import Struct, compiled
 from itcb_jax.protocols import History
-
-Terms = tuple[Array, ...]
 
 
 class Successes(Struct):
@@ -74,7 +80,7 @@ class SampleIndex(Agent[BanditBelief, Samples, Array, Array]):
         return means, weights
 
     def indices(self, state: Samples, terms: Terms) -> PerArm:
-        """From each arm's terms, and the time."""
+        """From each arm's terms, and the time. An infinite first term must give an infinite index."""
         raise NotImplementedError
 
     def offset(self, state: Samples) -> float:
@@ -94,8 +100,10 @@ class SampleIndex(Agent[BanditBelief, Samples, Array, Array]):
 
     def scores(self, state: Samples) -> PerArm:
         """Each arm's index, which is infinite until it is tried."""
-        terms = state.terms or self._all_terms(state)
-        return jnp.where(terms[0] == jnp.inf, jnp.inf, self.indices(state, terms))
+        return self.indices(state, state.terms or self._all_terms(state))
+
+    def key_for(self, stream: Key, period: Count) -> Key:
+        return counted_key(stream, period)
 
     @compiled
     def act(self, key: Key, state: Samples) -> Array:
@@ -113,14 +121,13 @@ class SampleIndex(Agent[BanditBelief, Samples, Array, Array]):
         return state.replace(updates=state.updates + 1)
 
     def _after_pull(self, state: Samples, arm: Array, paid: Scalar) -> Samples:
-        pulls, sums, terms = state.pulls, state.sums, state.terms
+        before, terms = (state.pulls, state.sums), state.terms
+        (pulls, sums), (count, total) = changed_at(
+            arm, before, lambda x: (x[0] + 1, x[1].add(paid))
+        )
         if terms:
-            pulls, sums = get_at(arm, (pulls, sums))
-        pulls, sums = pulls + 1, sums.add(paid)
-        if terms:
-            terms = self._terms(state, pulls, sums.value, get_at(arm, state.noise))
-        before = state.pulls, state.sums, state.terms
-        pulls, sums, terms = set_at(arm, before, (pulls, sums, terms))
+            own = self._terms(state, count, total.value, get_at(arm, state.noise))
+            terms = set_at(arm, terms, own)
         return state.replace(pulls=pulls, sums=sums, terms=terms)
 
     def _terms(self, state: Samples, pulls: Array, sums: Array, noise: Array) -> Terms:

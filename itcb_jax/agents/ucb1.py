@@ -3,12 +3,13 @@
 import jax.numpy as jnp
 from jax import Array
 
-from itcb_jax.agents.sample_index import SampleIndex, Samples, Terms
+from itcb_jax.agents.sample_index import SampleIndex, Samples
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import PerArm
+from itcb_jax.numerics.entries import Terms
 
 
-class UCB1(SampleIndex, kind="ucb1"):
+class UCB1(SampleIndex, kind="ucb1", revision=2):
     def terms(self, state: Samples, means: Array, weights: Array, noise: Array) -> Terms:
         return means, 2 * noise * weights
 

@@ -4,18 +4,19 @@ import math
 
 import jax.numpy as jnp
 
-from itcb_jax.agents.sample_index import SampleIndex, Samples, Terms
+from itcb_jax.agents.sample_index import SampleIndex, Samples
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import PerArm
-from itcb_jax.numerics.entries import smaller
+from itcb_jax.numerics.entries import Terms, smaller
 
 
-class UCBTuned(SampleIndex, kind="ucb_tuned"):
+class UCBTuned(SampleIndex, kind="ucb_tuned", revision=2):
     def indices(self, state: Samples, terms: Terms) -> PerArm:
         means, weights = terms
         widths, deviations = jnp.sqrt(state.log_time) * weights, state.noise
         if state.space.is_binary:
-            deviations = jnp.sqrt(smaller(means * (1 - means) + math.sqrt(2) * widths, 1 / 4))
+            variances = jnp.abs(means * (1 - means))  # An untried arm's would be minus infinity.
+            deviations = jnp.sqrt(smaller(variances + math.sqrt(2) * widths, 1 / 4))
         return means + self.scale * widths * deviations
 
 

@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from itcb_jax.numerics import gamma, random
 from itcb_jax.numerics.axes import Key, RowCounts, Setting
-from itcb_jax.numerics.barrier import computed_once, materialise
+from itcb_jax.numerics.barrier import computed_once, materialise, materialise_on_cpu
 from itcb_jax.numerics.choice import running_total
 from itcb_jax.numerics.fold import fold
 from itcb_jax.numerics.quantiles import gamma_log_ratio
@@ -49,7 +49,9 @@ def _weights(key: Key, counts: Array, samples: int) -> Array:
     if counts.dtype != jnp.float32:
         return jnp.exp(gamma.log_gamma(key, jnp.broadcast_to(counts, shape)))
     uniforms = random.paired_uniforms(key, shape)
-    return counts * jnp.exp(gamma_log_ratio(uniforms, jnp.maximum(counts, 1)))
+    # In one kernel, the chain of dependent operations would be too long for vectors to overlap.
+    log_ratios = materialise_on_cpu(gamma_log_ratio(uniforms, jnp.maximum(counts, 1)))
+    return counts * jnp.exp(log_ratios)
 
 
 def with_seen[Tree](use: Callable[[Seen], Tree], counts: RowCounts) -> Tree:

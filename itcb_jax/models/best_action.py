@@ -12,8 +12,11 @@ from jax.ops import segment_sum
 from itcb_jax.conjugate.gaussian import product
 from itcb_jax.numerics import random
 from itcb_jax.numerics.axes import Arm, ArmDraws, Features, Key, PerArm, Scalar, VectorDraws
-from itcb_jax.numerics.barrier import computed_once, materialise
+from itcb_jax.numerics.barrier import computed_once, materialise, materialise_on_cpu
 from itcb_jax.numerics.choice import random_argmax
+from itcb_jax.numerics.entries import larger
+from itcb_jax.numerics.fold import fold
+from itcb_jax.numerics.target import is_for_cpu
 
 if TYPE_CHECKING:
     from itcb_jax.models.bandit import BanditEnvironment
@@ -60,7 +63,8 @@ def from_parameters(
 ) -> BestActionMoments:
     """For a linear bandit, whose groups of draws are averaged in theta's few dimensions."""
     means = materialise(product(actions, thetas))
-    factor = _conditional_mean_root(thetas, jnp.argmax(means, axis=0), len(actions))
+    highest, best = _first_highest(means)
+    factor = _conditional_mean_root(thetas, best, len(actions))
     # Both give |factor @ action|^2: take the order with fewer multiplications.
     if len(factor) > 2 * len(thetas):
         gains = (product(actions, product(factor.T, factor)) * actions).sum(1)
@@ -70,7 +74,17 @@ def from_parameters(
         return BestActionMoments(_regrets(mean_reward(means)), gains)
     # Averaging theta first saves a pass over every action's draws.
     expected = product(actions, thetas.mean(1))
-    return BestActionMoments(jnp.maximum(means.max(0).mean() - expected, 0), gains)
+    return BestActionMoments(jnp.maximum(highest.mean() - expected, 0), gains)
+
+
+def _first_highest(means: ArmDraws) -> tuple[Array, Array]:
+    """``max`` and ``argmax`` over actions, which spend most of their time on passing on NaN."""
+    highest = materialise_on_cpu(fold(larger, means) if is_for_cpu() else means.max(0))
+    places = lax.broadcasted_iota(jnp.int32, means.shape, 0)
+    first = fold(
+        jnp.minimum, (means, places), lambda x: jnp.where(x[0] < highest[None], len(means), x[1])
+    )
+    return highest, materialise_on_cpu(first)
 
 
 def entropy(key: Key, draw: Callable[[Key, int], Array], arms: int, count: int) -> Scalar:

@@ -29,11 +29,14 @@ def leads(means: PerArm) -> PerArm:
     return means - jnp.where(means == best, second, best)
 
 
-def coin_rises(means: PerArm, masses: PerArm) -> PerArm:
-    """For independent Beta arms: the leader's mean must fall past a rival's, or a rival's rise."""
+def coin_rises(means: PerArm, weights: PerArm) -> PerArm:
+    """For independent Beta arms: the leader's mean must fall past a rival's, or a rival's rise.
+
+    ``weights`` are the shares of the way that each mean would move to its next outcome.
+    """
     lead = leads(means)
     chance = jnp.where(lead > 0, 1 - means, means)
-    return chance * larger((1 - chance) / (masses + 1) - jnp.abs(lead), 0)
+    return chance * larger((1 - chance) * weights - jnp.abs(lead), 0)
 
 
 def normal_rises(means: PerArm, steps: PerArm) -> PerArm:

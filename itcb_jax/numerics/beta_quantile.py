@@ -7,13 +7,14 @@ continued fraction, whose remainder is estimated so that it converges at the med
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import ndtri
 
-from itcb_jax.numerics.barrier import computed_once, materialise
+from itcb_jax.numerics.barrier import computed_once, materialise, materialise_on_cpu
 from itcb_jax.numerics.entries import larger, smaller
 from itcb_jax.numerics.special import stirling_series
 from itcb_jax.numerics.struct import either
@@ -21,6 +22,8 @@ from itcb_jax.numerics.struct import either
 # For each step: the fraction's terms, and the passes that refine its remainder.
 _SINGLE_STEPS = (3, 0), (10, 1)
 _DOUBLE_STEPS = *_SINGLE_STEPS, (40, 4)
+# Each of these terms may multiply by a shape, so shapes of up to 1e50 cannot overflow.
+_UNDIVIDED = 6
 # Beyond this offset the density's logarithm is straight, and its exponential would overflow.
 _STRAIGHT = 60
 
@@ -148,8 +151,17 @@ def _hazard(terms: int, passes: int, a: Array, b: Array, x: Array, y: Array) -> 
     while len(ends) > 1:
         pairs = enumerate(itertools.pairwise(ends), terms)
         ends = [settled(k, now - later) for k, (now, later) in pairs]
-    e = ends[0]
-    for k in range(terms - 1, 0, -1):
-        u = b * x - (a - k) * e
-        e = y * u / (u + k)
+
+    def earlier(e: Array, ks: Sequence[int]) -> Array:
+        """e at the last of these falling k, as top / bottom until then."""
+        top, bottom = e, jnp.ones_like(e)
+        for k in ks:
+            u = b * x * bottom - (a - k) * top
+            top, bottom = y * u, u + k * bottom
+        return top / bottom
+
+    # Each division waits for the last. Only float64 has the range to put some off.
+    e, is_single = ends[0], a.dtype == jnp.float32
+    for ks in itertools.batched(range(terms - 1, 0, -1), 1 if is_single else _UNDIVIDED):
+        e = earlier(e if is_single else materialise_on_cpu(e), ks)
     return (b * x - a * e) / (x + e)

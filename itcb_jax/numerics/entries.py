@@ -1,5 +1,6 @@
 """Comparing and changing a vector's entries, for loops that do little else."""
 
+from collections.abc import Callable
 from typing import cast
 
 import jax
@@ -14,7 +15,17 @@ from itcb_jax.numerics.fold import fold
 
 REWRITTEN = 32
 """Up to this length, rewriting every entry with vector instructions is faster than scattering one."""
+Terms = tuple[Array, ...]
+"""Vectors that hold what an index needs of each arm."""
 _GOLDEN = np.uint32(0x9E3779B9)
+
+
+def counted_key(stream: Key, count: Count) -> Key:
+    """A key for each count, which is not scrambled. It suits draws and :func:`highest`, which hash."""
+    words = jax.random.key_data(stream)
+    last = lax.iota(jnp.int32, len(words)) == len(words) - 1
+    stepped = words + jnp.where(last, jnp.asarray(count, jnp.uint32), 0)
+    return jax.random.wrap_key_data(stepped, impl=jax.random.key_impl(stream))
 
 
 def highest(key: Key, scores: Array) -> Count:
@@ -58,6 +69,19 @@ def set_at[Tree](index: Count, vectors: Tree, entries: Tree) -> Tree:
         new = new if new.ndim else materialise_on_cpu(new)
         if len(old) > REWRITTEN:
             return old.at[index].set(new)
-        return jnp.where(lax.iota(jnp.int32, len(old)) == index, new, old)
+        is_chosen = lax.iota(jnp.int32, len(old)) == index
+        if jnp.issubdtype(old.dtype, jnp.floating):
+            # JAX 0.10 would make a plain choice a masked store, which takes several times as long.
+            return jnp.where(is_chosen, new, 0) + jnp.where(is_chosen, 0, old)
+        return jnp.where(is_chosen, new, old)
 
     return cast(Tree, jax.tree.map(written, vectors, entries))
+
+
+def changed_at[Tree](
+    index: Count, vectors: Tree, change: Callable[[Tree], Tree]
+) -> tuple[Tree, Tree]:
+    """The vectors after an elementwise ``change`` at one index, and their new entries there."""
+    entries = change(get_at(index, vectors))
+    is_short = len(jax.tree.leaves(vectors)[0]) <= REWRITTEN
+    return set_at(index, vectors, change(vectors) if is_short else entries), entries

@@ -19,6 +19,8 @@ Layers = Sequence[Sequence[Sequence[Any]]]
 """[layer][unit]: a bias, and a weight for each input. The last unit reads every earlier one."""
 
 _LARGEST = 1e15
+# A knot is a whole number of periods with this many significant binary digits.
+_KNOT_DIGITS = 4
 
 
 def network(layers: Layers, inputs: list[Array]) -> Array:
@@ -33,6 +35,12 @@ def network(layers: Layers, inputs: list[Array]) -> Array:
         values = [jnp.sqrt(1 + summed(unit, values) ** 2) for unit in layer]
         seen = seen + values
     return materialise(summed(layers[-1][0], seen))
+
+
+def knot_and_gap(later: Array) -> tuple[Array, Array]:
+    """The last knot up to ``later``, and the way to the next. Between them a bonus is nearly straight."""
+    gap = jnp.ldexp(jnp.ones_like(later), jnp.maximum(jnp.frexp(later)[1] - _KNOT_DIGITS, 0))
+    return materialise((jnp.floor(later / gap) * gap, gap))
 
 
 def beta_inputs(a: Array, b: Array, later: Array) -> list[Array]:

@@ -136,7 +136,7 @@ class TestKnowledgeGradient:
         means, is_pulled = a / (a + b), np.eye(4, dtype=bool)
         up, down = (np.where(is_pulled, x / (a + b + 1), means).max(1) for x in (a + 1, a))
         expected = means * up + (1 - means) * down - means.max()
-        np.testing.assert_allclose(coin_rises(means, a + b), expected, atol=1e-7)
+        np.testing.assert_allclose(coin_rises(means, 1 / (a + b + 1)), expected, atol=1e-7)
 
     @pytest.mark.parametrize("is_linear", [False, True])
     def test_gaussian_indices_against_quadrature(self, is_linear):
@@ -190,6 +190,47 @@ class TestGittins:
     def test_correlated_arms_are_refused(self):
         with pytest.raises(itcb.UnsupportedError, match="independent arms"):
             itcb.gittins().init(KEY, itcb.linear_bandit(FEATURES), 10)
+
+
+class TestKeptTerms:
+    """Among many Beta arms, only the pulled one's terms are computed anew."""
+
+    ALPHA = np.exp(np.random.default_rng(2).uniform(-5, 7, (40, 2)))
+
+    @pytest.mark.parametrize(("name", "error"), [("knowledge_gradient", 0), ("gittins", 1e-3)])
+    def test_every_period_agrees_with_the_posterior_alone(self, name, error):
+        agent, rng = getattr(itcb, name)(), np.random.default_rng(0)
+        start = agent.init(KEY, itcb.bernoulli_bandit(40, reward_prior=self.ALPHA), 300)
+        assert start.terms
+
+        def one_period(state, seen):
+            afresh = state.replace(belief=state.belief)
+            assert not afresh.terms
+            found = agent.scores(state), agent.scores(afresh), state.belief.action_means()
+            return agent.update(state, *seen), found
+
+        log = rng.integers(40, size=310), rng.integers(2, size=310)
+        kept, afresh, means = jax.jit(lambda: jax.lax.scan(one_period, start, log)[1])()
+        np.testing.assert_allclose(kept - means, afresh - means, rtol=error + 1e-5, atol=3e-7)
+
+    def test_a_wrapper_that_forgets_changes_the_indices(self):
+        agent = itcb.discounted(itcb.knowledge_gradient(), 0.5)
+        start = agent.init(KEY, itcb.bernoulli_bandit(40), 3)
+        state = agent.update_from_log(start, [0, 1], [1, 0])
+        assert agent.agent.scores(state.inner)[0] == pytest.approx(1.5 / 2.5)
+
+
+def test_a_runs_keys_break_ties_evenly_and_independently():
+    agent, arms = itcb.ucb1(), 5
+    state = agent.init(KEY, itcb.bernoulli_bandit(arms), 10)
+
+    def pair_errors(key_for):
+        act = jax.jit(jax.vmap(lambda period: agent.act(key_for(period), state)))
+        chosen = np.asarray(act(np.arange(40_000)))
+        return share_errors(arms * chosen[::2] + chosen[1::2], np.full(arms**2, arms**-2))
+
+    assert pair_errors(lambda t: agent.key_for(KEY, t)) < 4
+    assert pair_errors(lambda t: agent.key_for(KEY, t // 2)) > 4
 
 
 class TestTopTwo:

@@ -143,9 +143,17 @@ class BernoulliBandit(BanditBelief[BernoulliEnvironment], kind="bernoulli_bandit
     def noise_scales(self) -> PerArm:
         return jnp.full(self.arms, 0.5, float)
 
-    def best_mean_rises(self) -> PerArm:
+    def of_arm(self, arm: Arm) -> Self:
+        """The belief about a bandit with this arm alone."""
+        return self._holding(self.rewards.table.take(arm[None]))
+
+    def outcome_weights(self) -> PerArm:
+        """The share of the way that each mean would move to its next outcome."""
         successes, failures = self.rewards.table.alpha
-        return rises.coin_rises(self.action_means(), successes + failures)
+        return 1 / (successes + failures + 1)
+
+    def best_mean_rises(self) -> PerArm:
+        return rises.coin_rises(self.action_means(), self.outcome_weights())
 
     def gittins_bonuses(self, later: Scalar) -> PerArm:
         successes, failures = self.rewards.table.alpha
