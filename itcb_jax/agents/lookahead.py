@@ -10,9 +10,8 @@ from itcb_jax.agents.timed import Countdown
 from itcb_jax.models.bandit import BanditBelief
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Arm, Count, Flag, Key, Numbers, PerArm, Scalar, Setting
-from itcb_jax.numerics.entries import REWRITTEN, Terms, counted_key, highest, set_at
+from itcb_jax.numerics.entries import Terms, counted_key, highest, repays_keeping, set_at
 from itcb_jax.numerics.struct import compiled, is_built_in
-from itcb_jax.numerics.target import is_for_cpu
 from itcb_jax.protocols import Belief
 
 
@@ -51,8 +50,7 @@ class Lookahead(Agent[BanditBelief, Outlook, Array, Array]):
         self.check_prior(prior)
         state = Outlook.starting_from(prior, checks.positive("periods", periods))
         is_separable = hasattr(prior, "of_arm") and is_built_in(type(prior))
-        # An accelerator takes all arms at once, and would wait for the host to check for new terms.
-        if is_separable and prior.arms > REWRITTEN and is_for_cpu():
+        if is_separable and repays_keeping(prior.arms):
             return state.replace(terms=self._all_terms(state))
         return state
 

@@ -12,6 +12,7 @@ from itcb_jax.numerics.axes import Count, Key
 from itcb_jax.numerics.barrier import materialise_on_cpu
 from itcb_jax.numerics.choice import choose
 from itcb_jax.numerics.fold import fold
+from itcb_jax.numerics.target import is_for_cpu
 
 REWRITTEN = 32
 """Up to this length, rewriting every entry with vector instructions is faster than scattering one."""
@@ -48,6 +49,12 @@ def smaller(x: Array, y: Array | float) -> Array:
 def entries_at(array: Array, indices: Array) -> Array:
     """``array[indices]``, for indices that are known to be in range."""
     return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def repays_keeping(length: int) -> bool:
+    """Whether to keep a vector and mend it, rather than compute it afresh in every period."""
+    # An accelerator takes all entries at once, and would wait for the host to check if they are stale.
+    return length > REWRITTEN and is_for_cpu()
 
 
 def get_at[Tree](index: Count, vectors: Tree) -> Tree:
