@@ -28,6 +28,11 @@ class Episode(Struct):
     is_over: Flag
 
 
+def _before_any(belief: Any) -> Episode:
+    rule, zero = jnp.zeros(belief.one_step.layout.states, jnp.int32), jnp.int32(0)
+    return Episode(rule, belief.visits(), jnp.int32(1), zero, zero, jnp.bool_(True))
+
+
 class Replanner(Learner[Array, Transition]):
     """A subclass says how to plan. By default an episode ends once some pair's visits have doubled.
 
@@ -43,13 +48,12 @@ class Replanner(Learner[Array, Transition]):
 
     @classmethod
     def starting(cls, key: Key, belief: Any, settings: Any = None) -> Self:
-        rule, zero, one = (
-            jnp.zeros(belief.one_step.layout.states, jnp.int32),
-            *map(jnp.int32, (0, 1)),
-        )
-        before = Episode(rule, belief.visits(), one, zero, zero, jnp.bool_(True))
-        state = cls(belief, key, before, settings, waits=False)
+        state = cls(belief, key, _before_any(belief), settings, waits=False)
         return state.replace(episode=state._next_episode())
+
+    def unplanned(self) -> Self:
+        """The starting state, with its first plan still due."""
+        return self.replace(episode=_before_any(self.belief))
 
     def plan(self, key: Key) -> Rule:
         """The action in each state, for the next episode."""

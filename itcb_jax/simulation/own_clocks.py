@@ -8,7 +8,7 @@ where the rounds end, since every draw is keyed by its period or its episode.
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -29,6 +29,11 @@ class _Progress(NamedTuple):
     slot: Count
     """The number of reports made."""
     reports: dict[str, Array]
+
+
+def unplanned[Run](start: Run) -> Run:
+    """A run's start, with its first plan left to the rounds. That spares compiling a planner."""
+    return cast(Run, _changed(Replanner.unplanned, start))
 
 
 def advanced_through[Run](
@@ -96,7 +101,7 @@ def _period(run: Any) -> Count:
 def _patience(run: Any) -> Count:
     """The most steps in a round. Near an episode's length, it wastes few steps and few plans."""
     period = _period(run)
-    usual = period // replanners_in(run.agent)[0].episode.number
+    usual = period // jnp.maximum(replanners_in(run.agent)[0].episode.number, 1)
     # Episodes that grow by a step last about this long, and seeds agree on it.
     growing = jnp.sqrt(period.astype(jnp.float32)).astype(jnp.int32)
     return _FEW_STEPS + jnp.maximum(growing, usual) // 4 * 3
