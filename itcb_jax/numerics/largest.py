@@ -93,5 +93,8 @@ def _threshold(ranks: Array, count: int) -> Array:
         lower = jnp.where(reaching == count, middle, middle - 1)
         return jnp.where(reaching >= count, middle, low), jnp.where(reaching > count, high, lower)
 
-    bounds = fold(jnp.minimum, ranks), fold(jnp.maximum, ranks)
+    # Each of ``count`` groups has a rank as high as the least of their tops, and too few ranks are
+    # left over to pass the highest.
+    tops = materialise(fold(jnp.maximum, ranks[len(ranks) % count :].reshape(-1, count)))
+    bounds = fold(jnp.minimum, tops), fold(jnp.maximum, tops)
     return lax.while_loop(lambda bounds: bounds[0] < bounds[1], halve, bounds)[0]

@@ -155,8 +155,9 @@ def test_a_few_of_many_gaussian_items_take_a_draw_each_and_a_new_revision():
 
 
 def test_many_items_against_a_sort(precision):
-    scores = np.random.default_rng(0).standard_cauchy((8, 1000)).astype(precision)
-    space = itcb.semi_bandit(1000, 50).get_action_space()
+    scores = np.random.default_rng(0).standard_cauchy((8, 1049)).astype(precision)
+    scores[:2] = np.sort(scores[0]), np.sort(scores[1])[::-1]
+    space = itcb.semi_bandit(1049, 50).get_action_space()
     assert (jax.vmap(space.best)(keys(8), scores) == (scores >= np.sort(scores)[:, -50:-49])).all()
 
 

@@ -12,7 +12,6 @@ from itcb_jax.conjugate.rewards import Rewards
 from itcb_jax.models.semi.space import Chosen, Combinations, marked_sum
 from itcb_jax.numerics import random
 from itcb_jax.numerics.axes import Flag, Key, Numbers, PerArm, Scalar
-from itcb_jax.numerics.barrier import computed_once
 from itcb_jax.numerics.fold import fold
 from itcb_jax.numerics.resolution import ValueScale
 from itcb_jax.protocols import Environment
@@ -35,7 +34,6 @@ class SemiEnvironment(Environment[Array, Array], kind="semi_bandit.environment")
     def named_arrays(self) -> Rewards:
         return self.rewards
 
-    @computed_once
     def step(self, key: Key, action: Numbers) -> PerArm:
         means, chosen = self.means, self.space.marks(action)
         if self.space.is_binary:
