@@ -82,6 +82,15 @@ CASES = {
     "semi-bandit, 5 of 20": Case(lambda: itcb.semi_bandit(20, 5)),
     "semi-bandit, 10 of 100": Case(lambda: itcb.semi_bandit(100, 10)),
     "semi-bandit, paths on a 4x4 grid": Case(lambda: itcb.semi_bandit(edges=itcb.grid_edges(4, 4))),
+    "sparse S=1000 A=4 H=5": Case(lambda: itcb.tabular_mdp(1000, 4, 5)),
+    "linear d=400 K=1000": Case(_linear(400, 1000)),
+    "linear d=10 K=5000, lin_ucb": Case(_linear(10, 5000), "lin_ucb"),
+    "switching, tabular S=100 A=2 H=3": Case(
+        lambda: itcb.tabular_mdp(100, 2, 3),
+        world=lambda: itcb.worlds.switching(itcb.tabular_mdp(100, 2, 3), every=100),
+    ),
+    "tabular S=40 A=2 H=3, opsrl": Case(lambda: itcb.tabular_mdp(40, 2, 3), "opsrl"),
+    "linear d=50 K=1000, lin_ucb": Case(_linear(50, 1000), "lin_ucb", excuse="repairs"),
     "logistic d=5 K=50": Case(
         lambda: itcb.logistic_bandit(Linear(5, 50).features()), excuse="converges"
     ),
@@ -156,7 +165,7 @@ def table(rows: dict[str, Any]) -> str:
         for name, case in CASES.items()
         if (row := rows.get(name))
     ]
-    return tables._markdown(header, lines)
+    return tables.markdown(header, lines)
 
 
 def rewritten(page: str, rows: dict[str, Any]) -> str:

@@ -13,6 +13,7 @@ from jax.extend import source_info_util
 
 from itcb_jax.engine.cache import holds_executable, jit_to_keep, kept_executable
 from itcb_jax.engine.compiler import brief_run_options, compiler_options, lowering, placement_on
+from itcb_jax.engine.footprint import Footprint
 from itcb_jax.engine.program import Program
 from itcb_jax.engine.selection import Engine
 from itcb_jax.engine.tiles import run_tiles
@@ -36,11 +37,14 @@ class Kernel:
         shared = len(arguments) - own
         self._shared, self._own = arguments[:shared], arguments[shared:]
         self._varies = [False] * shared + [True] * (own + 1)
-        self.footprint = program.footprint(engine, self._varies)
         self.makers: dict[tuple[int, jax.Device], Callable[[], Any]] = {}
         """For a width and device, what compiles it together with other kernels."""
         self._executables: dict[tuple[int, jax.Device, bool], Any] = {}
         self._compiling = threading.Lock()
+
+    @functools.cached_property
+    def footprint(self) -> Footprint:
+        return self.program.footprint(self.engine, self._varies)
 
     @functools.cached_property
     def output_bytes(self) -> int:

@@ -160,7 +160,8 @@ def test_every_agent_is_traced_or_refused_with_the_cause():
     assert set(itcb.suitable_agents(huge)) >= {
         *("thompson", "greedy", "epsilon_greedy", "uniform_random", "horizon_ucb", "ucbvi", "rlsvi")
     }
-    for agent in itcb.information_ucb(), itcb.opsrl(), itcb.ucrl2():
+    jax.eval_shape(lambda key: itcb.simulate(key, huge, itcb.ucrl2(), 2), KEY)
+    for agent in itcb.information_ucb(), itcb.opsrl():
         with pytest.raises(itcb.UnsupportedError, match="dense transition rows"):
             itcb.sweep(huge, {"agent": agent}, 2, 2)
         jax.eval_shape(lambda key, agent=agent: itcb.simulate(key, large, agent, 2), KEY)

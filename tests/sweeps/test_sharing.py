@@ -7,9 +7,8 @@ import xarray as xr
 
 import itcb_jax as itcb
 from itcb_jax.engine.kernel import Kernel
-from itcb_jax.sweeps import computing, resources, sharing
+from itcb_jax.sweeps import computing, job, resources, sharing
 from itcb_jax.sweeps.computing import AgentFailedError
-from itcb_jax.sweeps.job import Job
 
 ARMS = itcb.bernoulli_bandit(3)
 CHANCES = [0.05, 0.2, 0.5, 0.9]
@@ -104,8 +103,10 @@ def test_a_gpus_form_shares_a_tile_and_gives_the_cpus_results(share, monkeypatch
 
     alone, sizes = found(), share()
     assert len(np.unique(alone.mean(["seed", "period"]))) == 4
-    kernel, traced = Job.kernel, Kernel.traced
-    monkeypatch.setattr(Job, "kernel", lambda job, platform=None: kernel(job, platform="gpu"))
+    program_of, traced = job.program_of, Kernel.traced
+    monkeypatch.setattr(
+        job, "program_of", lambda f, x, _, edition: program_of(f, x, "gpu", edition)
+    )
     monkeypatch.setattr(Kernel, "traced", lambda own, lanes, _: traced(own, lanes, "gpu"))
     xr.testing.assert_allclose(found(), alone, rtol=1e-5)
     assert sizes == [4]

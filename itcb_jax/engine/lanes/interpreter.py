@@ -75,7 +75,7 @@ def varying(closed: Any, inputs: Sequence[bool], visit: Visitor | None = None) -
     if visit:
         return _varying(closed, inputs, visit)
     # Every loop around a body asks this of it several times.
-    known, flags = _flows.setdefault(closed, {}), tuple(inputs)
+    known, flags = _flows.setdefault(closed.jaxpr, {}), tuple(inputs)
     if flags not in known:
         known[flags] = _varying(closed, inputs, None)
     return list(known[flags])
