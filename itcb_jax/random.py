@@ -13,7 +13,7 @@ from itcb_jax.numerics.random import fold_in, integers, normal, split, uniform
 
 __all__ = ["beta", "dirichlet", "fold_in", "integers", "log_gamma", "normal", "split", "uniform"]
 
-_log_gamma, _dirichlet = jax.jit(gamma.log_gamma), jax.jit(gamma.dirichlet)
+_log_gamma = jax.jit(gamma.log_gamma)
 
 
 def log_gamma(key: Array, shape: ArrayLike) -> Array:
@@ -28,10 +28,10 @@ def dirichlet(key: Array, alpha: ArrayLike) -> Array:
     [0.0, 1.0]
     """
     columns = jnp.moveaxis(checks.floats(checks.concentrations("alpha", alpha)), -1, 0)
-    return jnp.moveaxis(_dirichlet(key, columns), 0, -1)
+    return jnp.moveaxis(gamma.dirichlet(key, columns), 0, -1)
 
 
 def beta(key: Array, a: ArrayLike, b: ArrayLike) -> Array:
     """A Beta draw for each entry of ``a`` and ``b``, which broadcast together."""
     shapes = (checks.floats(checks.positive(name, x, None)) for name, x in (("a", a), ("b", b)))
-    return _dirichlet(key, jnp.stack(jnp.broadcast_arrays(*shapes)))[0]
+    return gamma.dirichlet(key, jnp.stack(jnp.broadcast_arrays(*shapes)))[0]

@@ -64,6 +64,8 @@ def _cpu_lanes(footprint: Footprint, seeds: int) -> int:
     # The narrowest tile costs about as much as this many seeds, one at a time.
     if seeds < (5 if is_narrow else 9) or not _gains_from_lanes(footprint, fitting):
         return 1
+    if is_narrow and seeds <= _NARROWEST // 2:  # Idle lanes would cost more than scalar loops do.
+        return max(1, min(_NARROWEST // 2, fitting))
     is_tiny = footprint.largest * 2 * _WIDEST <= _FIRST_LEVEL_CACHE
     lanes = _WIDEST if is_tiny else _WIDEST // 2
     # Halve a tile that would leave a second core idle, or outgrow the cache.
@@ -78,7 +80,7 @@ def _gains_from_lanes(footprint: Footprint, fitting: int) -> bool:
         return False
     # Reading shared matrices once a tile must repay what the seeds' own arrays lose in the cache.
     spills = footprint.largest * _NARROWEST > _LAST_LEVEL_CACHE
-    is_shared = footprint.shared > footprint.traffic * (3 if spills else 1 / 4)
+    is_shared = footprint.shared > footprint.traffic * (3 if spills else 1 / 8)
     is_cached = footprint.largest * 2 * _NARROWEST <= _SECOND_LEVEL_CACHE
     is_partly_narrow = 5 * footprint.narrow > footprint.traffic
     return is_shared or (fitting >= _NARROWEST and (is_partly_narrow or is_cached))

@@ -105,6 +105,7 @@ def log_gamma(key: Array, alpha: Array) -> Array:
     return _log_ratio(key, alpha) + (jnp.log1p(alpha) if is_single else jnp.log(_unit(alpha)))
 
 
+@jax.jit
 def dirichlet(key: Array, alpha: Array) -> Array:
     """Dirichlet draws over the leading axis, exactly zero where alpha is zero."""
     log_ratio = _log_ratio(key, alpha)

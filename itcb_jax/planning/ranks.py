@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from itcb_jax.numerics.barrier import materialise
+from itcb_jax.numerics.entries import larger
 from itcb_jax.numerics.fold import fold
 
 # Each rank costs two passes over the terms, so past this one a sort is the faster.
@@ -18,7 +19,7 @@ def nth_largest(terms: Array, rank: int) -> Array:
 
     def lower(_: Array, level: Array) -> Array:
         reached = fold(jnp.add, terms, lambda x: (x >= level[None]).astype(terms.dtype))
-        below = fold(jnp.maximum, terms, lambda x: jnp.where(x < level[None], x, -jnp.inf))
+        below = fold(larger, terms, lambda x: jnp.where(x < level[None], x, -jnp.inf))
         return jnp.where(reached >= rank, level, below)
 
     return lax.fori_loop(1, rank, lower, fold(jnp.maximum, terms))

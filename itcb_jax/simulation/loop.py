@@ -120,6 +120,11 @@ class Setup(Struct):
         # Without jit the totals can join the loop later, so users' code is never given a tracer.
         return state if jax.config.jax_disable_jit else self._in_lasting_form(state)
 
+    def start_to_advance(self, key: Key) -> RunState:
+        """The same, for a program that goes straight on to :meth:`advance_through`."""
+        start = self.start(key)
+        return own_clocks.unplanned(start) if self._has_own_clocks(start) else start
+
     def advance(self, state: RunState, until: ArrayLike) -> RunState:
         """The state after ``until`` periods in all."""
         if self._has_own_clocks(state):
@@ -160,7 +165,7 @@ class Setup(Struct):
             state = self.advance(state, until)
             return state, self.report(state)
 
-        start = self.start(key)
+        start = self.start_to_advance(key)
         if self._has_own_clocks(start) or self._reports_in_blocks():
             stops = jnp.asarray(self.recorded, jnp.int32)
             final, values = self.advance_through(start, stops, len(stops))

@@ -56,7 +56,7 @@ def continued(
     A state at period 0 may hold anything, and is taken from the key. So one program both starts
     and continues a run, and where it is cut can change no bit.
     """
-    start, given = setup.start(key), shared | own
+    start, given = setup.start_to_advance(key), shared | own
     fresh = _kept(start, given)
     arrays = {name: jnp.where(given["period"] > 0, x, fresh[name]) for name, x in given.items()}
     state, values = setup.advance_through(_filled(start, arrays), stops, count)
