@@ -146,11 +146,11 @@ def assert_own_noise(space, actions):
 
 
 def test_a_few_of_many_gaussian_items_take_a_draw_each_and_a_new_revision():
-    few, most = (itcb.semi_bandit(43, k, reward_prior=itcb.gaussian_rewards()) for k in (5, 6))
-    scattered = np.random.default_rng(0).permuted(np.tile(np.arange(43) < 5, (500, 1)), axis=1)
-    runs = [np.roll(np.arange(43) < 5, shift) for shift in range(43)]
+    few, most = (itcb.semi_bandit(67, k, reward_prior=itcb.gaussian_rewards()) for k in (5, 6))
+    scattered = np.random.default_rng(0).permuted(np.tile(np.arange(67) < 5, (500, 1)), axis=1)
+    runs = [np.roll(np.arange(67) < 5, shift) for shift in range(67)]
     assert assert_own_noise(few.get_action_space(), np.vstack([scattered, runs])).max() == 4
-    parts = few, few.environment(0.0), most, itcb.semi_bandit(43, 5)
+    parts = few, few.environment(0.0), most, itcb.semi_bandit(67, 5)
     assert [describe(part)["revision"] for part in parts] == [2, 2, 1, 1]
 
 

@@ -77,8 +77,8 @@ class Paths(Combinations):
         If some scores are infinite, as those of untried items are, it takes as many as it can.
         """
         scores = materialise(scores + offset)
-        top = fold(jnp.maximum, (self.edge_stages >= 0, scores), lambda x: jnp.where(*x, -jnp.inf))
-        top = materialise(top)
+        terms = self.edge_stages >= 0, scores
+        top = materialise(fold(jnp.maximum, terms, lambda x: jnp.where(x[0], x[1], -jnp.inf)))
         counted = jnp.where(scores == -jnp.inf, scores, (scores == jnp.inf).astype(scores.dtype))
         totals = self._totals(jnp.where(top == jnp.inf, counted, scores))
         return self._followed(self._choices(key, totals)) & ~jnp.isnan(top)

@@ -20,11 +20,11 @@ Chosen = Bool[Array, "arm"]
 """A semi-bandit's action: whether each item is in it."""
 
 MOST_ITEMS = 10**6
-_ITEMS_A_DRAW = 8
+_ITEMS_A_DRAW = 12
 
 
 def marked_sum(chosen: Chosen, terms: Array) -> Array:
-    return fold(jnp.add, (chosen, terms), lambda x: jnp.where(*x, 0))
+    return fold(jnp.add, (chosen, terms), lambda x: jnp.where(x[0], x[1], 0))
 
 
 class Combinations(ActionSpace[Array, Array]):
