@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from itcb_jax.numerics.axes import PerArm
+from itcb_jax.numerics.axes import PerArm, Scalar
 from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.entries import larger, smaller
 from itcb_jax.numerics.fold import fold
@@ -18,14 +18,17 @@ Walk = tuple[Array, Array, Array, Array]
 """Whether any goes on, and then each one's line, as a height and a slope, and its rise so far."""
 
 
-def leads(means: PerArm) -> PerArm:
-    """Each arm's mean less the best of the others'. It is infinite if there are none."""
-
+def _top_two(means: PerArm) -> tuple[Scalar, Scalar]:
     def top_two(ours: tuple[Array, Array], theirs: tuple[Array, Array]) -> tuple[Array, Array]:
         loser = smaller(ours[0], theirs[0])
         return larger(ours[0], theirs[0]), larger(loser, larger(ours[1], theirs[1]))
 
-    best, second = materialise(fold(top_two, means, lambda x: (x, jnp.full_like(x, -jnp.inf))))
+    return materialise(fold(top_two, means, lambda x: (x, jnp.full_like(x, -jnp.inf))))
+
+
+def leads(means: PerArm) -> PerArm:
+    """Each arm's mean less the best of the others'. It is infinite if there are none."""
+    best, second = _top_two(means)
     return means - jnp.where(means == best, second, best)
 
 
@@ -34,9 +37,9 @@ def coin_rises(means: PerArm, weights: PerArm) -> PerArm:
 
     ``weights`` are the shares of the way that each mean would move to its next outcome.
     """
-    lead = leads(means)
-    chance = jnp.where(lead > 0, 1 - means, means)
-    return chance * larger((1 - chance) * weights - jnp.abs(lead), 0)
+    best, second = _top_two(means)
+    chance = jnp.where(means > second, 1 - means, means)
+    return chance * larger((1 - chance) * weights - (best - smaller(means, second)), 0)
 
 
 def normal_rises(means: PerArm, steps: PerArm) -> PerArm:
