@@ -34,6 +34,7 @@ from itcb_jax.planning import Transitions
 from itcb_jax.planning.bellman import bellman_backup, total_rewards
 from itcb_jax.planning.layout import LaidOut, Layout
 from itcb_jax.planning.policies import checked_policy, drawn_policy, is_stochastic
+from itcb_jax.planning.settling import may_settle, settling_policy
 from itcb_jax.planning.sparse import Sparse, fits_densely, operator_of
 from itcb_jax.protocols import Environment
 
@@ -95,6 +96,9 @@ class MDPEnvironment(Environment[Array, Trajectory], LaidOut, kind="from_arrays"
         return planning.action_values(self, self.backup)
 
     def best_action(self, key: Key) -> Policy:
+        is_costly = isinstance(self.dynamics, Sparse)
+        if is_costly and may_settle(self.layout) and not overrides(self, MDPEnvironment, "backup"):
+            return settling_policy(key, self, self.backup)
         return planning.greedy_policy(key, self, self.backup)
 
     def value(self, action: Policy | PerStepPair) -> Scalar:
