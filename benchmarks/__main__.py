@@ -1,4 +1,4 @@
-"""Time itcb_jax against its baselines, save the results, and rewrite docs/performance.md's tables."""
+"""Time itcb_jax against its baselines, save the results, and rewrite docs/performance.md's figures."""
 
 import argparse
 import contextlib
@@ -7,7 +7,7 @@ import re
 import sys
 from pathlib import Path
 
-from benchmarks import agreement, results, tables
+from benchmarks import agreement, plot, results, tables
 from benchmarks.cases import GROUPS, ROWS, SECOND_HALF, Row
 from benchmarks.processes import Processes
 from benchmarks.tasks import CHECKOUT
@@ -23,7 +23,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--half", type=int, choices=(1, 2), help="only this half of the suite")
     add("--list", action="store_true", help="name the chosen rows, and run nothing")
     add("--quick", action="store_true", help="check that the baselines agree with us; time nothing")
-    add("--tables", action="store_true", help="rewrite the tables from the saved results")
+    add("--saved", action="store_true", help="print the chosen rows as saved, and time nothing")
     add("--results", type=Path, metavar="DIR", help="save here instead, and leave the docs alone")
     add(
         "--python", default=sys.executable, help="the Python that makes the libraries' environments"
@@ -78,8 +78,16 @@ def _measure(rows: list[Row], processes: Processes, folder: Path) -> list[str]:
             failures.append(row.name)
         else:
             results.merge(folder, machine, row.name, entry, [row.name for row in ROWS])
-            print(row.name, *filter(None, tables.cells(row, entry)), sep=" | ", flush=True)
+            print(tables.described(row, entry), flush=True)
     return failures
+
+
+def _print_saved(rows: list[Row], files: list[results.Results]) -> None:
+    for title, saved in zip(tables.titles(files), files, strict=True):
+        print(title)
+        for row in rows:
+            if entry := saved["rows"].get(row.name):
+                print(" ", tables.described(row, entry))
 
 
 def main() -> str | None:
@@ -89,17 +97,22 @@ def main() -> str | None:
     if options.list:
         print(*(row.name for row in rows), sep="\n")
         return None
-    if not options.tables:
+    folder = options.results or results.FOLDER
+    if options.saved:
+        _print_saved(rows, results.load(folder))
+    else:
         if not importlib.util.find_spec("numba"):
             parser.error('the baselines need Numba: pip install ".[benchmark]"')
         core = None if options.quick else options.core
         with contextlib.closing(Processes(core, options.python, not options.quick)) as processes:
-            if options.quick:
-                failures = agreement.check_all(processes)
-            else:
-                failures = _measure(rows, processes, options.results or results.FOLDER)
-    if options.tables or not (options.quick or options.results):
-        files = results.load(options.results or results.FOLDER)
+            failures = (
+                agreement.check_all(processes)
+                if options.quick
+                else _measure(rows, processes, folder)
+            )
+    if not (options.quick or options.results):
+        files = results.load(folder)
+        plot.save(files, PAGE.with_name("speed.png"))
         PAGE.write_text(tables.rewritten(PAGE.read_text("utf-8"), files), "utf-8")
     return f"Failed: {'; '.join(failures)}" if failures else None
 

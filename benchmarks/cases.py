@@ -22,6 +22,7 @@ from benchmarks.problems import (
     Subsets,
     Switching,
     Tabular,
+    Taxi,
     UnknownNoise,
 )
 from benchmarks.targets import STORING, Target, absolute, costlier, faster
@@ -167,7 +168,8 @@ def _headline(run: Run) -> Iterator[Row]:
     """One size's rows are neighbours, so that a machine's drift moves both sides of each ratio."""
     label, everywhere = str(run.problem), replace(run, all_cores=True)
     informed = replace(run, record=("regret", "information"))
-    yield Row("headline", label, faster(3, 6), run, run.rival("numba"))
+    must = 4 if isinstance(run.problem, Linear) else 5
+    yield Row("headline", label, faster(must, 6), run, run.rival("numba"))
     yield Row("information", label, costlier("rate", 1.3, 1.1), informed, run)
     yield Row("cores", label, faster(1.6, 1.9), everywhere, run)
     yield Row("accelerator", label, faster(20, 100), everywhere, replace(everywhere, on_host=True))
@@ -186,7 +188,7 @@ def _libraries(run: Run) -> Iterator[Row]:
         theirs = replace(ours.rival(library), seconds=0.1)
         if library == "rlberry":
             theirs = replace(theirs, periods=run.periods // 5)
-        yield Row("libraries", f"{run.problem}, {agent}: {library}", faster(10, 20), ours, theirs)
+        yield Row("libraries", f"{run.problem}, {agent}: {library}", faster(10, 100), ours, theirs)
 
 
 def _against_numba(group: str, run: Run, label: str = "") -> Row:
@@ -230,7 +232,7 @@ def _commands() -> Iterator[Row]:
 
     demo = replace(python("-m", "itcb_jax", "run", "demo"), repeats=1)
     usage = Command(("-m", "itcb_jax", "--help"), by="itcb")
-    yield Row("cli", "--help", absolute("command", "s", 0.5), usage)
+    yield Row("cli", "help", absolute("command", "s", 0.5), usage)
     yield Row("cli", "run demo, empty cache", absolute("command", "s", 60), demo)
     yield Row("cli", "run demo, warm cache", absolute("command", "s"), replace(demo, cached=True))
 
@@ -259,7 +261,9 @@ def _rows() -> Iterator[Row]:
     yield from (_against_numba("ucb", run) for run in UCB_SIZES)
     yield from _index_agents()
     for run in LENGTHS:
-        yield _against_numba("lengths", run, f", {run.seeds:,} x {run.periods:,}")
+        row = _against_numba("lengths", run, f", {run.seeds:,} x {run.periods:,}")
+        # One seed of a tiny bandit, and a call of under 10 ms, have no target.
+        yield row._replace(target=faster()) if run in (BRIEF, LONG, FEW) else row
     yield Row("memory", "a million seeds over a thousand", costlier("working", 1.25), MANY, FEW)
     yield Row(
         "memory", "ten million periods over a thousand", costlier("working", 1.25), LONG, BRIEF
@@ -267,6 +271,8 @@ def _rows() -> Iterator[Row]:
     large, largest = (Run(Tabular(states, 4, 10), 20, 1) for states in (1000, 10_000))
     yield _against_numba("sizes", large)._replace(target=faster(30, 100))
     yield Row("memory", str(largest.problem), absolute("working", "MiB", 2048), largest)
+    taxi = Run(Taxi(), 20, 1)
+    yield Row("release", str(taxi.problem), faster(10, 30), taxi, taxi.rival("release"))
     for group, change in ("float64", {"double": True}), ("simulate", {"by": "simulate"}):
         for run in HEADLINE:
             varied = replace(run, seconds=0.1, **change)
@@ -302,6 +308,28 @@ def _rows() -> Iterator[Row]:
 
 ROWS = list(_rows())
 GROUPS = list(dict.fromkeys(row.group for row in ROWS))
+TITLES = {
+    "headline": "Headline",
+    "information": "Time with information recorded",
+    "cores": "Two cores against one",
+    "accelerator": "A GPU against its host",
+    "memory": "Memory",
+    "libraries": "Against other libraries",
+    "sizes": "Other sizes",
+    "models": "Other models",
+    "ucb": "The paper's UCB",
+    "index": "Index agents",
+    "smpybandits": "Against SMPyBandits",
+    "lengths": "Fixed seeds x periods",
+    "release": "Against release 0.1",
+    "float64": "Float64",
+    "quantiles": "Time against Thompson sampling's",
+    "storing": "Storing a million seeds",
+    "cli": "The command",
+    "starting": "Time to start",
+    "grids": "Large grids",
+}
+"""Of the groups that have targets."""
 SECOND_HALF = (
     "agents",
     "scaling",

@@ -17,11 +17,13 @@ from benchmarks.tasks import CHECKOUT, Command
 RELEASE = "97c7bb0"
 
 
+class AbsentError(Exception):
+    """What a row compares with is not at hand, so the row is skipped."""
+
+
 def time_command(command: Command, scratch: Path) -> dict[str, Any]:
     """The fastest of its runs."""
-    tree = _release(scratch) if command.by == "release" else CHECKOUT
-    if tree is None:
-        return {"absent": f"git cannot give release 0.1, the commit {RELEASE}"}
+    tree = release(scratch) if command.by == "release" else CHECKOUT
     cache = scratch / f"cache-{command.by}"
     environment = os.environ | {
         "PYTHONPATH": str(tree),
@@ -57,14 +59,14 @@ def _run(arguments: tuple[str, ...], environment: dict[str, str], folder: Path) 
     return {"command": seconds, "memory": usage.ru_maxrss / unit}
 
 
-def _release(scratch: Path) -> Path | None:
+def release(scratch: Path) -> Path:
     """A folder that holds its package, with the bytecode that an installation would have."""
     if not (tree := scratch / "release").exists():
         try:
             line = ["git", "archive", RELEASE, "itcb_jax"]
             archive = subprocess.run(line, cwd=CHECKOUT, capture_output=True, check=True).stdout
-        except (OSError, subprocess.CalledProcessError):
-            return None
+        except (OSError, subprocess.CalledProcessError) as error:
+            raise AbsentError(f"git cannot give release 0.1, the commit {RELEASE}") from error
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(tree, filter="data")
         compileall.compile_dir(tree, quiet=1)

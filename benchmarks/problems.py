@@ -138,6 +138,23 @@ class Tabular(Problem):
 
 
 @dataclass(frozen=True)
+class Taxi(Problem):
+    """Gymnasium's task, under its default prior."""
+
+    def __str__(self) -> str:
+        return "Taxi"
+
+    def world(self, itcb: Any) -> Any:
+        import gymnasium
+
+        newest = max(name for name in gymnasium.registry if name.startswith("Taxi"))
+        return itcb.worlds.from_gymnasium(newest)
+
+    def prior(self, itcb: Any) -> Any:
+        return itcb.worlds.default_prior(self.world(itcb))
+
+
+@dataclass(frozen=True)
 class Factored(Problem):
     """A ring: each variable follows itself, its neighbour and the action, and pays a reward."""
 

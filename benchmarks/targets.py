@@ -25,18 +25,16 @@ class Target:
             return "MISSED"
         return "aim met" if self.aim is not None and self.reaches(score, self.aim) else "must met"
 
+    def shown(self, score: float) -> str:
+        return f"{number(score)}{self.unit}"
+
     def verdict(self, ours: Figures, theirs: Figures) -> str:
         score = self.score(ours, theirs)
-        return ", ".join(filter(None, [f"{number(score)}{self.unit}", self.mark(score)]))
+        return ", ".join(filter(None, [self.shown(score), self.mark(score)]))
 
-    def __str__(self) -> str:
+    def bar(self) -> str:
         sign = "≥" if self.higher_is_better else "≤"
-        bars = [
-            f"{sign} {round(bar, 3):g}{self.unit}"
-            for bar in (self.must, self.aim)
-            if bar is not None
-        ]
-        return " / ".join(bars)
+        return "" if self.must is None else f"{sign} {self.shown(self.must)}"
 
 
 def number(value: float) -> str:
@@ -56,5 +54,4 @@ def absolute(figure: str, unit: str, must: float | None = None, aim: float | Non
     return Target(lambda ours, _: ours[figure], f" {unit}", must, aim)
 
 
-COMPILE = absolute("compile", "s", 5, 2)
 STORING = Target(lambda stored, unstored: 100 * (1 - unstored["rate"] / stored["rate"]), "%", 10)

@@ -14,12 +14,13 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.commands import time_command
+from benchmarks.commands import AbsentError, release, time_command
 from benchmarks.tasks import Command, Formula, Run
 
 Figures = dict[str, Any]
@@ -47,6 +48,9 @@ def _peak_memory() -> float:
 
 
 def _loop(run: Run, scratch: str) -> Callable[[int, int], Any]:
+    if run.by == "release":
+        sys.path.insert(0, str(release(Path(scratch))))
+        run = replace(run, by="sweep")
     if run.by in ("sweep", "simulate"):
         return importlib.import_module("benchmarks.ours").loop(run, scratch)
     name = {"numba": "numba_loops", "jax": "plain_jax"}.get(run.by, "libraries")
@@ -84,7 +88,7 @@ def time_run(run: Run, scratch: str, started: float) -> Figures:
     if run.shares is None:
         figures = {"command": time.time() - started, "memory": _peak_memory()}
         figures["working"] = figures["memory"] - (0 if run.stored else kept[0].nbytes / 2**20)
-    compiles = run.by in ("sweep", "simulate", "jax") and not run.stored
+    compiles = run.by in ("sweep", "simulate", "release", "jax") and not run.stored
     if compiles:
         cold, warm = warm, _timed(call)
         figures["compile"] = max(cold - warm, 0)
@@ -110,6 +114,8 @@ def answer(task: Any, is_timed: bool, scratch: str, started: float) -> Figures:
         if isinstance(task, Formula):
             return time_formula(task)
         return time_run(task, scratch, started) if is_timed else check(task, scratch)
+    except AbsentError as error:
+        return {"absent": str(error)}
     except Exception as error:
         if type(error).__name__ == "UnsupportedError":
             return {"unsupported": str(error)}

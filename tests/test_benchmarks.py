@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks import agreement, results, tables
 from benchmarks.__main__ import PAGE
-from benchmarks.cases import AGENTS, GROUPS, ROWS
+from benchmarks.cases import AGENTS, ROWS, TITLES
 from benchmarks.targets import costlier, faster
 from itcb_jax.experiments.support import default_agents
 
@@ -49,14 +49,24 @@ def test_rows_merge_into_a_column_for_each_version(tmp_path):
 
     page = tables.rewritten("Before\n<!-- table: headline -->\nstale\n<!-- end -->\nAfter", files)
     assert page.startswith("Before") and page.endswith("After") and "stale" not in page
-    assert page.index("2x, MISSED") < page.index("7x, aim met")
-    assert "compile 6 s, MISSED" in page
+    assert "| 1 | 7 | ≥ 4x | 2x | 7x |" in page
     assert tables.rewritten(page, files) == page
 
 
-def test_the_page_shows_every_group_as_saved():
+def test_a_row_that_misses_on_any_version_is_listed_and_hides_no_other(tmp_path):
+    rows = [row for row in ROWS if row.group == "ucb"][:4]
+    for version, speeds in ("0.9.0", (1.5, 5, 3, 7)), ("0.12.2", (9, 4, 6, 7)):
+        for row, speed in zip(rows, speeds, strict=True):
+            results.merge(tmp_path, machine(version), row.name, entry(1, speed), NAMES)
+    met, missed = (tables.TABLES[name](results.load(tmp_path)) for name in ("met", "missed"))
+    assert met.endswith("3 rows | ≥ 2x | 3x | 4x |\n")
+    assert missed.endswith(f"{rows[0].label} | ≥ 2x | 1.5x | 9x |\n")
+
+
+def test_the_page_shows_every_target_as_saved():
     page = PAGE.read_text("utf-8")
-    assert {match[2] for match in tables.MARKED.finditer(page)} == {*GROUPS, "summary", "hardware"}
+    assert {match[2] for match in tables.MARKED.finditer(page)} == set(tables.TABLES)
+    assert set(TITLES) == {row.group for row in ROWS if row.target.must is not None}
     assert tables.rewritten(page, results.load(results.FOLDER)) == page
 
 
