@@ -23,7 +23,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--half", type=int, choices=(1, 2), help="only this half of the suite")
     add("--list", action="store_true", help="name the chosen rows, and run nothing")
     add("--quick", action="store_true", help="check that the baselines agree with us; time nothing")
-    add("--saved", action="store_true", help="print the chosen rows as saved, and time nothing")
+    add("--saved", action="store_true", help="print rows and rewrite the page from saved results")
     add("--results", type=Path, metavar="DIR", help="save here instead, and leave the docs alone")
     add(
         "--python", default=sys.executable, help="the Python that makes the libraries' environments"

@@ -324,12 +324,13 @@ TITLES = {
     "release": "Against release 0.1",
     "float64": "Float64",
     "quantiles": "Time against Thompson sampling's",
+    "formulas": "Against SciPy",
     "storing": "Storing a million seeds",
     "cli": "The command",
     "starting": "Time to start",
     "grids": "Large grids",
 }
-"""Of the groups that have targets."""
+"""Of the groups that have targets, or may have a loss."""
 SECOND_HALF = (
     "agents",
     "scaling",

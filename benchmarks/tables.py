@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from statistics import median
 
 from benchmarks.cases import GROUPS, ROWS, TITLES, Row
 from benchmarks.results import Results
@@ -53,7 +54,9 @@ def _scores(label: str, rows: Sequence[Row], files: list[Results]) -> list[str]:
 
 def _misses(row: Row, files: list[Results]) -> bool:
     scores = (score(row, results) for results in files)
-    return any(found is not None and row.target.mark(found) == "MISSED" for found in scores)
+    return any(
+        found is not None and row.target.mark(found) in ("MISSED", "a loss") for found in scores
+    )
 
 
 def _headline(files: list[Results]) -> str:
@@ -87,6 +90,17 @@ def _missed(files: list[Results]) -> str:
     return markdown(["", "Target", *titles(files)], lines)
 
 
+def _compiling(files: list[Results]) -> str:
+    def figures(results: Results) -> list[str]:
+        entries = ((row, results["rows"].get(row.name)) for row in ROWS)
+        times = {row.ours: x["ours"].get("compile") for row, x in entries if x}
+        seconds = [x for x in times.values() if x is not None]
+        return [f"{number(summary(seconds))} s" for summary in (min, median, max)]
+
+    lines = ([title, *figures(x)] for title, x in zip(titles(files), files, strict=True))
+    return markdown(["", "Least", "Median", "Most"], lines)
+
+
 def _hardware(files: list[Results]) -> str:
     def line(title: str, results: Results) -> str:
         dates = sorted({entry["date"] for entry in results["rows"].values()})
@@ -101,6 +115,7 @@ TABLES: dict[str, Callable[[list[Results]], str]] = {
     "headline": _headline,
     "met": _met,
     "missed": _missed,
+    "compiling": _compiling,
     "hardware": _hardware,
 }
 

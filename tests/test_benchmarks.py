@@ -66,8 +66,14 @@ def test_a_row_that_misses_on_any_version_is_listed_and_hides_no_other(tmp_path)
 def test_the_page_shows_every_target_as_saved():
     page = PAGE.read_text("utf-8")
     assert {match[2] for match in tables.MARKED.finditer(page)} == set(tables.TABLES)
-    assert set(TITLES) == {row.group for row in ROWS if row.target.must is not None}
+    assert set(TITLES) >= {row.group for row in ROWS if row.target.must is not None}
     assert tables.rewritten(page, results.load(results.FOLDER)) == page
+
+
+def test_every_target_of_a_cpu_has_a_saved_figure():
+    saved = {name for file in results.load(results.FOLDER) for name in file["rows"]}
+    held = [row for row in ROWS if row.target.must is not None and row.group != "accelerator"]
+    assert not {row.name for row in held} - saved
 
 
 def test_rows_are_distinct_and_cover_every_agent():

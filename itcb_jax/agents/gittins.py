@@ -48,8 +48,8 @@ def gittins(scale: float = 1.0) -> Gittins:
     for any priors and any number of periods. The index's excess over the mean is within 0.3% for
     Gaussian arms. For Beta arms it is typically within 0.1%, in 99 cases of 100 within 0.7%, and at
     worst about 2%. That was measured up to 4e9 periods, and parameters from 1e-8 to 1e8. Among more
-    than 32 Beta arms, a CPU interpolates between numbers of periods. In 99 cases of 100 that adds
-    at most 0.06%, and at worst about 0.4%. Under ``clip``, it is in outcomes.
+    than 32 Beta arms, unless they forget, it interpolates between numbers of periods. In 99 cases of
+    100 that adds at most 0.06%, and at worst about 1%. Under ``clip``, it is in outcomes.
 
     Args:
         scale: multiplies each index's excess over the posterior mean.

@@ -8,22 +8,23 @@ from jax.typing import ArrayLike
 from itcb_jax.agents.base import Agent
 from itcb_jax.agents.timed import Countdown
 from itcb_jax.models.bandit import BanditBelief
+from itcb_jax.models.bernoulli.bandit import BernoulliBandit
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Arm, Count, Flag, Key, Numbers, PerArm, Scalar, Setting
-from itcb_jax.numerics.entries import Terms, counted_key, highest, repays_keeping, set_at
+from itcb_jax.numerics.entries import REWRITTEN, Terms, counted_key, highest, set_at
 from itcb_jax.numerics.struct import compiled, is_built_in
 from itcb_jax.protocols import Belief
 
 
 class Outlook(Countdown):
     terms: Terms = ()
-    """The agent's :meth:`Lookahead.terms`, if it keeps them. A new belief drops them."""
+    """The agent's :meth:`Lookahead.terms`, if it keeps them. Any other change drops them."""
 
     def replace(self, **changes: Any) -> Self:
-        stale = {"terms": ()} if "belief" in changes else {}
-        return super().replace(**stale | changes)
+        return super().replace(**{"terms": ()} | changes)
 
     def with_context(self, context: Numbers) -> Self:
+        """Beta arms, the only ones with terms, ignore it."""
         return super().with_context(context).replace(terms=self.terms)
 
 
@@ -49,8 +50,8 @@ class Lookahead(Agent[BanditBelief, Outlook, Array, Array]):
     def init(self, key: Key, prior: BanditBelief, periods: ArrayLike) -> Outlook:
         self.check_prior(prior)
         state = Outlook.starting_from(prior, checks.positive("periods", periods))
-        is_separable = hasattr(prior, "of_arm") and is_built_in(type(prior))
-        if is_separable and repays_keeping(prior.arms):
+        is_separable = type(prior) is BernoulliBandit and is_built_in(type(self))
+        if is_separable and prior.arms > REWRITTEN:
             return state.replace(terms=self._all_terms(state))
         return state
 

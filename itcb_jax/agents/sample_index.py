@@ -23,7 +23,7 @@ from itcb_jax.numerics.entries import (
     highest,
     set_at,
 )
-from itcb_jax.numerics.struct import Struct, compiled
+from itcb_jax.numerics.struct import Struct, compiled, is_built_in
 from itcb_jax.protocols import History
 
 
@@ -80,7 +80,7 @@ class SampleIndex(Agent[BanditBelief, Samples, Array, Array]):
         return means, weights
 
     def indices(self, state: Samples, terms: Terms) -> PerArm:
-        """From each arm's terms, and the time. An infinite first term must give an infinite index."""
+        """From each arm's terms, and the time."""
         raise NotImplementedError
 
     def offset(self, state: Samples) -> float:
@@ -100,7 +100,12 @@ class SampleIndex(Agent[BanditBelief, Samples, Array, Array]):
 
     def scores(self, state: Samples) -> PerArm:
         """Each arm's index, which is infinite until it is tried."""
-        return self.indices(state, state.terms or self._all_terms(state))
+        terms = state.terms or self._all_terms(state)
+        indices = self.indices(state, terms)
+        # Ours keep an infinite first term infinite, which saves a pass.
+        return (
+            indices if is_built_in(type(self)) else jnp.where(terms[0] == jnp.inf, jnp.inf, indices)
+        )
 
     def key_for(self, stream: Key, period: Count) -> Key:
         return counted_key(stream, period)

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from itcb_jax.agents.sample_index import SampleIndex, Samples
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import PerArm
-from itcb_jax.numerics.entries import Terms, smaller
+from itcb_jax.numerics.elementary import smaller
+from itcb_jax.numerics.entries import Terms
 
 
 class UCBTuned(SampleIndex, kind="ucb_tuned", revision=2):

@@ -18,6 +18,7 @@ from itcb_jax.numerics.axes import (
     WhitenedRoot,
     WhitenedVectors,
 )
+from itcb_jax.numerics.barrier import materialise
 from itcb_jax.numerics.target import is_for_cpu
 
 _PENDING = 24
@@ -95,7 +96,9 @@ class DeferredGaussian(Gaussian):
             # Any pending rows stay, so the shift makes up for what the root now does to the drift.
             shift = self.shift.add(moved * (step - shrink * product(stale, self.drift)))
             root = self.root.add_outer(moved * shrink, stale)
-            return self.replace(shift=shift, root=root), correction
+            # A saved state holds only what changes, and must hold these for a CPU to go on from it.
+            waiting = materialise({x: vars(self)[x] for x in ("left", "right", "drift", "pending")})
+            return self.replace(shift=shift, root=root, **waiting), correction
         is_new = (jnp.arange(_PENDING, dtype=jnp.int32) == self.pending)[:, None]
         posterior = self.replace(
             left=jnp.where(is_new, (gain * shrink)[None], self.left),

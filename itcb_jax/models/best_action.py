@@ -14,7 +14,7 @@ from itcb_jax.numerics import random
 from itcb_jax.numerics.axes import Arm, ArmDraws, Features, Key, PerArm, Scalar, VectorDraws
 from itcb_jax.numerics.barrier import computed_once, materialise, materialise_on_cpu
 from itcb_jax.numerics.choice import random_argmax
-from itcb_jax.numerics.entries import larger
+from itcb_jax.numerics.elementary import larger
 from itcb_jax.numerics.fold import fold
 from itcb_jax.numerics.target import is_for_cpu
 

@@ -5,7 +5,7 @@ from jax import Array, lax
 
 from itcb_jax.numerics.axes import PerArm, Scalar
 from itcb_jax.numerics.barrier import materialise
-from itcb_jax.numerics.entries import larger, smaller
+from itcb_jax.numerics.elementary import larger, smaller
 from itcb_jax.numerics.fold import fold
 from itcb_jax.numerics.normal_tail import normal_excess
 from itcb_jax.numerics.student import student_excess

@@ -15,7 +15,7 @@ from jax import Array, lax
 from jax.scipy.special import ndtri
 
 from itcb_jax.numerics.barrier import computed_once, materialise, materialise_on_cpu
-from itcb_jax.numerics.entries import larger, smaller
+from itcb_jax.numerics.elementary import larger, smaller
 from itcb_jax.numerics.special import stirling_series
 from itcb_jax.numerics.struct import either
 

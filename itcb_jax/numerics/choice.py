@@ -8,6 +8,7 @@ from jax.typing import ArrayLike
 
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.barrier import materialise, materialise_on_cpu
+from itcb_jax.numerics.elementary import larger
 from itcb_jax.numerics.fold import WAYS, fold
 from itcb_jax.numerics.target import is_for_cpu
 
@@ -113,7 +114,7 @@ def _random_argmax(key: Array, scores: Array) -> Array:
 
     # Each leader adds count + its index, so a sum below twice the count names the only one.
     # A NaN counts as a second leader, so the maximum need not look for one, which takes 5x as long.
-    lowest = _lowest_tie(materialise(fold(lambda a, b: jnp.where(a > b, a, b), scores)))
+    lowest = _lowest_tie(materialise(fold(larger, scores)))
     marks = lax.broadcasted_iota(jnp.float32, scores.shape, 0) + count
     tally = materialise(
         fold(jnp.add, (scores, marks), lambda x: jnp.where(x[0] < lowest[None], 0, x[1]))

@@ -39,6 +39,15 @@ def _is_zero(coefficient: Any) -> bool:
     return isinstance(coefficient, int | float) and coefficient == 0
 
 
+def larger(x: Array, y: Array | float) -> Array:
+    """``jnp.maximum`` in one instruction, since it need not pass on a NaN in ``x``."""
+    return jnp.where(x > y, x, y)
+
+
+def smaller(x: Array, y: Array | float) -> Array:
+    return jnp.where(x < y, x, y)
+
+
 def logarithm(x: Array, less_one: Array | None = None) -> Array:
     """log(x) for positive, finite x. Pass ``x - 1`` too where it is known more precisely."""
     integer = f"int{8 * x.dtype.itemsize}"

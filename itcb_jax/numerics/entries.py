@@ -12,7 +12,6 @@ from itcb_jax.numerics.axes import Count, Key
 from itcb_jax.numerics.barrier import materialise_on_cpu
 from itcb_jax.numerics.choice import choose
 from itcb_jax.numerics.fold import fold
-from itcb_jax.numerics.target import is_for_cpu
 
 REWRITTEN = 32
 """Up to this length, rewriting every entry with vector instructions is faster than scattering one."""
@@ -37,24 +36,9 @@ def highest(key: Key, scores: Array) -> Count:
     return choose(materialise_on_cpu(words[0] + words[-1] * _GOLDEN), scores)[1]
 
 
-def larger(x: Array, y: Array | float) -> Array:
-    """``jnp.maximum`` in one instruction, since it need not pass on a NaN in ``x``."""
-    return jnp.where(x > y, x, y)
-
-
-def smaller(x: Array, y: Array | float) -> Array:
-    return jnp.where(x < y, x, y)
-
-
 def entries_at(array: Array, indices: Array) -> Array:
     """``array[indices]``, for indices that are known to be in range."""
     return array.at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
-
-
-def repays_keeping(length: int) -> bool:
-    """Whether to keep a vector and mend it, rather than compute it afresh in every period."""
-    # An accelerator takes all entries at once, and would wait for the host to check if they are stale.
-    return length > REWRITTEN and is_for_cpu()
 
 
 def get_at[Tree](index: Count, vectors: Tree) -> Tree:

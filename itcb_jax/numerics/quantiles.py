@@ -17,9 +17,8 @@ def _score(uniform: Array) -> Array:
 def normal_quantile(uniform: Array) -> Array:
     """To float32's precision."""
     score = _score(uniform)
-    if (
-        score.size > 1
-    ):  # A core overlaps the iterations of two short loops, but not of one long one.
+    # A core overlaps the iterations of two short loops, but not those of one long loop.
+    if score.size > 1:
         score = materialise_on_cpu(score)
     return score * polynomial(coefficients.NORMAL, jnp.abs(score))
 

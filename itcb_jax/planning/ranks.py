@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from itcb_jax.numerics.barrier import materialise
-from itcb_jax.numerics.entries import larger
+from itcb_jax.numerics.elementary import larger
 from itcb_jax.numerics.fold import fold
 
 # Each rank costs two passes over the terms, so past this one a sort is the faster.

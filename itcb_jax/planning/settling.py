@@ -32,7 +32,9 @@ def settling_policy(key: Key, mdp: Sizes, backup: Backup) -> Policy:
         best, actions = choose(tie_breaker, q)
         rises, rounding = best - values, TIE_ULPS * jnp.finfo(best.dtype).eps * jnp.abs(best)
         is_level = (rises - rounding).max() <= (rises + rounding).min()
-        return (best, q, is_moving & ~is_level), actions
+        # What all values share changes no choice, but would widen their rounding at every step.
+        shared = jnp.clip(0, best.min(), best.max())
+        return (best - shared, q, is_moving & ~is_level), actions
 
     start = jnp.zeros(mdp.states), jnp.zeros((mdp.actions, mdp.states)), jnp.bool_(True)
     steps = jnp.arange(mdp.horizon, dtype=jnp.int32), tie_breakers(key, (mdp.horizon,))

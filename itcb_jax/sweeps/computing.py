@@ -93,6 +93,11 @@ def _request(job: Job, stretch: Stretch | None, platform: str) -> _Request:
         return _Request(job, job.kernel(platform=platform))
     shapes = job.state_shapes(platform)
     if stretch.state:
+        if unmatched := stretch.state.keys() ^ shapes.all.keys():
+            raise ValueError(
+                f"the store's saved states were made on another kind of device, and differ in "
+                f"{min(unmatched)!r}: delete its folder states/, and this run will start again"
+            )
         # An archive keeps the bytes of a type that NumPy lacks, but not its name.
         state = {name: stretch.state[name].view(x.dtype) for name, x in shapes.all.items()}
     else:

@@ -275,3 +275,28 @@ def test_top_two_sampling_refuses_arms_that_are_not_ranked_by_their_means():
     own = type("Own", (type(prior),), {"sample": lambda x, key: losses(x.action_means())})
     with pytest.raises(itcb.UnsupportedError, match="override value"):
         itcb.top_two_thompson().check_prior(own.with_fields_of(prior))
+
+
+def test_gittins_follows_a_clock_that_is_set_by_hand():
+    agent, prior = itcb.gittins(), itcb.bernoulli_bandit(40)
+    long, short = (agent.init(jax.random.key(0), prior, periods) for periods in (10_000, 10))
+    assert (agent.scores(long) > agent.scores(short) + 0.1).all()
+    shortened = long.replace(constant=short.constant)
+    np.testing.assert_allclose(agent.scores(shortened), agent.scores(short), rtol=1e-5)
+
+
+def test_subclasses_of_index_agents_need_not_know_their_shortcuts():
+    class Plain(type(itcb.gittins())):
+        def update(self, state, action, outcome):
+            return state.update(action, outcome)
+
+    class Capped(type(itcb.ucb1())):
+        def indices(self, state, terms):
+            return super().indices(state, terms).clip(max=1)
+
+    key, prior = jax.random.key(0), itcb.bernoulli_bandit(40)
+    plain, capped = Plain(1.0), Capped(**vars(itcb.ucb1()))
+    state = plain.init(key, prior, 100)
+    assert jax.tree.structure(plain.update(state, 0, 1.0)) == jax.tree.structure(state)
+    scores = capped.scores(capped.update(capped.init(key, prior, 100), 0, 1.0))
+    assert scores[0] == 1 and np.isposinf(scores[1:]).all()

@@ -38,6 +38,12 @@ def beside_a_jackpot():
     return chances, rewards
 
 
+def faint_over_an_offset():
+    chances, rewards = distant_goal()
+    rewards[-1] = 0.02
+    return chances, np.float32(rewards + 100).astype(float)
+
+
 def world_of(chances, rewards):
     return itcb.worlds.from_arrays(sparse.coo_array(chances), rewards, HORIZON)
 
@@ -53,7 +59,7 @@ def worst_loss(chances, rewards, policy):
     return max(losses)
 
 
-@pytest.mark.parametrize("arrays", [mixing, distant_goal, beside_a_jackpot])
+@pytest.mark.parametrize("arrays", [mixing, distant_goal, beside_a_jackpot, faint_over_an_offset])
 def test_the_policy_is_optimal_at_every_step(arrays, precision):
     chances, rewards = arrays()
     world = world_of(chances, rewards)

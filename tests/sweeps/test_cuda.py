@@ -106,3 +106,16 @@ def test_a_callback_and_a_rounded_product_would_be_seen():
     # JAX lowers a callback only for a platform that it has.
     text = lowered(itcb.bernoulli_bandit(3), Careless(), jax.default_backend(), engine="vmap")
     assert faults(text) - {"complex"} == {"callback", "rounding"}
+
+
+@pytest.mark.parametrize(
+    ("prior", "agent"),
+    [
+        (lambda: itcb.linear_bandit(np.eye(400, 384) + 0.01), itcb.thompson),
+        (lambda: itcb.bernoulli_bandit(40), itcb.gittins),
+        (lambda: itcb.tabular_mdp(300, 2, 2), itcb.thompson),
+    ],
+)
+def test_a_saved_state_has_the_same_arrays_on_any_device(prior, agent):
+    job = plan_sweep(prior(), agent(), 10, 1, record="regret").first
+    assert job.state_shapes("gpu").all == job.state_shapes("cpu").all

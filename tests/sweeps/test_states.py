@@ -134,3 +134,13 @@ def test_a_damaged_state_or_another_softwares_is_never_used(tmp_path, monkeypatc
     with pytest.warns(itcb.GrowthWarning, match="no state was kept"):
         run(tmp_path, periods=400)
     assert not set(earlier) & set(states(tmp_path))
+
+
+def test_a_state_with_other_arrays_is_refused(tmp_path):
+    run(tmp_path)
+    for path in states(tmp_path):
+        with np.load(path) as archive:
+            arrays = dict(archive)
+        np.savez(path, **arrays, **{"state/pending": arrays["state/period"]})
+    with pytest.raises(ValueError, match=r"another kind of device, and differ in 'pending'"):
+        run(tmp_path, periods=300)

@@ -10,8 +10,7 @@ from itcb_jax.conjugate.gaussian import product
 from itcb_jax.models.logistic.evidence import Rows
 from itcb_jax.numerics.axes import Scalar, Vector
 from itcb_jax.numerics.barrier import materialise
-from itcb_jax.numerics.elementary import expm1, logarithm
-from itcb_jax.numerics.entries import larger, smaller
+from itcb_jax.numerics.elementary import expm1, larger, logarithm, smaller
 
 # Beyond these logits the loss is flat, or straight, to float64's precision.
 _FLAT, _STRAIGHT = -36.0, 72.0
