@@ -54,9 +54,7 @@ def _scores(label: str, rows: Sequence[Row], files: list[Results]) -> list[str]:
 
 def _misses(row: Row, files: list[Results]) -> bool:
     scores = (score(row, results) for results in files)
-    return any(
-        found is not None and row.target.mark(found) in ("MISSED", "a loss") for found in scores
-    )
+    return any(found is not None and row.target.falls_short(found) for found in scores)
 
 
 def _headline(files: list[Results]) -> str:

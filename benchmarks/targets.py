@@ -18,15 +18,23 @@ class Target:
     def reaches(self, score: float, bar: float) -> bool:
         return score >= bar if self.higher_is_better else score <= bar
 
+    def falls_short(self, score: float) -> bool:
+        """Of the target or, where there is none, of the rival."""
+        if self.must is None:
+            return self.higher_is_better and score < 1
+        return not self.reaches(score, self.must)
+
     def mark(self, score: float) -> str:
         if self.must is None:
-            return "a loss" if self.higher_is_better and score < 1 else ""
-        if not self.reaches(score, self.must):
+            return "a loss" * self.falls_short(score)
+        if self.falls_short(score):
             return "MISSED"
         return "aim met" if self.aim is not None and self.reaches(score, self.aim) else "must met"
 
     def shown(self, score: float) -> str:
-        return f"{number(score)}{self.unit}"
+        """A miss that would round to its target gets more digits."""
+        is_hidden = self.must and self.falls_short(score) and number(score) == number(self.must)
+        return f"{score:.5g}{self.unit}" if is_hidden else f"{number(score)}{self.unit}"
 
     def verdict(self, ours: Figures, theirs: Figures) -> str:
         score = self.score(ours, theirs)

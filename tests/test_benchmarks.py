@@ -30,6 +30,7 @@ def machine(version):
         (faster(3, 6), 2.0, "6x, aim met"),
         (faster(3, 6), 4.0, "3x, must met"),
         (faster(3, 6), 4.1, "2.93x, MISSED"),
+        (faster(3, 6), 4.004, "2.997x, MISSED"),
         (faster(), 24.0, "0.5x, a loss"),
         (costlier("rate", 1.3, 1.1), 15.0, "1.25x, must met"),
         (costlier("rate", 1.3, 1.1), 18.0, "1.5x, MISSED"),

@@ -66,6 +66,16 @@ def logarithm(x: Array, less_one: Array | None = None) -> Array:
     return near_one + exponent.astype(x.dtype) * math.log(2)
 
 
+def decay(x: Array) -> Array:
+    """exp(x) for x <= 0. In float32 it is as if x were rounded once more, in fewer steps than XLA's."""
+    if x.dtype != jnp.float32:
+        return jnp.exp(x)
+    x = jnp.where(x < -88, -88, x)  # There the power of two has no bit set.
+    power = jnp.round(x * (1 / math.log(2)))
+    scale = lax.bitcast_convert_type((power.astype(jnp.int32) + 127) << 23, x.dtype)
+    return shallow_polynomial([1, *_EXPM1[:6]], x - power * math.log(2)) * scale
+
+
 def sine(x: Array) -> Array:
     """sin(x) for |x| <= pi / 2."""
     return x * polynomial(_SINE, x * x)

@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from itcb_jax.numerics import random
 from itcb_jax.numerics.barrier import computed_once, materialise, materialise_on_cpu
-from itcb_jax.numerics.elementary import logarithm, sine
+from itcb_jax.numerics.elementary import decay, logarithm, sine
 from itcb_jax.numerics.fold import fold
 from itcb_jax.numerics.quantiles import gamma_log_ratio
 
@@ -109,6 +109,6 @@ def log_gamma(key: Array, alpha: Array) -> Array:
 def dirichlet(key: Array, alpha: Array) -> Array:
     """Dirichlet draws over the leading axis, exactly zero where alpha is zero."""
     log_ratio = _log_ratio(key, alpha)
-    shares = jnp.exp(log_ratio - log_ratio.max(0, keepdims=True))
+    shares = decay(log_ratio - log_ratio.max(0, keepdims=True))
     weights = materialise_on_cpu(_unit(alpha) * shares)
     return materialise_on_cpu(weights / weights.sum(0, keepdims=True))

@@ -69,6 +69,15 @@ def test_the_logarithm_is_accurate_near_one_and_near_zero():
     )
 
 
+@pytest.mark.optimised
+def test_the_decay_errs_only_as_a_rounded_argument_would():
+    x = -np.float32(np.r_[0, np.geomspace(1e-8, 87, 20_000)])
+    errors = np.abs(jax.jit(elementary.decay)(x) / np.exp(x.astype(float)) - 1)
+    assert (errors <= (3 - x / 2) * np.finfo(np.float32).eps).all()
+    edges = jax.jit(elementary.decay)(np.float32([0, -88, -1e30, -np.inf, np.nan]))
+    np.testing.assert_array_equal(edges, [1, 0, 0, 0, np.nan])
+
+
 @pytest.mark.parametrize("name", ["log1p", "expm1"])
 @pytest.mark.optimised
 def test_elementary_functions_match_numpy_at_every_scale_and_edge(name, precision):
