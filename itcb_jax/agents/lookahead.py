@@ -8,7 +8,6 @@ from jax.typing import ArrayLike
 from itcb_jax.agents.base import Agent
 from itcb_jax.agents.timed import Countdown
 from itcb_jax.models.bandit import BanditBelief
-from itcb_jax.models.bernoulli.bandit import BernoulliBandit
 from itcb_jax.numerics import checks
 from itcb_jax.numerics.axes import Arm, Count, Flag, Key, Numbers, PerArm, Scalar, Setting
 from itcb_jax.numerics.entries import REWRITTEN, Terms, counted_key, highest, set_at
@@ -50,8 +49,8 @@ class Lookahead(Agent[BanditBelief, Outlook, Array, Array]):
     def init(self, key: Key, prior: BanditBelief, periods: ArrayLike) -> Outlook:
         self.check_prior(prior)
         state = Outlook.starting_from(prior, checks.positive("periods", periods))
-        is_separable = type(prior) is BernoulliBandit and is_built_in(type(self))
-        if is_separable and prior.arms > REWRITTEN:
+        is_ours = is_built_in(type(prior)) and is_built_in(type(self))
+        if is_ours and prior.marginal_family == "beta" and prior.arms > REWRITTEN:
             return state.replace(terms=self._all_terms(state))
         return state
 
