@@ -66,7 +66,7 @@ class Chunk:
         recorded = self.job.recorded
         until = min(self.period + self.stride, int(recorded[-1]))
         passed = recorded[slice(*recorded.searchsorted([self.period + 1, until]))]
-        stops = np.append(passed[: self.job.slots], until)[: self.job.slots]
+        stops = np.concatenate([passed[: self.job.slots], [until]])[: self.job.slots]
         return Stretch(stops, self.state, self.keeps_state or stops[-1] < recorded[-1])
 
     def take(self, outcome: Outcome, wanted_seconds: float) -> None:

@@ -50,6 +50,7 @@ def first_nan(scores):
     return jnp.arange(ARMS)[jnp.argmax(scores)]
 
 
+@pytest.mark.optimised  # Unoptimised, JAX 0.10 rounds the worlds of these programs differently.
 def test_three_ways_to_write_ucb1_have_one_regret():
     agents = {
         "plain": Ucb1(by_adding, untried_first),
