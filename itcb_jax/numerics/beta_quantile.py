@@ -24,6 +24,8 @@ _SINGLE_STEPS = (3, 0), (10, 1)
 _DOUBLE_STEPS = *_SINGLE_STEPS, (40, 4)
 # Each of these terms may multiply by a shape, so shapes of up to 1e50 cannot overflow.
 _UNDIVIDED = 6
+# A core overlaps the entries of a kernel that holds no more divisions in a row than this.
+_CHAINED = 3
 # Beyond this offset the density's logarithm is straight, and its exponential would overflow.
 _STRAIGHT = 60
 
@@ -96,6 +98,7 @@ def _log_height(a: Array, b: Array, centre: Array, shift: int) -> Array:
     return jnp.log(height) + (both - first - second)
 
 
+@computed_once
 def _start(a: Array, b: Array, z: Array) -> Array:
     """Where one Gamma variable's upper tail and the other's lower tail would put the logit."""
     size, side = jnp.abs(z), jnp.where(z > 0, 1, -1).astype(z.dtype)
@@ -122,6 +125,7 @@ def _step(equation: _Equation, offset: Array, terms: int, passes: int) -> Array:
     sided = [jnp.where(is_above, *pair) for pair in ((a, b), (b, a), (x, y), (y, x))]
     hazard = _hazard(terms, passes, *sided)
     log_density = a * capped - b * (offset - capped) - (a + b) * jnp.log1p(growth)
+    log_density = materialise_on_cpu(log_density)
     target = jnp.where(is_above, equation.log_above, equation.log_below)
     newton = materialise((log_density + equation.log_height - jnp.log(hazard) - target) / hazard)
     # The log tail's second and third derivatives, over its first. Far off, they are held back.
@@ -163,5 +167,5 @@ def _hazard(terms: int, passes: int, a: Array, b: Array, x: Array, y: Array) -> 
     # Each division waits for the last. Only float64 has the range to put some off.
     e, is_single = ends[0], a.dtype == jnp.float32
     for ks in itertools.batched(range(terms - 1, 0, -1), 1 if is_single else _UNDIVIDED):
-        e = earlier(e if is_single else materialise_on_cpu(e), ks)
+        e = earlier(e if is_single and ks[0] % _CHAINED else materialise_on_cpu(e), ks)
     return (b * x - a * e) / (x + e)

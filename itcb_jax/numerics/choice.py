@@ -8,7 +8,6 @@ from jax.typing import ArrayLike
 
 from itcb_jax.numerics import checks, random
 from itcb_jax.numerics.barrier import materialise, materialise_on_cpu
-from itcb_jax.numerics.elementary import larger
 from itcb_jax.numerics.fold import WAYS, fold
 from itcb_jax.numerics.target import is_for_cpu
 
@@ -48,14 +47,15 @@ def choose(tie_breaker: Array, scores: Array) -> tuple[Array, Array]:
     """
     # On any device: scores that were computed again might round differently, and miss their maximum.
     scores = materialise(scores)
-    best = materialise_on_cpu(fold(jnp.maximum, scores))
-    return best, _unless_nan(best, _lottery(tie_breaker, scores, _lowest_tie(best)))
+    best, lowest = _best_and_lowest_tie(scores)
+    return best, _unless_nan(best, _lottery(tie_breaker, scores, lowest))
 
 
-def _lowest_tie(best: Array) -> Array:
-    if not jnp.issubdtype(best.dtype, jnp.floating):
-        return best
-    return materialise_on_cpu(best * (1 - jnp.sign(best) * (TIE_ULPS * jnp.finfo(best.dtype).eps)))
+def _best_and_lowest_tie(scores: Array) -> tuple[Array, Array]:
+    best = lowest = materialise_on_cpu(fold(jnp.maximum, scores))
+    if jnp.issubdtype(scores.dtype, jnp.floating):
+        lowest = best * (1 - jnp.sign(best) * (TIE_ULPS * jnp.finfo(scores.dtype).eps))
+    return best, materialise_on_cpu(lowest)
 
 
 def _lottery(tie_breaker: Array, scores: Array, lowest: Array) -> Array:
@@ -113,17 +113,17 @@ def _random_argmax(key: Array, scores: Array) -> Array:
         return choose(tie_breakers(key), scores)[1]
 
     # Each leader adds count + its index, so a sum below twice the count names the only one.
-    # A NaN counts as a second leader, so the maximum need not look for one, which takes 5x as long.
-    lowest = _lowest_tie(materialise(fold(larger, scores)))
+    best, lowest = _best_and_lowest_tie(scores)
     marks = lax.broadcasted_iota(jnp.float32, scores.shape, 0) + count
     tally = materialise(
-        fold(jnp.add, (scores, marks), lambda x: jnp.where(x[0] < lowest[None], 0, x[1]))
+        fold(jnp.add, (scores, marks), lambda x: jnp.where(x[0] >= lowest[None], x[1], 0))
     )
-    return lax.cond(
+    index = lax.cond(
         jnp.any(tally >= 2 * count),
-        lambda: choose(tie_breakers(key), scores)[1],
+        lambda: _lottery(tie_breakers(key), scores, lowest),
         lambda: tally.astype(jnp.int32) - count,
     )
+    return _unless_nan(best, index)
 
 
 def running_total(probabilities: Array) -> Array:
