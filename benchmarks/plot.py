@@ -1,4 +1,4 @@
-"""The performance page's plot: every row that has a Numba rival, against its size."""
+"""The performance page's plot: the speed of sweeps with many seeds, against their Numba loops."""
 
 from pathlib import Path
 
